@@ -1,0 +1,42 @@
+"""The plan: an admitted request, as plain data that every target starts from."""
+
+from dataclasses import dataclass
+
+from tessrun.specs import TensorSpec
+from tessrun.tiling import TileClass, Tiling
+
+from .operations import TABLE, Conversion, Operation
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """The numbers of a conversion. An operation leaves those that it lacks at their defaults."""
+
+    factor_bits: int = 0  # the FP32 multiplier or scale
+    zero_point: int = 0
+    rounding: str = "nearest_even"
+    pad: int = 0  # the signed byte that padded channels get
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An admitted request. Make one with `check_inference`.
+
+    `op`, `input` and `output` are public; the other fields are the generator's own.
+    """
+
+    op: Operation
+    input: TensorSpec
+    output: TensorSpec
+    parameters: Parameters
+    tiling: Tiling | None  # of the tiled side, if there is one
+    tile_classes: tuple[TileClass, ...]
+    origin: tuple[int, ...]  # the input index of the output's first element: zeros, but for a pack's slices
+
+    @property
+    def conversion(self) -> Conversion:
+        return TABLE[type(self.op)].conversion
+
+    @property
+    def empty(self) -> bool:
+        return 0 in self.output.shape
