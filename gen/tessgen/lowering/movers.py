@@ -1,0 +1,207 @@
+"""Choose the mover for a region: the function that does its innermost one or two loops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from . import rewrites, shuffles
+from .regions import CHANNEL, Loop, Region
+from .sides import LANES, Side, Sides
+
+
+@dataclass(frozen=True)
+class Mover:
+    """Moves `count` steps along one loop, `step` at a time. The count is an argument, and at least `step`."""
+
+    kind: ClassVar[str]
+    input_stride: int
+    output_stride: int
+    planes: int
+
+    @property
+    def step(self) -> int:
+        return LANES
+
+    def describe(self, count: int) -> str:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Run(Mover):
+    """Elements that are contiguous on both sides."""
+
+    kind = "run"
+
+    def describe(self, count: int) -> str:
+        return f"runs of {count} elements"
+
+
+@dataclass(frozen=True)
+class Gather(Mover):
+    """Elements at any strides, collected in a block on the stack and converted there."""
+
+    kind = "gather"
+
+    @property
+    def step(self) -> int:
+        return 1
+
+    def describe(self, count: int) -> str:
+        return f"gathers of {count} element{'s' * (count > 1)}"
+
+
+@dataclass(frozen=True)
+class Shuffle(Mover):
+    """Short pixels, a group at a time, through byte shuffles: interleaved, split, padded or packed."""
+
+    kind = "shuffle"
+    pixels: int
+    elements: int
+    padding: int
+    pattern: shuffles.Pattern
+
+    @property
+    def step(self) -> int:
+        return self.pixels
+
+    def describe(self, count: int) -> str:
+        return f"shuffles of {self.pixels}x{self.elements} elements"
+
+
+@dataclass(frozen=True)
+class Transpose(Mover):
+    """Panels of up to 16 by 16 elements, loaded along one loop and stored along the other."""
+
+    kind = "transpose"
+    loads: int  # rows loaded
+    load_stride: int
+    load_count: int  # elements that may be read from each row
+    stores: int
+    store_stride: int
+    store_count: int  # elements of each stored row, padding included
+
+    def describe(self, count: int) -> str:
+        return f"transposed panels of {self.loads}x{self.stores} elements"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A mover, the loop that it counts along, and what it leaves to the nest around it."""
+
+    region: Region
+    mover: Mover
+    along: Loop
+    outer: tuple[Loop, ...]
+    pads: bool  # the mover writes the region's channel padding too
+    cost: float  # rough vector instructions an element
+
+
+# Rough costs in vector instructions, good enough to rank movers.
+_CONVERT_COST, _PARTIAL_COST, _SCALAR_COST = 10, 8, 2
+_MOST_PICKS = 48  # beyond this a shuffle's tables are neither fast nor readable
+
+
+def choose(region: Region, sides: Sides, rearranges: bool) -> list[Choice]:
+    """The cheapest movers for a merged region. `rearranges` says that the target can shuffle bytes."""
+    by_input = min(region.loops, key=lambda loop: loop.input_stride, default=region.loop(CHANNEL))
+    by_output = min(region.loops, key=lambda loop: loop.output_stride, default=by_input)
+    loads, stores = by_input.input_stride == sides.input.unit, by_output.output_stride == sides.output.unit
+    if loads and stores and by_input == by_output and by_input.extent >= LANES:
+        run = Run(sides.input.unit, sides.output.unit, region.planes)
+        return [Choice(region, run, by_input, region.without(by_input), False, 0)]
+
+    options = [[_gather(region, sides, loop)] for loop in reversed(region.loops or (by_input,))]
+    if rearranges:
+        options += [[choice] for choice in _shuffles(region, sides, by_input, by_output)]
+        if loads and stores and by_input != by_output:
+            options += _transposes(region, sides, by_input, by_output)
+    return min(options, key=lambda choices: choices[0].cost)
+
+
+def _access_cost(side: Side, count: int = LANES) -> int:
+    return 1 + _CONVERT_COST * side.converts + _PARTIAL_COST * (count < LANES)
+
+
+def _waste(extent: int, step: int) -> float:
+    """How much more work it is to cover an extent in whole steps."""
+    return -(-extent // step) * step / extent
+
+
+def _gather(region: Region, sides: Sides, loop: Loop) -> Choice:
+    cost = (_access_cost(sides.input, 1) + _access_cost(sides.output, 1)) * _waste(loop.extent, LANES) / LANES
+    for side, stride in ((sides.input, loop.input_stride), (sides.output, loop.output_stride)):
+        if stride != side.unit:  # a little more for each cache line that a step crosses
+            cost += _SCALAR_COST * (1 + side.planar) + min(stride / 64, 1)
+    # A lone element has no strides of its own.
+    strides = loop.input_stride or sides.input.unit, loop.output_stride or sides.output.unit
+    return Choice(region, Gather(*strides, region.planes), loop, region.without(loop), False, cost)
+
+
+def _shuffles(region: Region, sides: Sides, by_input: Loop, by_output: Loop) -> Iterator[Choice]:
+    single = Loop("element", 1, 0, 0)
+    if region.padding:
+        inners = [replace(region.loop(CHANNEL), output_stride=1)]
+    else:
+        inners = list(dict.fromkeys((by_output, by_input, single)))
+    for inner in (inner for inner in inners if inner.extent + region.padding <= LANES):
+        rest = region.without(inner) or (replace(single, name="pixel"),)
+        nearest = (
+            min(rest, key=lambda loop: loop.input_stride),
+            min(rest, key=lambda loop: loop.output_stride),
+        )
+        for along in dict.fromkeys(nearest):
+            for pixels in sorted({min(size, along.extent) for size in (1, 2, 4, 8, 16)}):
+                if choice := _shuffle(region, sides, inner, along, pixels):
+                    yield choice
+
+
+def _shuffle(region: Region, sides: Sides, inner: Loop, along: Loop, pixels: int) -> Choice | None:
+    pattern = shuffles.pattern(
+        # The size of the input matters only through the slack, and leaving it out lets patterns be reused.
+        replace(sides, readable_bytes=min(sides.readable_bytes, 1)),
+        replace(along, name="", extent=pixels),
+        replace(inner, name=""),
+        region.planes,
+        region.padding,
+        sides.slack(region),
+    )
+    if pattern is None or len(pattern.picks) > _MOST_PICKS:
+        return None
+    cost = len(pattern.loads) * _access_cost(sides.input)
+    cost += sum(_access_cost(sides.output, store.count) for store in pattern.stores)
+    cost += 2 * sum(pick.source != shuffles.PADDING for pick in pattern.picks)
+    strides = along.input_stride, along.output_stride
+    mover = Shuffle(*strides, region.planes, pixels, inner.extent, region.padding, pattern)
+    each = cost * _waste(along.extent, pixels) / (pixels * inner.extent)
+    return Choice(region, mover, along, region.without(inner, along), True, each)
+
+
+def _transposes(region: Region, sides: Sides, by_input: Loop, by_output: Loop) -> Iterator[list[Choice]]:
+    """Panels that stream along either contiguous loop, the leading side's first."""
+    pairs = [(by_input, by_output), (by_output, by_input)]
+    for along, across in pairs if sides.follows_input else reversed(pairs):
+        if along.extent < LANES:
+            continue
+        if across.extent <= LANES:
+            yield [_transpose(region, sides, along, across)]
+        else:
+            whole, *rest = rewrites.split(region, across, LANES, f"{across.name}_panel")
+            panels = _transpose(whole, sides, along, whole.loop(across.name))
+            yield [panels, *(choice for tail in rest for choice in choose(tail, sides, True))]
+
+
+def _transpose(region: Region, sides: Sides, along: Loop, across: Loop) -> Choice:
+    pads = across.name == CHANNEL
+    if along.input_stride == sides.input.unit:
+        loads = across.extent, across.input_stride, LANES
+        stores = LANES, along.output_stride, across.extent + region.padding * pads
+    else:
+        whole = across.extent + sides.slack(region)[1] >= LANES
+        loads = LANES, along.input_stride, LANES if whole else across.extent
+        stores = across.extent, across.output_stride, LANES
+    mover = Transpose(along.input_stride, along.output_stride, region.planes, *loads, *stores)
+    cost = mover.loads * _access_cost(sides.input, mover.load_count) + 4 * LANES * sides.code_bytes
+    cost += mover.stores * _access_cost(sides.output, mover.store_count)
+    return Choice(region, mover, along, region.without(along, across), pads, cost / (LANES * across.extent))

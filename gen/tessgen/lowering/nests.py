@@ -1,0 +1,96 @@
+"""Arrange moves and fills into one tree of loops, and share that tree out among parts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from .movers import Mover
+from .regions import Fill, Loop
+from .sides import Sides
+
+_ENOUGH_STEPS = 16  # a loop this long shares out well enough among the chip's eight cores
+
+
+@dataclass(frozen=True)
+class Move:
+    """One call of a mover at each point of `loops`."""
+
+    label: str
+    input_offset: int
+    output_offset: int
+    loops: tuple[Loop, ...]
+    mover: Mover
+    count: int
+    shared: bool = False  # each part moves its own share of the count
+
+
+@dataclass(frozen=True)
+class For:
+    """A loop. The leaves under it know their own strides along it."""
+
+    name: str
+    extent: int
+    body: tuple[Node, ...]
+    shared: bool = False  # each part takes its own share of the extent
+
+
+@dataclass(frozen=True)
+class FirstPart:
+    """Work too small to share, which part 0 does."""
+
+    body: tuple[Node, ...]
+
+
+Leaf = Move | Fill
+Node = For | FirstPart | Move | Fill
+
+
+def fuse(leaves: Sequence[Leaf], sides: Sides, depth: int = 0) -> tuple[Node, ...]:
+    """Nest the leaves, those that walk the leading side in step under one loop, so that it is read once."""
+    groups: dict[object, list[Leaf]] = {}
+    for position, leaf in enumerate(leaves):
+        loop = leaf.loops[depth] if depth < len(leaf.loops) else None
+        key = (loop.name, loop.extent, sides.leading_stride(loop)) if loop else position
+        groups.setdefault(key, []).append(leaf)
+    return tuple(
+        For(key[0], key[1], fuse(group, sides, depth + 1)) if isinstance(key, tuple) else group[0]
+        for key, group in groups.items()
+    )
+
+
+def share(nodes: Sequence[Node]) -> tuple[Node, ...]:
+    """Mark one loop or count on the way to each leaf as shared, so that every byte belongs to one part."""
+    shared: list[Node] = []
+    for node in nodes:
+        if isinstance(node, For) and node.extent < _ENOUGH_STEPS and _steps(node) > 2 * node.extent:
+            shared.append(replace(node, body=share(node.body)))
+        elif isinstance(node, For | Move) and _steps(node) > 1:
+            shared.append(replace(node, shared=True))
+        elif shared and isinstance(previous := shared[-1], FirstPart):
+            shared[-1] = FirstPart((*previous.body, node))
+        else:
+            shared.append(FirstPart((node,)))
+    return tuple(shared)
+
+
+def can_share(nodes: Sequence[Node]) -> bool:
+    """Whether any work could go to a second part."""
+    return any(_steps(node) > 1 for node in nodes)
+
+
+def _steps(node: Node) -> int:
+    """The most pieces that one loop or count in a node can be cut into."""
+    if isinstance(node, For):
+        return max(node.extent, *map(_steps, node.body))
+    # A count is worth cutting only into pieces of many vectors.
+    return node.count // 1024 if isinstance(node, Move) else 0
+
+
+def moves(nodes: Sequence[Node]) -> Iterator[Move]:
+    """The moves of a tree, in order."""
+    for node in nodes:
+        if isinstance(node, Move):
+            yield node
+        elif not isinstance(node, Fill):
+            yield from moves(node.body)

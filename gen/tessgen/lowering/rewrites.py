@@ -1,0 +1,83 @@
+"""Rewrites of a loop nest that keep the set of addresses it visits."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any, TypeVar, cast
+
+from .regions import CHANNEL, PIXEL_LOOPS, Fill, Loop, Region
+
+Nested = TypeVar("Nested", bound=Region | Fill)
+
+
+def drop(loops: Iterable[Loop]) -> tuple[Loop, ...]:
+    """Without the loops of extent one."""
+    return tuple(loop for loop in loops if loop.extent > 1)
+
+
+def merge(loops: Iterable[Loop]) -> tuple[Loop, ...]:
+    """Join each pair of loops of which one continues the other on both sides."""
+    merged = list(drop(loops))
+    while pair := next((p for p in itertools.permutations(merged, 2) if _continues(*p)), None):
+        outer, inner = pair
+        name = "pixel" if outer.name in PIXEL_LOOPS and inner.name in PIXEL_LOOPS else inner.name
+        merged[merged.index(inner)] = replace(inner, name=name, extent=outer.extent * inner.extent)
+        merged.remove(outer)
+    return tuple(merged)
+
+
+def _continues(outer: Loop, inner: Loop) -> bool:
+    return (
+        outer.input_stride == inner.extent * inner.input_stride
+        and outer.output_stride == inner.extent * inner.output_stride
+    )
+
+
+def with_loops(nest: Nested, loops: Iterable[Loop]) -> Nested:
+    """The same region or fill over other loops."""
+    return _changed(nest, loops=tuple(loops))
+
+
+def reorder(loops: Iterable[Loop], stride: Callable[[Loop], int]) -> tuple[Loop, ...]:
+    """In the physical order of one side, outermost first."""
+    return tuple(sorted(loops, key=stride, reverse=True))
+
+
+def split(region: Region, loop: Loop, size: int, name: str) -> list[Region]:
+    """Cut a longer loop into whole groups of `size`, counted by a new loop `name`, and the rest."""
+    groups, rest = divmod(loop.extent, size)
+    outer = Loop(name, groups, loop.input_stride * size, loop.output_stride * size)
+    others = region.without(loop)
+    whole = replace(region, loops=drop((*others, outer, replace(loop, extent=size))))
+    if loop.name == CHANNEL and region.padding:
+        assert rest, "padding must stay with the last channels"
+        whole = replace(whole, padding=0)
+    tail = replace(_advanced(region, outer, groups), loops=drop((*others, replace(loop, extent=rest))))
+    return [whole, tail] if rest else [whole]
+
+
+def peel(nest: Nested, loop: Loop) -> tuple[Nested, Nested]:
+    """A region or fill without the last step of a loop, and that step alone."""
+    shorter = (replace(loop, extent=loop.extent - 1) if other == loop else other for other in nest.loops)
+    last = with_loops(nest, (other for other in nest.loops if other != loop))
+    return with_loops(nest, shorter), _advanced(last, loop, loop.extent - 1)
+
+
+def unroll(nest: Nested, loops: tuple[Loop, ...]) -> Iterator[Nested]:
+    """One copy of a region or fill for each point of some of its loops."""
+    rest = with_loops(nest, (loop for loop in nest.loops if loop not in loops))
+    for point in itertools.product(*(range(loop.extent) for loop in loops)):
+        copy = rest
+        for loop, index in zip(loops, point, strict=True):
+            copy = _advanced(copy, loop, index)
+        yield copy
+
+
+def _advanced(nest: Nested, loop: Loop, steps: int) -> Nested:
+    if isinstance(nest, Region):
+        nest = _changed(nest, input_offset=nest.input_offset + steps * loop.input_stride)
+    return _changed(nest, output_offset=nest.output_offset + steps * loop.output_stride)
+
+
+def _changed(nest: Nested, **fields: Any) -> Nested:
+    return replace(cast(Any, nest), **fields)  # type: ignore[no-any-return]

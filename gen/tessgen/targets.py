@@ -1,0 +1,47 @@
+"""The CPU targets, and what each one needs of a compiler and a processor."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tessrun import cpu
+from tessrun.errors import AdmissionError
+from tessrun.storage import shown
+
+EV74 = "ev74"
+
+
+@dataclass(frozen=True)
+class Target:
+    """An instruction set. Its macros are in `templates/cpu/isa/NAME.c.j2`."""
+
+    name: str
+    machine: str | None  # the architecture that runs it; None for any
+    features: tuple[str, ...]  # as `tessrun.cpu` names them
+    flags: tuple[str, ...]
+    rearranges_bytes: bool = True
+    has_half_arithmetic: bool = False
+
+    def obstacle(self) -> str | None:
+        """Why this machine cannot run the target, or None if it can."""
+        return cpu.obstacle(self.machine, self.features)
+
+
+# Best first.
+CPU_TARGETS = {
+    target.name: target
+    for target in (
+        Target("a65", "aarch64", cpu.A65_FEATURES, ("-mcpu=cortex-a65",), has_half_arithmetic=True),
+        Target("avx2", "x86_64", ("avx2", "f16c"), ("-mavx2", "-mf16c")),
+        Target("portable", None, (), (), rearranges_bytes=False),
+    )
+}
+NAMES = ("native", *CPU_TARGETS, EV74)
+
+
+def resolve(name: Any) -> str:
+    """A target's own name: `native` becomes the best that this CPU runs."""
+    if not isinstance(name, str) or name not in NAMES:
+        raise AdmissionError(f"target is {shown(name)}; use one of {', '.join(NAMES)}.")
+    if name == "native":
+        return next(target.name for target in CPU_TARGETS.values() if target.obstacle() is None)
+    return name
