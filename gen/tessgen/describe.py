@@ -1,0 +1,36 @@
+"""Say in words what a plan and its schedule do."""
+
+from .exact import float32_text
+from .lowering import Schedule, nests, routes
+from .operations import Dequantizing, Quantizing, Tess
+from .plan import Plan
+from .templating import counted
+
+
+def request(plan: Plan) -> str:
+    """`QuantTess, float32[1,640,640,3] -> int8 in compact tiles of 32x128x3`."""
+    shape = f"[{','.join(map(str, plan.input.shape))}]"
+    origin = f" from {plan.origin}" if plan.input.shape != plan.output.shape else ""
+    return f"{type(plan.op).__name__}, {plan.input} -> {str(plan.output).replace(shape, '', 1)}{origin}"
+
+
+def numbers(plan: Plan) -> str:
+    """`multiplier 255.12, zero point -128, nearest even`, or nothing for an operation without numbers."""
+    op, factor = plan.op, float32_text(plan.parameters.factor_bits)
+    if isinstance(op, Quantizing):
+        return f"multiplier {factor}, zero point {op.zero_point}, {op.rounding.replace('_', ' ')}"
+    if isinstance(op, Dequantizing):
+        return f"scale {factor}, zero point {op.zero_point}"
+    return f"pad value {op.pad_value}" if isinstance(op, Tess) and op.pad_value is not None else ""
+
+
+def traversal(schedule: Schedule) -> str:
+    """`general traversal: 100 tiles in 1 class, runs of 384 elements`."""
+    plan, facts = schedule.plan, []
+    if plan.tiling and not plan.empty:
+        facts.append(
+            f"{counted(plan.tiling.tile_count, 'tile')} in {counted(len(plan.tile_classes), 'class')}"
+        )
+    kinds = list(dict.fromkeys(move.mover.describe(move.count) for move in nests.moves(schedule.body)))
+    facts += kinds if len(kinds) <= 2 else [kinds[0], f"and {len(kinds) - 1} other moves"]
+    return f"{routes.TITLES[schedule.route]}: {', '.join(facts) or 'no elements'}"

@@ -1,0 +1,78 @@
+"""The Jinja2 environment, and the filters with which templates spell C."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from .exact import float32_text
+
+_LINE = 96  # leaves room for the indentation of a few loops
+
+
+def address(base: str, offset: int, terms: Iterable[tuple[str, int]] = ()) -> str:
+    """`base + index * stride + ... + offset`, without the terms that are zero."""
+    text = " + ".join([base, *(times(index, stride) for index, stride in terms if stride)])
+    return text if offset == 0 else f"{text} {'+' if offset > 0 else '-'} {abs(offset)}"
+
+
+def times(index: str, stride: int) -> str:
+    """`index * stride`."""
+    return index if stride == 1 else f"{index} * {stride}"
+
+
+def call(function: str, arguments: Sequence[str]) -> str:
+    """A call on one line, or with its arguments aligned if that would be long."""
+    short = f"{function}({', '.join(arguments)})"
+    if len(short) <= _LINE:
+        return short
+    return f"{function}(" + f",\n{' ' * (len(function) + 1)}".join(arguments) + ")"
+
+
+def c_comment(lines: Sequence[str]) -> str:
+    """A block comment. Whatever the lines hold, it stays a comment."""
+    safe = (line.encode("unicode_escape").decode("ascii") for line in lines)
+    text = "\n * ".join(safe).replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?")
+    return f"/* {text} */"
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 tile`, `2 classes`."""
+    return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+@functools.cache
+def environment() -> jinja2.Environment:
+    """Templates are inside the installed package, or at the top of a checkout."""
+    package = Path(__file__).resolve().parent
+    folder = package / "templates" if (package / "templates").is_dir() else package.parents[1] / "templates"
+    env = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(folder),
+        undefined=jinja2.StrictUndefined,
+        autoescape=jinja2.select_autoescape(["html.j2", "svg.j2"], default_for_string=False),
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    env.filters.update(
+        address=address,
+        c_comment=c_comment,
+        call=call,
+        counted=counted,
+        float32=float32_text,
+        has_remainder=lambda counts, step: any(count % step for count in counts),
+        int32=lambda value: "INT32_MIN" if value == -(2**31) else str(value),
+        lane=lambda lane: f"{lane:2}" if lane < 16 else "NO",
+        times=times,
+        zip=zip,
+    )
+    env.tests["of_type"] = lambda value, name: type(value).__name__ == name
+    return env
+
+
+def render(template: str, /, **context: Any) -> str:
+    """Fill in a template, named by its path under `templates/`."""
+    return environment().get_template(template).render(context)
