@@ -1,0 +1,65 @@
+"""See the arrays that people hold as NumPy arrays, without a copy."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import AdmissionError, BindingError
+from .specs import Strided, TensorSpec, contiguous_strides
+from .storage import shown
+
+Array = NDArray[Any]
+
+
+def as_array(buffer: Any, role: str, writes: bool) -> Array:
+    """A view of an array, a typed buffer or a DLPack tensor. BF16 may come back as `uint16` bits."""
+    if isinstance(buffer, np.ndarray):
+        return buffer
+    if isinstance(buffer, np.generic) and not writes:
+        return np.asarray(buffer)
+    try:
+        return np.asarray(memoryview(buffer))
+    except (TypeError, ValueError, BufferError):
+        pass
+    if hasattr(buffer, "__dlpack__"):
+        from . import dlpack
+
+        return dlpack.view(buffer, role, writes)
+    raise BindingError(
+        f"{role} is {shown(buffer)}; a kernel needs memory that it can address. "
+        "Pass a NumPy array, a CPU tensor or an object with the buffer protocol."
+    )
+
+
+def untyped_memory(buffer: Any) -> memoryview | None:
+    """The bytes of `bytes`, `bytearray`, `mmap` or a byte `memoryview`; None for anything typed."""
+    if isinstance(buffer, np.ndarray | np.generic):
+        return None
+    try:
+        view = memoryview(buffer)
+    except (TypeError, ValueError, BufferError):
+        return None
+    return view if view.format.lstrip("@=<>|") in ("B", "b", "c") and view.c_contiguous else None
+
+
+def element_type(array: Array) -> str:
+    """An array's dtype as a spec names it."""
+    name = str(array.dtype)
+    return "bfloat16" if name == "uint16" else name
+
+
+def spec_of(buffer: Any) -> TensorSpec:
+    """The spec of an array, with no layout if it is contiguous."""
+    try:
+        array = as_array(buffer, "array", writes=False)
+    except BindingError as error:
+        raise AdmissionError(str(error)) from None
+    if array.flags.c_contiguous:
+        return TensorSpec(array.shape, element_type(array))
+    # NumPy leaves any value in the stride of an axis of extent one.
+    usual = contiguous_strides(array.shape, array.itemsize)
+    strides = [
+        own if n > 1 else other for own, other, n in zip(array.strides, usual, array.shape, strict=True)
+    ]
+    return TensorSpec(array.shape, element_type(array), Strided(strides))

@@ -1,0 +1,140 @@
+"""A compiled kernel, called on arrays."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from .buffers import Pointer, Port, address_of
+from .errors import BindingError, Error
+from .specs import TensorSpec
+from .status import Status, error_for
+from .storage import is_integer, shown
+
+Entry = Callable[..., int]
+
+
+@dataclass(frozen=True)
+class Entries:
+    """A kernel's functions. Each takes (input, input_bytes, output, output_bytes) and returns a status."""
+
+    run: Entry
+    check: Entry
+    part: Entry | None  # also takes (part, parts); None where a target shares the work out itself
+    owner: object  # whatever keeps the functions loaded
+
+    @classmethod
+    def of(cls, lib: Any, symbol: str) -> Entries:
+        return cls(getattr(lib, symbol), getattr(lib, f"{symbol}_check"), getattr(lib, f"{symbol}_part"), lib)
+
+    def on_threads(self, threads: int, *buffers: Any) -> int:
+        """Run on several threads, and return the status."""
+        from .pool import MOST_THREADS, run_parts
+
+        if not is_integer(threads) or not 1 <= threads <= MOST_THREADS:
+            raise BindingError(f"threads is {shown(threads)}; pass an integer from 1 to {MOST_THREADS}.")
+        if self.part is None:
+            return self.run(*buffers)
+        status = self.check(*buffers)
+        if status == Status.OK:
+            run_parts(functools.partial(self.part, *buffers), threads)
+        return status
+
+
+class Kernel:
+    """One operation on one pair of specs, compiled. It holds no buffer, and any thread may call it.
+
+    `prepare` and generated packages make kernels. `input` and `output` are the specs, `target` and
+    `route` say how it was generated, and `source` is the text that it was compiled from.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        input: TensorSpec,
+        output: TensorSpec,
+        target: str,
+        route: str,
+        read_source: Callable[[], str],
+        entries: Entries,
+    ) -> None:
+        self.name, self.input, self.output, self.target, self.route = name, input, output, target, route
+        self.__doc__ = f"{name}(input, out=None)\n\ninput: {input}\noutput: {output}"
+        self._read_source, self._entries, self._run = read_source, entries, entries.run
+        self._input, self._output = Port(input, "input", False), Port(output, "output", True)
+
+    @property
+    def source(self) -> str:
+        """The emitted source."""
+        return self._read_source()
+
+    def __call__(self, input: Any, out: Any = None, *, threads: int = 1) -> Any:
+        """Convert `input` into `out`, or into a new array, and return that. The GIL is released meanwhile."""
+        source, source_bytes = self._input.take(input)
+        if out is None:
+            out = self._output.allocate()
+        result, result_bytes = self._output.take(out)
+        if threads == 1:
+            status = self._run(source, source_bytes, result, result_bytes)
+        else:
+            status = self._entries.on_threads(threads, source, source_bytes, result, result_bytes)
+        if status:
+            raise self._error(status, source, source_bytes, result, result_bytes)
+        return out
+
+    def bind(self, input: Any, out: Any) -> BoundKernel:
+        """Check two buffers once, for a loop that refills them. They are held until `close`."""
+        buffers = *self._input.take(input), *self._output.take(out)
+        status = self._entries.check(*buffers)
+        if status and isinstance(error := self._error(status, *buffers), BindingError):
+            raise error  # the floating-point state is a matter for each call
+        return BoundKernel(self, buffers, out)
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.name} for {self.target}: {self.input} -> {self.output}>"
+
+    def _error(
+        self, status: int, source: Pointer, source_bytes: int, result: Pointer, result_bytes: int
+    ) -> Error:
+        if status == Status.OVERLAP:
+            return BindingError(
+                f"input ({self._input.nbytes} bytes at {address_of(source):#x}) and output "
+                f"({self._output.nbytes} bytes at {address_of(result):#x}) overlap; kernels do not work "
+                "in place. Give the output memory of its own."
+            )
+        return (
+            self._input.misfit(source, source_bytes)
+            or self._output.misfit(result, result_bytes)
+            or error_for(status)
+        )
+
+
+class BoundKernel:
+    """A kernel with its two buffers. Calling it runs the kernel and returns the output buffer."""
+
+    __slots__ = ("_bound", "_kernel")
+
+    def __init__(self, kernel: Kernel, buffers: tuple[Any, ...], out: Any) -> None:
+        self._kernel = kernel
+        self._bound: tuple[Entry, tuple[Any, ...], Any] | None = kernel._run, buffers, out
+
+    def __call__(self) -> Any:
+        bound = self._bound  # read once: a `close` on another thread cannot free what this call uses
+        if bound is None:
+            raise BindingError("this binding is closed, and its buffers released. Call bind again.")
+        run, buffers, out = bound
+        if status := run(*buffers):
+            raise self._kernel._error(status, *buffers)
+        return out
+
+    def close(self) -> None:
+        """Let go of the buffers."""
+        self._bound = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,23 @@
+"""Specs as the plain data that a generated package stores."""
+
+from typing import Any
+
+from .specs import MlaCBlocked, MlaTiled, Strided, TensorSpec
+
+Record = dict[str, Any]
+LAYOUTS: dict[str, Any] = {layout.__name__.lower(): layout for layout in (Strided, MlaTiled, MlaCBlocked)}
+
+
+def spec_record(spec: TensorSpec) -> Record:
+    """A spec as JSON can hold it."""
+    record: Record = {"shape": spec.shape, "dtype": spec.dtype}
+    if spec.layout is not None:
+        record |= {"layout": type(spec.layout).__name__.lower(), **vars(spec.layout)}
+    return record
+
+
+def spec_from(record: Record) -> TensorSpec:
+    """The spec that `spec_record` stored."""
+    fields = dict(record)
+    shape, dtype, layout = fields.pop("shape"), fields.pop("dtype"), fields.pop("layout", None)
+    return TensorSpec(shape, dtype, LAYOUTS[layout](**fields) if layout else None)
