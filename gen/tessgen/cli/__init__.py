@@ -1,0 +1,48 @@
+"""The `tessgen` command. Each module here adds its subcommands to the parser."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from tessrun import Error, __version__
+
+from . import generating
+
+_EXAMPLES = """\
+examples:
+  tessgen build kernels.toml                  write the package build/kernels
+  tessgen build kernels.toml --target a65     the same for the board
+  tessgen show kernels.toml camera            print one kernel's source
+"""
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="tessgen",
+        description="Generate exact, vectorized kernels for the tensors at the edge of SiMa.ai's MLA.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    top.add_argument("--version", action="version", version=f"tessgen {__version__}")
+    commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (generating,):
+        module.register(commands)
+    return top
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    arguments = parser().parse_args(argv)
+    try:
+        status: int = arguments.run(arguments) or 0
+        sys.stdout.flush()
+    except BrokenPipeError:  # as from `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (Error, OSError, MemoryError) as error:
+        print(f"tessgen: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return status

@@ -1,0 +1,34 @@
+"""`tessgen build` and `tessgen show`."""
+
+import argparse
+from pathlib import Path
+
+from .. import packaging, targets
+from ..templating import counted
+from . import options
+
+
+def register(commands: options.Commands) -> None:
+    parser = options.command(commands, "build", build, "kernels.toml\nkernels.toml --target a65 -o deploy")
+    options.add_spec(parser, kernel=False)
+    parser.add_argument(
+        "-o", "--output", metavar="DIR", type=Path, default=Path("build"), help="default: build"
+    )
+    parser.add_argument("--name", help="the package's name (default: from the file's)")
+    parser = options.command(commands, "show", show, "kernels.toml\nkernels.toml camera --target a65")
+    options.add_spec(parser)
+
+
+def build(arguments: argparse.Namespace) -> None:
+    """Generate and compile a Python package, with a C header and sources."""
+    target, project = targets.resolve(arguments.target), options.read_project(arguments)
+    folder = packaging.write(project.generate(target), arguments.output)
+    print(f"wrote {folder}: {counted(len(project.plans), 'kernel')} for {target}")
+
+
+def show(arguments: argparse.Namespace) -> None:
+    """Print the emitted source."""
+    target, project = targets.resolve(arguments.target), options.read_project(arguments)
+    kernels, bundle = project.only(arguments.kernel), project.generate(target)
+    paths = dict.fromkeys(bundle.contents["kernels"][kernel]["source"] for kernel in kernels)
+    print("\n".join(bundle.files[path] for path in paths), end="")
