@@ -1,0 +1,1 @@
+"""Hold compiled kernels to the reference."""

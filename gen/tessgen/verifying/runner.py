@@ -1,0 +1,124 @@
+"""Run CPU kernels in a process of their own: between guard pages, and under qemu if need be."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import signal
+import struct
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from tessrun import cpu
+from tessrun.arrays import Array
+from tessrun.errors import BuildError, Error
+from tessrun.status import MEANINGS, Status
+
+from ..bundle import Bundle
+from ..compiling import toolchain, units
+from ..targets import Target
+from ..templating import render
+
+# qemu has no Cortex-A65; the A76 has the same instructions.
+_EMULATED_CPUS = {"aarch64": "cortex-a76", "x86_64": "max"}
+
+
+class KernelFaultError(Error):
+    """A kernel crashed, or refused a call that it should have taken."""
+
+
+def emulator(target: Target) -> list[str]:
+    """The command in front of a target's programs: none if this processor runs them itself."""
+    if target.machine is None or target.obstacle() is None:
+        return []
+    program = shutil.which(f"qemu-{target.machine}") or shutil.which(f"qemu-{target.machine}-static")
+    if program is None:
+        raise BuildError(
+            f"target {target.name!r} cannot run here: {target.obstacle()}, and qemu-{target.machine} is not "
+            "installed. Install it (on Debian: qemu-user)."
+        )
+    return [program, "-cpu", _EMULATED_CPUS[target.machine]]
+
+
+def build_program(
+    bundle: Bundle,
+    main: str,
+    folder: Path,
+    flags: Sequence[str] = units.FLAGS,
+    compiler: toolchain.Compiler | None = None,
+) -> list[str]:
+    """Link a bundle with the C text `main` in `folder`, and return the command that runs the program."""
+    target = bundle.target
+    prefix, compiler = emulator(target), compiler or toolchain.find(target.machine)
+    flags = [*flags, *target.flags]
+    objects = units.compile_objects(compiler, folder, bundle.files, flags)
+    (folder / "main.c").write_text(main)
+    compiler.run([*flags, "-c", "main.c", "-o", "main.o"], folder)
+    # An emulator would have to be told where the other machine's C library is.
+    static = [] if target.machine in (None, cpu.machine()) else ["-static"]
+    if static and compiler.is_zig:
+        static += ["-target", f"{target.machine}-linux-musl"]  # its glibc cannot be linked statically
+    sanitizers = [flag for flag in flags if flag.startswith("-fsanitize")]
+    compiler.run([*static, *sanitizers, "main.o", *objects, "-o", "program"], folder)
+    return [*prefix, str(folder / "program")]
+
+
+class Runner:
+    """The kernels of a bundle, compiled with `flags` into a program that serves calls. Use it in `with`."""
+
+    def __init__(
+        self, bundle: Bundle, flags: Sequence[str] = units.FLAGS, compiler: toolchain.Compiler | None = None
+    ) -> None:
+        records = bundle.contents["kernels"]
+        self._indices = {name: index for index, name in enumerate(records)}
+        self._folder = tempfile.TemporaryDirectory(prefix="tessgen-")
+        self._process: subprocess.Popen[bytes] | None = None
+        entries = [record["entry"] for record in records.values()]
+        main = render("tools/runner.c.j2", declarations=bundle.declarations, entries=entries)
+        self._command = build_program(bundle, main, Path(self._folder.name), flags, compiler)
+        self.where = "emulated by qemu" if len(self._command) > 1 else "native"
+
+    def run(
+        self, kernel: str, input: Array, prefill: Array, at_end: bool = True, part: int = 0, parts: int = 1
+    ) -> Array:
+        """The output's bytes after one call. Both buffers end, or else begin, at an unmapped page."""
+        if self._process is None:
+            self._process = subprocess.Popen(
+                self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=self._folder.name
+            )
+        requests, replies = self._process.stdin, self._process.stdout
+        assert requests and replies
+        header = struct.pack("<6Q", self._indices[kernel], input.nbytes, prefill.nbytes, at_end, part, parts)
+        with contextlib.suppress(BrokenPipeError):
+            requests.writelines((header, input.data, prefill.data))
+            requests.flush()
+        reply = replies.read(1 + prefill.nbytes)
+        if len(reply) <= prefill.nbytes:
+            code = self._stop()
+            if code == -signal.SIGSEGV:
+                raise KernelFaultError("it touched memory outside its buffers, or wrote to its input")
+            raise KernelFaultError(
+                f"it stopped with {signal.strsignal(-code) if code < 0 else f'exit {code}'}"
+            )
+        if reply[0]:
+            raise KernelFaultError(f"it refused a valid call: {MEANINGS[Status(reply[0])]}")
+        return np.frombuffer(reply, np.uint8, offset=1)
+
+    def _stop(self) -> int:
+        process, self._process = self._process, None
+        if process is None:
+            return 0
+        process.communicate()
+        return process.returncode
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stop()
+        self._folder.cleanup()
