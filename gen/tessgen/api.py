@@ -1,5 +1,7 @@
 """From one plan to its source, or to a kernel that is ready to call."""
 
+from typing import Any
+
 from tessrun.kernel import Kernel
 
 from . import bundle, targets
@@ -16,9 +18,12 @@ def emit(plan: Plan, target: str = "native") -> str:
     return generated.files[generated.contents["kernels"][_KERNEL]["source"]]
 
 
-def prepare(plan: Plan, target: str = "native") -> Kernel:
-    """Emit, compile and load a plan. What is compiled is kept in a cache on disk."""
-    return bundle.load(_generate(plan, target)).kernels[_KERNEL]
+def prepare(plan: Plan, target: str = "native", device: Any = None) -> Kernel:
+    """Emit, compile and load a plan. What is compiled is kept in a cache on disk.
+
+    `device` is for the target `"ev74"`, where the default is `ev74.Model()`.
+    """
+    return bundle.load(_generate(plan, target), device).kernels[_KERNEL]
 
 
 def _generate(plan: Plan, target: str) -> bundle.Bundle:

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tessrun.errors import BuildError
+from tessrun.errors import AdmissionError, BuildError
 from tessrun.package import Library
 from tessrun.records import Record, spec_record
 
 from . import describe
 from .compiling import loading
 from .plan import Plan
-from .targets import Target
+from .targets import EV74, Target
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,11 @@ def kernel_record(plan: Plan, route: str, source: str) -> Record:
 def load(bundle: Bundle, device: Any = None) -> Library:
     """Compile a bundle through the cache, and load it into this process."""
     target = bundle.target
+    if device is not None and bundle.contents["target"] != EV74:
+        raise AdmissionError(
+            f"a device is given, but the target is {target.name!r}; only {EV74!r} runs on a device. "
+            f"Pass target={EV74!r}, or no device."
+        )
     if obstacle := target.obstacle():
         raise BuildError(
             f"target {target.name!r} cannot run here: {obstacle}. Use target 'native', or write a package "

@@ -9,7 +9,7 @@ from .bundle import Bundle, kernel_record
 from .emitter import c_source
 from .lowering import lower
 from .plan import Plan
-from .targets import CPU_TARGETS
+from .targets import CPU_TARGETS, EV74
 from .templating import render
 
 ENTRY_SUFFIXES = ("", "_check", "_part")
@@ -22,6 +22,10 @@ def generate(name: str, plans: Mapping[str, Plan], target: str, fixed_parameters
         for kernel in plans
         for suffix in ENTRY_SUFFIXES
     )
+    if target == EV74:
+        from .ev74 import bundling
+
+        return bundling.generate(name, plans)
     files, records = {}, {}
     for kernel, plan in plans.items():
         schedule = lower(plan, CPU_TARGETS[target], fixed_parameters)

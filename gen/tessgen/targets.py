@@ -20,6 +20,7 @@ class Target:
     flags: tuple[str, ...]
     rearranges_bytes: bool = True
     has_half_arithmetic: bool = False
+    unroll: int = 4  # vectors in a step of a long run
 
     def obstacle(self) -> str | None:
         """Why this machine cannot run the target, or None if it can."""
@@ -32,7 +33,7 @@ CPU_TARGETS = {
     for target in (
         Target("a65", "aarch64", cpu.A65_FEATURES, ("-mcpu=cortex-a65",), has_half_arithmetic=True),
         Target("avx2", "x86_64", ("avx2", "f16c"), ("-mavx2", "-mf16c")),
-        Target("portable", None, (), (), rearranges_bytes=False),
+        Target("portable", None, (), (), rearranges_bytes=False, unroll=1),
     )
 }
 NAMES = ("native", *CPU_TARGETS, EV74)

@@ -32,7 +32,7 @@ def as_array(buffer: Any, role: str, writes: bool) -> Array:
     )
 
 
-def untyped_memory(buffer: Any) -> memoryview | None:
+def untyped_memory(buffer: Any) -> Array | None:
     """The bytes of `bytes`, `bytearray`, `mmap` or a byte `memoryview`; None for anything typed."""
     if isinstance(buffer, np.ndarray | np.generic):
         return None
@@ -40,7 +40,10 @@ def untyped_memory(buffer: Any) -> memoryview | None:
         view = memoryview(buffer)
     except (TypeError, ValueError, BufferError):
         return None
-    return view if view.format.lstrip("@=<>|") in ("B", "b", "c") and view.c_contiguous else None
+    if view.format.lstrip("@=<>|") not in ("B", "b", "c") or not view.c_contiguous:
+        return None
+    # Not the view itself: CPython can crash when it collects a cycle with a view that cffi still holds.
+    return np.frombuffer(view, np.uint8)
 
 
 def element_type(array: Array) -> str:

@@ -38,7 +38,7 @@ def allocate_bytes(nbytes: int) -> Array:
 
 def raw_storage(buffer: Any, role: str, writes: bool) -> tuple[Pointer, int]:
     """The bytes of untyped memory, or of a C-contiguous `int8` or `uint8` array."""
-    memory: Any = untyped_memory(buffer)
+    memory = untyped_memory(buffer)
     if memory is None:
         memory = as_array(buffer, role, writes)
         if memory.dtype.kind not in "iu" or memory.itemsize != 1 or not memory.flags.c_contiguous:
@@ -50,8 +50,8 @@ def raw_storage(buffer: Any, role: str, writes: bool) -> tuple[Pointer, int]:
     return _contiguous(memory, role, writes), memory.nbytes
 
 
-def _contiguous(memory: Any, role: str, writes: bool) -> Pointer:
-    if writes and (memory.readonly if isinstance(memory, memoryview) else not memory.flags.writeable):
+def _contiguous(memory: Array, role: str, writes: bool) -> Pointer:
+    if writes and not memory.flags.writeable:
         raise BindingError(f"{role} is read-only; a kernel writes it. Pass a writable buffer, or omit out.")
     return _from_buffer(_BYTES, memory, writes)
 

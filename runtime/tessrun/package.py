@@ -34,7 +34,12 @@ class Library:
         self, contents: Record, ffi: Any, lib: Any, read_file: Callable[[str], str], device: Any = None
     ) -> None:
         self.contents, self.ffi, self.lib, self._read_file = contents, ffi, lib, read_file
-        self.kernels = {name: self._kernel(name, record) for name, record in contents["kernels"].items()}
+        if contents["target"] == "ev74":
+            from .ev74.library import kernels
+
+            self.kernels: dict[str, Kernel] = kernels(contents, ffi, lib, read_file, device)
+        else:
+            self.kernels = {name: self._kernel(name, record) for name, record in contents["kernels"].items()}
 
     def _kernel(self, name: str, record: Record) -> Kernel:
         specs = spec_from(record["input"]), spec_from(record["output"])
