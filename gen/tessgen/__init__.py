@@ -16,14 +16,15 @@ from tessrun import (
     Kernel,
     MlaCBlocked,
     MlaTiled,
+    Pack,
     Strided,
     TensorSpec,
     __version__,
 )
 
-from . import reference
+from . import ev74, reference
 from .admission import check_inference
-from .api import emit, prepare
+from .api import emit, load_pack, prepare
 from .operations import (
     Cast,
     CastTess,
@@ -56,6 +57,7 @@ __all__ = [
     "Kernel",
     "MlaCBlocked",
     "MlaTiled",
+    "Pack",
     "Plan",
     "Quant",
     "QuantTess",
@@ -65,6 +67,8 @@ __all__ = [
     "__version__",
     "check_inference",
     "emit",
+    "ev74",
+    "load_pack",
     "prepare",
     "reference",
 ]

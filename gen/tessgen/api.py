@@ -1,12 +1,18 @@
-"""From one plan to its source, or to a kernel that is ready to call."""
+"""From a plan to its source or its kernel, and from a model pack to its boundary."""
 
+import os
+from pathlib import Path
 from typing import Any
 
+from tessrun.errors import AdmissionError
 from tessrun.kernel import Kernel
+from tessrun.packs.pack import Pack
+from tessrun.storage import shown
 
-from . import bundle, targets
+from . import bundle, project, targets
 from .admission import require_plan
 from .generate import generate
+from .packs.boundary import Nchw, Options
 from .plan import Plan
 
 _LIBRARY, _KERNEL = "tessgen", "kernel"
@@ -29,3 +35,19 @@ def prepare(plan: Plan, target: str = "native", device: Any = None) -> Kernel:
 def _generate(plan: Plan, target: str) -> bundle.Bundle:
     require_plan(plan)
     return generate(_LIBRARY, {_KERNEL: plan}, targets.resolve(target))
+
+
+def load_pack(
+    path: str | os.PathLike[str], target: str = "native", *, nchw: Nchw = False, device: Any = None
+) -> Pack:
+    """Read a model pack, and compile its whole boundary.
+
+    `path` is the compiler's archive, its unpacked folder or its manifest. With `nchw`, tensors of four or
+    five axes have their channels second; pass `"inputs"` or `"outputs"` for one side only.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise AdmissionError(f"path is {shown(path)}; pass the path of a model pack.")
+    read = project.read(Path(path), "model", Options(nchw))
+    if read.pack is None:
+        raise AdmissionError(f"{path} is a spec file, not a model pack. Build it with tessgen build.")
+    return bundle.load(read.generate(targets.resolve(target)), device).pack

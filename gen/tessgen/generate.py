@@ -1,8 +1,11 @@
 """Turn named plans into a bundle for one target."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from tessrun.package import FORMAT
+from tessrun.records import Record, spec_from
+from tessrun.status import Status
 
 from . import names
 from .bundle import Bundle, kernel_record
@@ -41,3 +44,14 @@ def generate(name: str, plans: Mapping[str, Plan], target: str, fixed_parameters
         {"format": FORMAT, "name": name, "target": target, "kernels": records},
         {f"include/{name}.h": "package/header.h.j2", "CMakeLists.txt": "package/CMakeLists.txt.j2"},
     )
+
+
+def with_pack(bundle: Bundle, pack: Record) -> Bundle:
+    """Add a model pack's record to the bundle of its kernels, and on a CPU its C entries."""
+    bundle = replace(bundle, contents=bundle.contents | {"pack": pack})
+    if bundle.contents["target"] == EV74:
+        return bundle
+    source = render(
+        "package/pack.c.j2", bundle=bundle, name=bundle.name, spec_from=spec_from, statuses=Status
+    )
+    return replace(bundle, files=bundle.files | {"src/pack.c": source})

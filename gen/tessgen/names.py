@@ -1,5 +1,6 @@
 """The rules for the names that become Python attributes, C symbols and file names."""
 
+import itertools
 import keyword
 import re
 import sys
@@ -66,3 +67,27 @@ def check_symbols(symbols: Iterable[tuple[str, str]]) -> None:
                 f"{owners[symbol.lower()]} and {owner} would share the C name {symbol}, apart from case. "
                 "Rename one of them."
             )
+
+
+class Namer:
+    """Names a pack's kernels after its nodes, so that no two share a C symbol or a file."""
+
+    _SUFFIXES = ("", "_check", "_part", "_raw", "_raw_check", "_raw_part")
+    _OURS = re.compile(
+        r"pre|post|pack|source|target|stage\d+(_.*)?|mla(_(in|out)put.*)?|batch|fingerprint|t|.*_t"
+    )
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def name(self, node: str, role: str) -> str:
+        """A name from the last part of a node's, numbered if that is taken."""
+        stem = made_safe(node.rpartition("/")[2], role)[: LONGEST - 20]
+        if self._OURS.fullmatch(stem.lower()):
+            stem = f"{role}_{stem}_0"
+        for name in (stem if number == 1 else f"{stem}_{number}" for number in itertools.count(1)):
+            symbols = {name.lower() + suffix for suffix in self._SUFFIXES}
+            if not symbols & self._taken:
+                self._taken |= symbols
+                break
+        return name

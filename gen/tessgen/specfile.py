@@ -1,19 +1,19 @@
 """Read a TOML spec file into plans."""
 
-import contextlib
 import dataclasses
 import difflib
 import inspect
 import tomllib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
-from tessrun.errors import AdmissionError
+from tessrun import limits
+from tessrun.errors import AdmissionError, located
 from tessrun.records import LAYOUTS
 from tessrun.specs import TensorSpec
 from tessrun.storage import is_integer, shown
 
-from . import limits, names
+from . import names
 from .admission import check_inference
 from .operations import PUBLIC
 from .plan import Plan
@@ -22,15 +22,6 @@ VERSION = 1
 _OPERATIONS = {operation.__name__.lower(): operation for operation in PUBLIC}
 
 Table = dict[str, Any]
-
-
-@contextlib.contextmanager
-def located(where: object) -> Iterator[None]:
-    """Put a place in front of any refusal."""
-    try:
-        yield
-    except AdmissionError as error:
-        raise AdmissionError(f"{where}: {error}") from None
 
 
 def parse(text: str) -> dict[str, Plan]:
@@ -49,7 +40,7 @@ def parse(text: str) -> dict[str, Plan]:
     kernels = _table(document["kernels"], "kernels")
     if not kernels:
         raise AdmissionError("kernels is empty; a spec needs at least one. Add a [kernels.NAME] table.")
-    limits.check_count(len(kernels), "kernels")
+    limits.check_count(len(kernels), "kernels", limits.KERNELS)
     plans = {}
     for name, kernel in kernels.items():
         names.check(name, "a kernel's name")

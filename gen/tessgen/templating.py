@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from .exact import float32_text
+from .exact import FLOAT32, float32_text
 
 _LINE = 96  # leaves room for the indentation of a few loops
 
@@ -38,6 +38,11 @@ def c_comment(lines: Sequence[str]) -> str:
     return f"/* {text} */"
 
 
+def python_text(text: str) -> str:
+    """Text as it can stand inside a Python string."""
+    return text.encode("unicode_escape").decode("ascii").replace('"', '\\"')
+
+
 def counted(count: int, noun: str) -> str:
     """`1 tile`, `2 classes`."""
     return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
@@ -56,6 +61,7 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        extensions=["jinja2.ext.do"],
     )
     env.filters.update(
         address=address,
@@ -63,6 +69,8 @@ def environment() -> jinja2.Environment:
         call=call,
         counted=counted,
         float32=float32_text,
+        float32_value=lambda value: float32_text(FLOAT32.encode(*value.as_integer_ratio())),
+        python_text=python_text,
         has_remainder=lambda counts, step: any(count % step for count in counts),
         int32=lambda value: "INT32_MIN" if value == -(2**31) else str(value),
         lane=lambda lane: f"{lane:2}" if lane < 16 else "NO",

@@ -2,6 +2,7 @@
 
 from .errors import AdmissionError, BindingError, BuildError, DeviceError, Error, FloatStateError
 from .kernel import BoundKernel, Kernel
+from .packs.pack import Pack
 from .specs import MlaCBlocked, MlaTiled, Strided, TensorSpec
 
 __version__ = "0.1.0"
@@ -17,6 +18,7 @@ __all__ = [
     "Kernel",
     "MlaCBlocked",
     "MlaTiled",
+    "Pack",
     "Strided",
     "TensorSpec",
 ]

@@ -20,6 +20,7 @@ ffi: Any = _cffi_backend.FFI()
 _BYTES = ffi.typeof("char[]")
 _from_buffer: Any = _cffi_backend.from_buffer
 _CACHE_LINE = 64
+_REPLAN = "Reshape it, or plan with TensorSpec.of(array).", "Plan with TensorSpec.of(array)."
 
 
 def address_of(pointer: Pointer) -> int:
@@ -75,9 +76,10 @@ def _bfloat16() -> Any:
 
 
 class Port:
-    """One side of a kernel. `role` names it in errors."""
+    """One side of a kernel. Errors call it `role`, and give `advice` for a wrong shape or strides."""
 
-    def __init__(self, spec: TensorSpec, role: str, writes: bool) -> None:
+    def __init__(self, spec: TensorSpec, role: str, writes: bool, advice: tuple[str, str] = _REPLAN) -> None:
+        self._advice = advice
         self.spec, self.role, self.writes = spec, role, writes
         self.nbytes = spec.nbytes
         self._strides = () if spec.tiled else dense_strides(spec)
@@ -146,17 +148,12 @@ class Port:
             )
         if array.shape != spec.shape:
             raise BindingError(
-                f"{role} has shape {array.shape}; this kernel was planned for {spec.shape}. "
-                "Reshape it, or plan with TensorSpec.of(array)."
+                f"{role} has shape {array.shape}; this kernel was planned for {spec.shape}. {self._advice[0]}"
             )
         if self.nbytes and not self._strides_match(array.strides):
             planned = "a contiguous array" if self._contiguous else str(self._strides)
             flipped = any(stride < 0 for stride in array.strides)
-            way_out = (
-                "Copy a flipped view with numpy.ascontiguousarray."
-                if flipped
-                else ("Plan with TensorSpec.of(array).")
-            )
+            way_out = "Copy a flipped view with numpy.ascontiguousarray." if flipped else self._advice[1]
             raise BindingError(
                 f"{role} has byte strides {array.strides}; this kernel was planned for {planned}. {way_out}"
             )

@@ -1,18 +1,17 @@
-"""The four element types, by name and as NumPy knows them."""
+"""The element types, by name and as NumPy knows them."""
 
 from typing import Any
 
 import numpy as np
 
-ITEMSIZE = {"float32": 4, "float16": 2, "bfloat16": 2, "int8": 1}
+KERNEL_DTYPES = ("float32", "float16", "bfloat16", "int8")
 
-# NumPy has no BF16 of its own, so we hold it as its bits.
+# NumPy has no BF16 of its own, so we hold it as its bits. The other integers are for frames and packs.
 HELD_AS: dict[str, np.dtype[Any]] = {
-    "float32": np.dtype(np.float32),
-    "float16": np.dtype(np.float16),
-    "bfloat16": np.dtype(np.uint16),
-    "int8": np.dtype(np.int8),
+    name: np.dtype("uint16" if name == "bfloat16" else name)
+    for name in (*KERNEL_DTYPES, "uint8", "int16", "int32", "int64")
 }
+ITEMSIZE = {name: dtype.itemsize for name, dtype in HELD_AS.items()}
 
 
 def dtype_name(dtype: Any) -> Any:

@@ -1,5 +1,8 @@
 """The errors that tessgen and its generated packages raise."""
 
+import contextlib
+from collections.abc import Iterator
+
 
 class Error(Exception):
     """The base of every error that tessgen raises on purpose."""
@@ -23,3 +26,12 @@ class BuildError(Error):
 
 class DeviceError(Error):
     """The EV74, or its model, refused a job or found a fault in it."""
+
+
+@contextlib.contextmanager
+def located(where: object) -> Iterator[None]:
+    """Put a place in a file in front of any refusal."""
+    try:
+        yield
+    except AdmissionError as error:
+        raise AdmissionError(f"{where}: {error}") from None

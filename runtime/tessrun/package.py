@@ -17,6 +17,7 @@ from typing import Any
 from . import cpu
 from .errors import BuildError
 from .kernel import Entries, Kernel
+from .packs.pack import Pack
 from .records import Record, spec_from
 
 FORMAT = 1
@@ -40,6 +41,11 @@ class Library:
             self.kernels: dict[str, Kernel] = kernels(contents, ffi, lib, read_file, device)
         else:
             self.kernels = {name: self._kernel(name, record) for name, record in contents["kernels"].items()}
+
+    @functools.cached_property
+    def pack(self) -> Pack:
+        """The boundary of the model pack that the library was built from."""
+        return Pack(self.contents["pack"], self.kernels)
 
     def _kernel(self, name: str, record: Record) -> Kernel:
         specs = spec_from(record["input"]), spec_from(record["output"])

@@ -3,7 +3,7 @@
 import reprlib
 from typing import Any
 
-from .dtypes import ITEMSIZE
+from .dtypes import ITEMSIZE, KERNEL_DTYPES
 from .errors import AdmissionError
 from .specs import MlaTiled, Strided, TensorSpec, TiledLayout, dense_strides
 from .tiling import C, Tiling
@@ -40,8 +40,8 @@ def storage_bytes(spec: TensorSpec, role: str) -> int:
         )
     if not isinstance(spec.dtype, str) or spec.dtype not in ITEMSIZE:
         raise AdmissionError(
-            f"{role} dtype is {shown(spec.dtype)}; it must be {', '.join(ITEMSIZE)}, in native byte order. "
-            "Convert the data with astype, or name one of these."
+            f"{role} dtype is {shown(spec.dtype)}; it must be {', '.join(KERNEL_DTYPES)}, in native "
+            "byte order. Convert the data with astype, or name one of these."
         )
     if isinstance(spec.layout, TiledLayout):
         _check_tiles(spec.layout, len(spec.shape), role)

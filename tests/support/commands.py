@@ -1,5 +1,6 @@
 """Run tessgen, Python and other programs as a user would."""
 
+import importlib.util
 import subprocess
 import sys
 
@@ -20,3 +21,11 @@ def python(code, *arguments, **options):
 def tessgen(*arguments):
     """Run the command in this process, and return its exit status."""
     return main(list(map(str, arguments)))
+
+
+def imported(folder):
+    """A generated package, imported without entering it in `sys.modules`."""
+    spec = importlib.util.spec_from_file_location(folder.name, folder / "__init__.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

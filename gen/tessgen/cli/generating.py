@@ -24,6 +24,9 @@ def build(arguments: argparse.Namespace) -> None:
     target, project = targets.resolve(arguments.target), options.read_project(arguments)
     folder = packaging.write(project.generate(target), arguments.output)
     print(f"wrote {folder}: {counted(len(project.plans), 'kernel')} for {target}")
+    for stage in project.pack["stages"] if project.pack else ():
+        for head in (head for head in stage["outputs"] if head["plugin"]):
+            print(f"the output {head['name']!r} ends at the plugin {head['plugin']!r}, which is not run here")
 
 
 def show(arguments: argparse.Namespace) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import project, targets
+from ..packs.boundary import Nchw, Options
 
 Commands = Any  # argparse does not publish the type of its subparsers
 
@@ -28,13 +29,24 @@ def command(
 
 def add_spec(parser: argparse.ArgumentParser, kernel: bool = True) -> None:
     """SPEC, the target, and optionally one kernel's name."""
-    parser.add_argument("spec", metavar="SPEC", type=Path, help="a TOML spec file")
+    parser.add_argument(
+        "spec",
+        metavar="SPEC",
+        type=Path,
+        help="a TOML spec file, or a model pack: its .tar.gz, its folder or its manifest",
+    )
     if kernel:
         parser.add_argument("kernel", metavar="KERNEL", nargs="?", help="one kernel of it (default: all)")
     parser.add_argument(
         "--target", metavar="T", default="native", help=f"{', '.join(targets.NAMES)} (default: native)"
     )
+    packs = parser.add_argument_group("for a model pack")
+    packs.add_argument("--nchw", action="store_true", help="the model's inputs and outputs are NCHW")
+    packs.add_argument("--nchw-inputs", action="store_true", help="only its inputs are")
+    packs.add_argument("--nchw-outputs", action="store_true", help="only its outputs are")
 
 
 def read_project(arguments: argparse.Namespace) -> project.Project:
-    return project.read(arguments.spec, getattr(arguments, "name", None))
+    inputs, outputs = arguments.nchw or arguments.nchw_inputs, arguments.nchw or arguments.nchw_outputs
+    nchw: Nchw = inputs if inputs == outputs else "inputs" if inputs else "outputs"
+    return project.read(arguments.spec, getattr(arguments, "name", None), Options(nchw))

@@ -1,0 +1,22 @@
+"""Run the example detector's boundary on a frame, and check it against the reference.
+
+tessgen build docs/examples/detector_mpk.json && PYTHONPATH=build python docs/examples/first_frame.py
+"""
+
+import detector
+import numpy as np
+
+import tessgen as tg
+
+rng = np.random.default_rng(0)
+frame = rng.random((320, 320, 3), np.float32)
+(tiles,) = detector.pre(frame)
+
+raw = rng.integers(-128, 128, detector.mla_output_bytes[0], np.int8)  # in place of the MLA's answer
+boxes, scores = detector.post(raw)
+
+codes = tg.reference.quantize(frame, detector.inputs[0].multiplier, detector.inputs[0].zero_point)
+assert np.array_equal(tiles, tg.reference.tile(codes, tg.MlaTiled((32, 64, 3))))
+codes = tg.reference.untile(raw, tg.TensorSpec(boxes.shape, "int8", tg.MlaCBlocked((4, 20, 64))))
+assert np.array_equal(boxes, tg.reference.dequantize(codes, detector.head("bbox").scale, -60))
+print(f"exact: {tiles.size} bytes for the MLA; boxes {boxes.shape} and scores {scores.shape} from it")

@@ -1,0 +1,7 @@
+"""From a pack's manifest to the plans of its boundary.
+
+graph     check the edges, and follow each chain of transforms to or from an MLA plugin
+views     reshapes and slices as views
+fusion    turn one chain into one plan
+boundary  put the chains of every stage together, and name their kernels
+"""

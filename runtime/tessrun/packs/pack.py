@@ -1,0 +1,128 @@
+"""A model's whole boundary: `pre` before each MLA plugin, and `post` after it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..arrays import Array
+from ..buffers import allocate_bytes
+from ..errors import BindingError, located
+from ..kernel import Kernel
+from ..records import Record
+from . import calls, storage
+from .calls import Call
+from .tensors import Head, Tensor, find
+
+
+class Stage:
+    """The boundary of one MLA plugin.
+
+    `inputs` and `outputs` describe the tensors that `pre` takes and `post` returns. `mla_input_bytes` and
+    `mla_output_bytes` are the sizes of the MLA's buffers, in its order.
+    """
+
+    def __init__(self, record: Record, kernels: Mapping[str, Kernel]) -> None:
+        self.name: str = record["name"]
+        self._batch: int = record["batch"]
+        self._source = storage.MlaOutputs(record)
+        self._steps = [(kernels[step["kernel"]], step) for step in record["steps"]]
+        self.inputs = tuple(Tensor(tensor, "input", writes=False) for tensor in record["inputs"])
+        self.outputs = tuple(Head(head, kernels, self._source) for head in record["outputs"])
+        self.mla_input_bytes = tuple(size * self._batch for size in record["mla_inputs"])
+        self.mla_output_bytes = tuple(size * self._batch for size in record["mla_outputs"])
+
+    def pre(self, *inputs: Any, out: Any = None, threads: int = 1) -> list[Array]:
+        """The MLA's input buffers, in its order, from the inputs in order or one mapping of them by name."""
+        given = self._in_order(inputs)
+        reads = [tensor._take(array) for tensor, array in zip(self.inputs, given, strict=True)]
+        sizes = self.mla_input_bytes
+        results = [allocate_bytes(size) for size in sizes] if out is None else _listed(out, len(sizes))
+        writes = [
+            storage.exact(result, (size,), f"MLA input {index}", writes=True)
+            for index, (result, size) in enumerate(zip(results, sizes, strict=True))
+        ]
+        work = []
+        for kernel, step in self._steps:
+            source, target = reads[step["input"]], writes[step["buffer"]]
+            for sample in range(self._batch):
+                start = source.pointer + (sample * source.nbytes // self._batch + step["input_offset"])
+                place = target.pointer + (sample * target.nbytes // self._batch + step["offset"])
+                if misfit := kernel._output.misfit(place, kernel._output.nbytes):
+                    raise BindingError(f"{target.role}: {misfit}")
+                work.append(
+                    Call(kernel._entries, (start, kernel._input.nbytes, place, kernel._output.nbytes))
+                )
+        calls.run(work, reads, writes, threads)
+        return results
+
+    def post(self, *buffers: Any, out: Any = None, threads: int = 1) -> list[Array]:
+        """The outputs, shaped and in the model's order, from the MLA's buffers or from one for each head."""
+        reads, heads = self._source.take(buffers), self.outputs
+        results = [head._port.allocate() for head in heads] if out is None else _listed(out, len(heads))
+        writes = [head._take(result) for head, result in zip(heads, results, strict=True)]
+        work = []
+        for head, target in zip(heads, writes, strict=True):
+            work += head._calls(head._kernel, *self._source.find(reads, head._piece), target)
+        calls.run(work, reads, writes, threads)
+        return results
+
+    def head(self, key: int | str) -> Head:
+        """One output: by index, by its node's name, or by the last part of that name."""
+        return self.outputs[find(self.outputs, key, "head")]
+
+    def __repr__(self) -> str:
+        return f"<Stage {self.name!r}: {len(self.inputs)} in, {len(self.outputs)} out>"
+
+    def _in_order(self, inputs: tuple[Any, ...]) -> Sequence[Any]:
+        if len(inputs) == 1 and isinstance(inputs[0], Mapping):
+            by_index = {find(self.inputs, name, "input"): array for name, array in inputs[0].items()}
+            if len(by_index) == len(inputs[0]) == len(self.inputs):
+                return [by_index[index] for index in range(len(by_index))]
+            given = f"the inputs {list(inputs[0])}"
+        elif len(inputs) == len(self.inputs):
+            return inputs
+        else:
+            given = f"{len(inputs)} inputs"
+        raise BindingError(
+            f"{given} were given; this model takes {[tensor.name for tensor in self.inputs]}. "
+            "Pass each once, in that order or in one mapping by name."
+        )
+
+
+def _listed(out: Any, count: int) -> list[Any]:
+    results = list(out) if isinstance(out, list | tuple) else [out]
+    if len(results) != count:
+        raise BindingError(
+            f"out holds {len(results)} buffers; there are {count} results. Pass a list of {count}."
+        )
+    return results
+
+
+class Pack:
+    """A compiled model's boundary. `load_pack` and generated packages make one.
+
+    With several MLA plugins, each of `stages` has a `pre` and a `post`. The pack's own `pre` and `inputs`
+    are the first stage's, and its `post`, `outputs` and `head` are the last's.
+    """
+
+    def __init__(self, record: Record, kernels: Mapping[str, Kernel]) -> None:
+        self.kernels = dict(kernels)
+        self.fingerprint: str = record["fingerprint"]
+        self.stages = tuple(Stage(stage, kernels) for stage in record["stages"])
+        first, last = self.stages[0], self.stages[-1]
+        self.pre, self.inputs, self.mla_input_bytes = first.pre, first.inputs, first.mla_input_bytes
+        self.post, self.outputs, self.mla_output_bytes = last.post, last.outputs, last.mla_output_bytes
+        self.head = last.head
+
+    def check(self, path: str | os.PathLike[str]) -> bool:
+        """Whether the pack at `path` has the graph, the layouts and the scales that this was built for."""
+        from . import archive, manifest
+
+        with located(path):
+            return manifest.parse(archive.manifest_text(Path(path))).fingerprint == self.fingerprint
+
+    def __repr__(self) -> str:
+        return f"<Pack: {list(self.inputs)} -> {list(self.outputs)}>"

@@ -1,0 +1,123 @@
+"""The tensors on the model's side of a stage: its inputs, and its heads."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, as_array, untyped_memory
+from ..buffers import Pointer, Port
+from ..errors import BindingError
+from ..kernel import Kernel
+from ..records import Record
+from ..specs import TensorSpec
+from . import calls
+from .calls import Call, Span
+from .storage import MlaOutputs
+
+_NOT_CONTIGUOUS = (
+    "Copy it with numpy.ascontiguousarray; for a transposed NCHW array, build with nchw instead."
+)
+
+
+class Tensor:
+    """A model's input or output, contiguous, as the caller holds it.
+
+    An INT8 input is quantized with `multiplier`, and an INT8 head dequantized with `scale`, both about
+    `zero_point`; each is None where it does not apply. `mla_dtype` is what the MLA sees. `plugin` names the
+    compiled plugin that makes or takes the tensor, and is None for the model's own inputs and outputs.
+    """
+
+    def __init__(self, record: Record, role: str, writes: bool) -> None:
+        self.name: str = record["name"]
+        self.shape: tuple[int, ...] = tuple(record["shape"])
+        self.dtype: str = record["dtype"]
+        self.mla_dtype: str = record["mla_dtype"]
+        self.multiplier: float | None = record.get("multiplier")
+        self.scale: float | None = record.get("scale")
+        self.zero_point: int | None = record.get("zero_point")
+        self.plugin: str | None = record.get("plugin")
+        self._port = self._port_for(self.dtype, f"{role} {self.name!r}", writes)
+
+    def __repr__(self) -> str:
+        given = (
+            f", {key}={value!r}"
+            for key in ("multiplier", "scale", "zero_point", "plugin")
+            if (value := getattr(self, key)) is not None
+        )
+        return f"<{type(self).__name__} {self.name!r}: {self._port.spec}{''.join(given)}>"
+
+    def _port_for(self, dtype: str, role: str, writes: bool) -> Port:
+        shape_advice = "Check the order of the inputs and of the axes; NCHW is an option when building."
+        return Port(TensorSpec(self.shape, dtype), role, writes, (shape_advice, _NOT_CONTIGUOUS))
+
+    def _take(self, buffer: Any, port: Port | None = None) -> Span:
+        """Check a caller's array, which may have or lack a leading axis of one."""
+        port = port or self._port
+        if type(buffer) is not np.ndarray and untyped_memory(buffer) is None:
+            buffer = as_array(buffer, port.role, port.writes)
+        if isinstance(buffer, np.ndarray) and buffer.shape != self.shape:
+            if (1, *buffer.shape) == self.shape:
+                buffer = np.asarray(buffer)[None]
+            elif buffer.shape == (1, *self.shape):
+                buffer = np.asarray(buffer)[0, ...]
+        pointer, nbytes = port.take(buffer)
+        if misfit := port.misfit(pointer, nbytes):
+            raise misfit
+        return Span(pointer, port.nbytes, port.role)
+
+
+class Head(Tensor):
+    """One of a model's outputs, which can be decoded alone.
+
+    Each method takes what `post` does, or only the buffer that holds this head, or only its own bytes.
+    """
+
+    def __init__(self, record: Record, kernels: Mapping[str, Kernel], source: MlaOutputs) -> None:
+        super().__init__(record, "output", writes=True)
+        self._source, self._piece, self._offset = source, record["piece"], record["offset"]
+        self._kernel, self._raw_kernel = kernels[record["kernel"]], kernels[record["raw_kernel"]]
+        self._raw_port = self._port_for(self.mla_dtype, self._port.role, writes=True)
+
+    def decode(self, *buffers: Any, out: Any = None) -> Array:
+        """This head, as `post` gives it."""
+        return self._convert(self._kernel, self._port, buffers, out)
+
+    def raw(self, *buffers: Any, out: Any = None) -> Array:
+        """This head in its shape, but still as the MLA's own values: INT8 codes, or BF16."""
+        return self._convert(self._raw_kernel, self._raw_port, buffers, out)
+
+    def _convert(self, kernel: Kernel, port: Port, buffers: tuple[Any, ...], out: Any) -> Array:
+        reads, first, step = self._source.take_one(buffers, self._piece)
+        result: Array = port.allocate() if out is None else out
+        target = self._take(result, port)
+        calls.run(self._calls(kernel, first, step, target), reads, [target], 1)
+        return result
+
+    def _calls(self, kernel: Kernel, first: Pointer, step: int, target: Span) -> list[Call]:
+        size, needed = target.nbytes // self._source.batch, kernel._input.nbytes
+        return [
+            Call(
+                kernel._entries,
+                (first + (sample * step + self._offset), needed, target.pointer + sample * size, size),
+            )
+            for sample in range(self._source.batch)
+        ]
+
+
+def find(tensors: tuple[Any, ...], key: Any, what: str) -> int:
+    """The index of the tensor that has this index, this name, or this as the last part of its name."""
+    if isinstance(key, int | np.integer) and not isinstance(key, bool):
+        found = [int(key) % len(tensors)] if -len(tensors) <= key < len(tensors) else []
+    else:
+        found = [index for index, tensor in enumerate(tensors) if tensor.name == key][:1]
+        found = found or [i for i, tensor in enumerate(tensors) if tensor.name.rpartition("/")[2] == key]
+    if len(found) != 1:
+        names = ", ".join(repr(tensors[index].name) for index in found or range(len(tensors)))
+        fault = "fits several" if found else "is not known"
+        raise BindingError(
+            f"the {what} {key!r} {fault}. Give an index below {len(tensors)}, or one of {names}."
+        )
+    return found[0]
