@@ -1,0 +1,79 @@
+"""The whole Python stack as on a board: aarch64, Python 3.11 and NumPy 1.24, emulated by qemu."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from support import manifests
+from support.commands import run, tessgen
+from support.paths import EXAMPLES, REAL_PACKS, ROOT
+from support.tools import missing, need_program, need_target
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def board(tmp_path):
+    """Runs Python code on the emulated board, in `tmp_path`."""
+    need_target("a65")
+    root = Path(os.environ.get("TESSGEN_ARM_ROOT") or missing("TESSGEN_ARM_ROOT, from .ci/arm64-root"))
+    environment = {
+        "PATH": os.environ["PATH"],
+        "CC": f"aarch64-linux-gnu-gcc -idirafter {root}/usr/include",
+        "PYTHONHOME": f"{root}/usr",
+        "PYTHONPATH": f"{root}/wheels:{ROOT}/gen:{ROOT}/runtime:{ROOT}/tests",
+        "TESSGEN_CACHE": str(tmp_path / "cache"),
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+
+    def python(code, *arguments, cpu="cortex-a76", check=True):
+        emulator = need_program("qemu-aarch64"), "-cpu", cpu, "-L", root
+        command = *emulator, root / "usr/bin/python3.11", "-c", code, *arguments
+        return run(*command, env=environment, cwd=tmp_path, check=check)
+
+    return python
+
+
+def test_cffi_compiles_and_loads_the_a65_code_on_the_board(board, tmp_path):
+    code = """
+import platform, sys, numpy as np, tessgen as tg, tessgen.cli
+from support.requests import random_plan
+from tessgen.operations import PUBLIC
+from tessgen.verifying import samples
+rng = np.random.default_rng(0)
+for plan in (random_plan(operation, 1) for operation in PUBLIC):
+    kernel, source = tg.prepare(plan), samples.random_input(plan, rng)
+    expected = samples.prefill(plan, rng).copy()
+    out = bytearray(expected)
+    tg.reference.run(plan, source, expected)
+    assert kernel(source.tobytes(), out=out) == expected.tobytes(), plan
+
+assert tessgen.cli.main(["build", sys.argv[1], "-o", "."]) == 0
+import kernels
+frame = rng.random((1, 640, 640, 3), np.float32)
+codes = tg.reference.quantize(frame, 255.12458585747225, -128)
+assert np.array_equal(kernels.camera(frame), tg.reference.tile(codes, tg.MlaTiled((32, 128, 3))))
+print(platform.machine(), np.__version__[:4], kernel.target, kernels.camera.target)
+"""
+    assert board(code, EXAMPLES / "kernels.toml").stdout.endswith("aarch64 1.24 a65 a65\n")
+    assert list((tmp_path / "kernels").glob("*.abi3.so"))
+
+
+@pytest.mark.parametrize("path", [None, *REAL_PACKS], ids=lambda path: path.stem if path else "staged")
+def test_a_cross_built_pack_is_exact_on_the_board(board, tmp_path, path):
+    path = path or manifests.written(tmp_path, manifests.staged())
+    assert tessgen("build", path, "-o", tmp_path, "--name", "model", "--target", "a65") == 0
+    code = """
+import json, sys, model
+assert not {"tessgen", "jinja2", "pycparser"} & set(sys.modules)
+from support.unfused import assert_matches_unfused
+assert_matches_unfused(model, json.load(open(sys.argv[1])))
+print(model.check(sys.argv[1]))
+"""
+    assert board(code, path).stdout == "True\n"
+
+
+def test_an_older_arm_core_gets_an_error_and_not_an_illegal_instruction(board, tmp_path):
+    assert tessgen("build", EXAMPLES / "kernels.toml", "-o", tmp_path, "--target", "a65") == 0
+    assert "this processor lacks fphp" in board("import kernels", cpu="cortex-a53", check=False).stderr
