@@ -1,6 +1,7 @@
 """Write a plan as a packet, and bind a packet to device addresses."""
 
 import math
+import operator
 import struct
 from typing import Any
 
@@ -22,7 +23,7 @@ from tessrun.ev74.packet import (
 )
 from tessrun.specs import TensorSpec
 from tessrun.status import alignment
-from tessrun.storage import MAX_RANK, is_integer, shown
+from tessrun.storage import MAX_RANK, shown
 
 from ..admission import require_plan
 from ..exact import BFLOAT16, FLOAT32
@@ -106,11 +107,12 @@ def _spans(plan: Plan) -> tuple[int, int]:
 
 
 def _address(role: str, view: Any, span: int, spec: TensorSpec) -> int:
-    if not (isinstance(view, tuple | list) and len(view) == 2 and all(map(is_integer, view))):
+    try:
+        address, nbytes = map(operator.index, view)
+    except (TypeError, ValueError):
         raise BindingError(
             f"{role} is {shown(view)}; pass a device buffer as two integers, (address, nbytes)."
-        )
-    address, nbytes = view
+        ) from None
     if nbytes < span:
         raise BindingError(
             f"{role} holds {shown(nbytes)} bytes; {spec} needs {span}, holes and padding included. "
@@ -123,7 +125,7 @@ def _address(role: str, view: Any, span: int, spec: TensorSpec) -> int:
             f"{role} is at address {shown(address)}; on the EV74 its {span} bytes must begin at a multiple "
             f"of {multiple} from {lowest} to {highest}. Pass the address that the device mapped it at."
         )
-    return int(address)
+    return address
 
 
 def _description(plan: Plan) -> bytes:
@@ -155,7 +157,7 @@ def _region(region: Region, is_gap: bool) -> bytes:
 
 
 def _columns(loops: tuple[Loop, ...], capacity: int) -> list[int]:
-    """Extents, input strides and output strides, each filled up with zeros. A singleton's strides are zero."""
+    """Extents, input strides and output strides, each filled up with zeros. A singleton has no strides."""
     rows = [
         (loop.extent, loop.input_stride, loop.output_stride) if loop.extent > 1 else (1, 0, 0)
         for loop in loops
