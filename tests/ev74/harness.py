@@ -42,7 +42,7 @@ def compiled(texts, flags=("-O0",)):
 
 @functools.cache
 def every_worker():
-    return compiled(sources(), STRICT)
+    return compiled(sources(), ("-O1", *STRICT))  # which compiles faster; `prepare` covers -O2
 
 
 def kernel_of(plan, device=None, program=None):

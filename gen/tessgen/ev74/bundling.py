@@ -28,7 +28,7 @@ _COMMON_FILES = {f"src/entries.{ending}": f"ev74/entries/entries.{ending}.j2" fo
     f"model/{part}.h": f"ev74/model/{part}.h.j2"
     for part in ("job", "state", "memory", "dma", "platform", "opencl")
 }
-_MODEL_FUNCTIONS = ("probe", "run", "call")
+_MODEL_FUNCTIONS = ("probe", "run", "call", "enter")
 _COUNTERS = [field.name for field in dataclasses.fields(model.Counters)]
 
 
@@ -65,7 +65,11 @@ def files(name: str, sources: Mapping[Worker, str]) -> dict[str, str]:
     entries = [packet.entry_name(operation) for operation in packet.OPERATIONS]
     context = {"workers": included, "entries": entries, "model": model, "packet": packet, "Status": Status}
     unit = render("ev74/model/model.c.j2", name=name, **context)
-    return {worker.path: text for worker, text in sources.items()} | _common_files() | {"model/model.c": unit}
+    return (
+        {worker.path: text for worker, text in sources.items()}
+        | _common_files(name)
+        | {"model/model.c": unit}
+    )
 
 
 def _record(name: str, kernel: str, plan: Plan) -> Record:
@@ -82,19 +86,20 @@ def _record(name: str, kernel: str, plan: Plan) -> Record:
     }
 
 
-@functools.cache
-def _common_files() -> dict[str, str]:
-    """The entries and the model, which are the same in every library."""
+@functools.lru_cache(maxsize=8)
+def _common_files(name: str) -> dict[str, str]:
+    """The entries and the model, which are the same in every library but for its name."""
     operations = {codec.operation_name(operation): operation for operation in TABLE}
     served: dict[Worker, list[str]] = {}
     for operation in packet.OPERATIONS:
         for worker in workers.workers_of(operations[operation]):
             served.setdefault(worker, []).append(operation)
-    tiled = {name: workers.tiled_sides(operations[name]) for name in packet.OPERATIONS}
+    tiled = {each: workers.tiled_sides(operations[each]) for each in packet.OPERATIONS}
     context = {
+        "name": name,
         "served": served,
-        "tiled_inputs": [name for name, sides in tiled.items() if sides[0]],
-        "tiled_outputs": [name for name, sides in tiled.items() if sides[1]],
+        "tiled_inputs": [each for each, sides in tiled.items() if sides[0]],
+        "tiled_outputs": [each for each, sides in tiled.items() if sides[1]],
         "statuses": status.MEANINGS,
         "counters": _COUNTERS,
         "codec": codec,
