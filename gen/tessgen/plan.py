@@ -40,3 +40,15 @@ class Plan:
     @property
     def empty(self) -> bool:
         return 0 in self.output.shape
+
+    def explain(self, target: str = "native") -> str:
+        """The layouts, the storage, what a target's kernel does, and why it takes no faster path."""
+        from .explaining import text
+
+        return text.of_plan(self, target)
+
+    def _repr_html_(self) -> str:
+        """The plan as a notebook shows it."""
+        from .explaining import page
+
+        return page.of_plan(self)

@@ -9,11 +9,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .dtypes import ITEMSIZE, dtype_name
+
+if TYPE_CHECKING:
+    from .places import Content
 
 
 def _frozen(values: Any) -> Any:
@@ -107,6 +110,18 @@ class TensorSpec:
         from .storage import storage_bytes
 
         return storage_bytes(self, "spec")
+
+    def offset_of(self, index: Sequence[int] | int) -> tuple[int, ...]:
+        """Where an element is stored: the offset of each of its bytes, least significant first."""
+        from .places import offset_of
+
+        return offset_of(self, index)
+
+    def element_at(self, offset: int) -> Content:
+        """What a byte of the storage holds: its `kind`, and for an element the `index` and which `byte`."""
+        from .places import element_at
+
+        return element_at(self, offset)
 
     def __str__(self) -> str:
         return f"{self.dtype}[{','.join(map(str, self.shape))}]{layout_text(self.layout)}"

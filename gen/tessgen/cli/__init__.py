@@ -7,13 +7,19 @@ from collections.abc import Sequence
 
 from tessrun import Error, __version__
 
-from . import generating
+from . import doctor, explaining, generating, measuring, proving, running
 
 _EXAMPLES = """\
 examples:
-  tessgen build kernels.toml                  write the package build/kernels
-  tessgen build kernels.toml --target a65     the same for the board
-  tessgen show kernels.toml camera            print one kernel's source
+  tessgen build model_mpk.tar.gz                  write the package build/model, with pre and post
+  tessgen build model_mpk.tar.gz --target a65     the same for the board
+  tessgen explain model_mpk.tar.gz --html m.html  draw its layouts, and show each target's source
+  tessgen run model_mpk.tar.gz post dump.bin -o heads.npz
+                                                  decode what the MLA gave
+  tessgen show kernels.toml camera                print the source of one kernel of a spec file
+  tessgen doctor                                  check this machine
+
+Each command has its own --help.
 """
 
 
@@ -26,7 +32,7 @@ def parser() -> argparse.ArgumentParser:
     )
     top.add_argument("--version", action="version", version=f"tessgen {__version__}")
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (generating,):
+    for module in (generating, explaining, running, proving, measuring, doctor):
         module.register(commands)
     return top
 

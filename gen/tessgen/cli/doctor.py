@@ -1,0 +1,158 @@
+"""`tessgen doctor` and `tessgen cache`: what this machine has, and what to do about the rest."""
+
+import argparse
+import importlib.util
+import platform
+import shlex
+import sysconfig
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tessrun import BuildError, Error, FloatStateError, TensorSpec, __version__, cpu
+
+from .. import api, targets
+from ..admission import check_inference
+from ..compiling import cache, loading, toolchain
+from ..operations import Quant
+from ..plan import Plan
+from ..templating import counted
+from ..verifying.runner import emulator
+from . import options
+
+_OK, _OPTIONAL, _BROKEN = "ok", "missing", "FAILED"
+_CACHE_REMEDY = "Set TESSGEN_CACHE to a folder that only you can write."
+
+
+@dataclass(frozen=True)
+class _Finding:
+    status: str
+    subject: str
+    text: str  # with the remedy, unless all is well
+
+
+def register(commands: options.Commands) -> None:
+    options.command(commands, "doctor", doctor, "")
+    parser = options.command(commands, "cache", manage_cache, "\n--clear")
+    parser.add_argument("--clear", action="store_true", help="remove every entry")
+
+
+def doctor(arguments: argparse.Namespace) -> int:
+    """Check the compilers, the processor, the floating-point state and the cache."""
+    print(f"tessgen {__version__}, Python {platform.python_version()}, NumPy {np.__version__}")
+    broken = False
+    for check in (_processor, _host, _headers, _other_targets, _bfloat16, _cache):
+        for finding in check():
+            print(f"{finding.status:9}{finding.subject:16}{finding.text}", flush=True)
+            broken |= finding.status == _BROKEN
+    return int(broken)
+
+
+def manage_cache(arguments: argparse.Namespace) -> None:
+    """Show the cache of compiled kernels, or empty it."""
+    if obstacle := cache.obstacle():
+        raise Error(f"the cache cannot be used: {obstacle}. {_CACHE_REMEDY}")
+    if arguments.clear:
+        print(f"removed  {counted(cache.trim(0), 'file')}")
+    count, size, cap = _usage()
+    print(f"folder   {cache.folder()}\nentries  {count}\nsize     {size}\ncap      {cap} (TESSGEN_CACHE_MB)")
+
+
+def _usage() -> tuple[int, str, str]:
+    sizes = [status.st_size for _, status in cache.entries()]
+    total = sum(sizes)
+    size = f"{total / 2**20:.1f} MiB" if total >> 20 else f"{-(-total // 1024)} KiB"
+    return len(sizes), size, f"{cache.limit_bytes() >> 20} MiB"
+
+
+def _trial() -> Plan:
+    """Quantizing FP16 checks every part of the floating-point state."""
+    return check_inference(Quant(2.0), TensorSpec((3,), "float16"), TensorSpec((3,), "int8"))
+
+
+def _named(compiler: toolchain.Compiler) -> str:
+    return f"{shlex.join(compiler.command)}: {compiler.version.splitlines()[0]}"
+
+
+def _processor() -> Iterator[_Finding]:
+    features = ", ".join(sorted(cpu.features())) or "no vector features that a target uses"
+    yield _Finding(_OK, "processor", f"{cpu.machine()} with {features}")
+    native = targets.resolve("native")
+    better = [
+        f"; not {target.name}, because {target.obstacle()}"
+        for target in targets.CPU_TARGETS.values()
+        if target.machine == cpu.machine() and target.obstacle()
+    ]
+    yield _Finding(_OK, "native target", native + "".join(better))
+
+
+def _host() -> Iterator[_Finding]:
+    """A kernel is compiled, loaded and run, since a compiler that is there may still not work."""
+    try:
+        compiler, kernel = toolchain.find(), api.prepare(_trial())
+    except BuildError as error:
+        yield _Finding(_BROKEN, "C compiler", _indented(error))
+        yield _Finding(
+            _OPTIONAL, "floating point", "not checked, since a kernel reads it. Mend the compiler."
+        )
+        return
+    yield _Finding(_OK, "C compiler", _named(compiler))
+    try:
+        codes = kernel(np.array([0.25, 0.75, -100], np.float16)).tolist()
+    except FloatStateError as error:
+        yield _Finding(_BROKEN, "floating point", str(error))
+        return
+    yield _Finding(_OK, "floating point", "rounds to nearest, keeps subnormals, traps nothing")
+    if codes != [0, 2, -128]:
+        yield _Finding(
+            _BROKEN, "trial kernel", f"gave {codes}, not [0, 2, -128]. Name another compiler in CC."
+        )
+
+
+def _headers() -> Iterator[_Finding]:
+    header = Path(sysconfig.get_path("include"), "Python.h")
+    if header.is_file():
+        yield _Finding(_OK, "Python headers", str(header.parent))
+    else:
+        text = f"no {header}, so packages load a plain library. Install them (on Debian: python3-dev)."
+        yield _Finding(_OPTIONAL, "Python headers", text)
+
+
+def _other_targets() -> Iterator[_Finding]:
+    for target in targets.CPU_TARGETS.values():
+        if target.machine not in (None, cpu.machine()):
+            try:
+                compiler = toolchain.find(target.machine)
+                # A cross compiler is often installed without its C library.
+                loading.link_library(compiler, {"src/trial.c": api.emit(_trial(), target.name)}, target.flags)
+                yield _Finding(_OK, f"{target.name} compiler", _named(compiler))
+            except BuildError as error:
+                yield _Finding(_OPTIONAL, f"{target.name} compiler", _indented(error))
+        if target.obstacle():
+            try:
+                yield _Finding(_OK, f"{target.name} emulator", shlex.join(emulator(target)))
+            except BuildError as error:
+                yield _Finding(_OPTIONAL, f"{target.name} emulator", str(error))
+
+
+def _bfloat16() -> Iterator[_Finding]:
+    if importlib.util.find_spec("ml_dtypes"):
+        yield _Finding(_OK, "BF16 arrays", "ml_dtypes is installed")
+    else:
+        text = "a new BF16 result needs ml_dtypes. Run pip install ml_dtypes, or pass out= as uint16."
+        yield _Finding(_OPTIONAL, "BF16 arrays", text)
+
+
+def _cache() -> Iterator[_Finding]:
+    if obstacle := cache.obstacle():
+        yield _Finding(_OPTIONAL, "cache", f"{obstacle}, so every run compiles again. {_CACHE_REMEDY}")
+    else:
+        count, size, cap = _usage()
+        yield _Finding(_OK, "cache", f"{cache.folder()}: {counted(count, 'kernel file')}, {size} of {cap}")
+
+
+def _indented(error: BuildError) -> str:
+    """A compiler's log under its finding, without the advice to run this very command."""
+    return str(error).replace(", or run tessgen doctor", "").replace("\n", "\n" + " " * 25)
