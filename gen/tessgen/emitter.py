@@ -11,7 +11,6 @@ from .lowering.movers import Mover
 from .templating import render
 
 _FACTORS = {"quantize": "multiplier", "dequantize": "scale"}
-_MOVER_NAMES = {"run": "move_run", "gather": "gather", "shuffle": "shuffle", "transpose": "transpose"}
 _ROUTE_FUNCTIONS = {
     "joined_prefix": "join_prefix",
     "channel_walker": "walk_channel_tiles",
@@ -27,7 +26,9 @@ def c_source(schedule: Schedule, name: str, entry: str) -> str:
     counts: dict[Mover, list[int]] = {}
     for move in moves:
         # A share of a count is some whole steps, or those and the count's own remainder.
-        counts.setdefault(move.mover, []).extend([move.count] + [move.mover.step] * move.shared)
+        counts.setdefault(move.mover, []).extend(
+            [move.count] + [move.mover.step * schedule.target.groups] * move.shared
+        )
     alignments = {"in": alignment(plan.input, writes=False), "out": alignment(plan.output, writes=True)}
     heading = [
         f"{name}: {describe.request(plan)}",
@@ -43,12 +44,14 @@ def c_source(schedule: Schedule, name: str, entry: str) -> str:
         heading=[line for line in heading if line],
         statuses=_statuses(schedule),
         factor=_FACTORS.get(plan.conversion),
+        has_parameters=plan.conversion in _FACTORS or schedule.optimistic,
         input_size=ITEMSIZE[plan.input.dtype],
         output_size=ITEMSIZE[plan.output.dtype],
         alignments={side: size for side, size in alignments.items() if size > 1},
         route_function=_ROUTE_FUNCTIONS[schedule.route],
         mover_names=_names(list(counts)),
         counts=counts,
+        aligning=[mover for mover in counts if all(m.mover != mover or schedule.aligns(m) for m in moves)],
         labelled=len({move.label for move in moves}) > 1,
     )
     return ctext.prune(source)
@@ -67,5 +70,7 @@ def _names(movers: list[Mover]) -> dict[Mover, str]:
     names = {}
     for mover in movers:
         seen[mover.kind] += 1
-        names[mover] = _MOVER_NAMES[mover.kind] + (f"_{seen[mover.kind]}" if totals[mover.kind] > 1 else "")
+        names[mover] = mover.kind.replace("run", "move_run") + (
+            f"_{seen[mover.kind]}" if totals[mover.kind] > 1 else ""
+        )
     return names

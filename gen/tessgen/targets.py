@@ -18,9 +18,12 @@ class Target:
     machine: str | None  # the architecture that runs it; None for any
     features: tuple[str, ...]  # as `tessrun.cpu` names them
     flags: tuple[str, ...]
-    rearranges_bytes: bool = True
-    has_half_arithmetic: bool = False
-    unroll: int = 4  # vectors in a step of a long run
+    groups: int = 1  # of 16 elements in a vector, each loaded and stored at an address of its own
+    unroll: int = 1  # vectors in a step of a long run
+    # What it can do: "shuffle" bytes, "interleave" as it loads and stores, "prefetch" to measured gain,
+    # "stream" past the caches,
+    # compute in "half" precision, and "branch" on a vector's lanes for less than handling NaN costs.
+    abilities: frozenset[str] = frozenset()
 
     def obstacle(self) -> str | None:
         """Why this machine cannot run the target, or None if it can."""
@@ -29,12 +32,24 @@ class Target:
 
 # Best first.
 CPU_TARGETS = {
-    target.name: target
-    for target in (
-        Target("a65", "aarch64", cpu.A65_FEATURES, ("-mcpu=cortex-a65",), has_half_arithmetic=True),
-        Target("avx2", "x86_64", ("avx2", "f16c"), ("-mavx2", "-mf16c")),
-        Target("portable", None, (), (), rearranges_bytes=False, unroll=1),
-    )
+    "a65": Target(
+        "a65",
+        "aarch64",
+        cpu.A65_FEATURES,
+        ("-mcpu=cortex-a65",),
+        unroll=4,
+        abilities=frozenset({"shuffle", "interleave", "half"}),
+    ),
+    "avx2": Target(
+        "avx2",
+        "x86_64",
+        ("avx2", "f16c"),
+        ("-mavx2", "-mf16c"),
+        groups=2,
+        unroll=2,
+        abilities=frozenset({"shuffle", "prefetch", "stream", "branch"}),
+    ),
+    "portable": Target("portable", None, (), ()),
 }
 NAMES = ("native", *CPU_TARGETS, EV74)
 

@@ -18,8 +18,10 @@ def address(base: str, offset: int, terms: Iterable[tuple[str, int]] = ()) -> st
     return text if offset == 0 else f"{text} {'+' if offset > 0 else '-'} {abs(offset)}"
 
 
-def times(index: str, stride: int) -> str:
-    """`index * stride`."""
+def times(index: str | int, stride: int) -> str:
+    """`index * stride`, worked out if both are numbers."""
+    if isinstance(index, int):
+        return str(index * stride)
     return index if stride == 1 else f"{index} * {stride}"
 
 

@@ -36,12 +36,12 @@ struct parameters {
     int32_t zero_point;
 };
 
-typedef uint8x16_t bytes16;
+typedef uint8x16_t bytes;
 
-INLINE void store_bytes(uint8_t *to, bytes16 bytes) { vst1q_u8(to, bytes); }
+INLINE void store_bytes(uint8_t *to, bytes vector) { vst1q_u8(to, vector); }
 
 /* Quantizes 16 elements. */
-INLINE bytes16 quantize(const uint8_t *from, struct parameters p)
+INLINE bytes quantize(const uint8_t *from, struct parameters p)
 {
     float32x4_t x0 = vld1q_f32((const float *)from);
     float32x4_t x1 = vld1q_f32((const float *)from + 4);
@@ -64,10 +64,10 @@ INLINE void move_run(const uint8_t *from, uint8_t *to, size_t count, struct para
 {
     size_t at = 0;
     for (; at + 64 <= count; at += 64) {
-        const bytes16 v0 = quantize(from + at * 4, p);
-        const bytes16 v1 = quantize(from + at * 4 + 64, p);
-        const bytes16 v2 = quantize(from + at * 4 + 128, p);
-        const bytes16 v3 = quantize(from + at * 4 + 192, p);
+        const bytes v0 = quantize(from + at * 4, p);
+        const bytes v1 = quantize(from + at * 4 + 64, p);
+        const bytes v2 = quantize(from + at * 4 + 128, p);
+        const bytes v3 = quantize(from + at * 4 + 192, p);
         store_bytes(to + at, v0);
         store_bytes(to + at + 16, v1);
         store_bytes(to + at + 32, v2);

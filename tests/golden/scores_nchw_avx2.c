@@ -39,34 +39,57 @@ struct parameters {
     int32_t zero_point;
 };
 
-typedef __m128i bytes16;
+/* Two groups of 16 bytes. In memory, the second group lies `apart` bytes after the first. */
+typedef __m256i bytes;
 
-INLINE bytes16 load_bytes(const uint8_t *from) { return _mm_loadu_si128((const __m128i_u *)from); }
-INLINE bytes16 zip_first(bytes16 a, bytes16 b) { return _mm_unpacklo_epi8(a, b); }
-INLINE bytes16 zip_second(bytes16 a, bytes16 b) { return _mm_unpackhi_epi8(a, b); }
+INLINE __m256i load_32(const uint8_t *from) { return _mm256_loadu_si256((const __m256i_u *)from); }
+INLINE void store_32(uint8_t *to, __m256i vector) { _mm256_storeu_si256((__m256i_u *)to, vector); }
 
-/* Dequantizes the first eight codes of a vector. */
-INLINE __m256 real_values(bytes16 codes, struct parameters p)
+INLINE bytes load_bytes(const uint8_t *from, size_t apart)
 {
-    const __m256 x = _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(codes));
-    return _mm256_mul_ps(_mm256_sub_ps(x, _mm256_set1_ps((float)p.zero_point)), _mm256_set1_ps(p.scale));
+    if (__builtin_constant_p(apart) && apart == 16)
+        return load_32(from);
+    return _mm256_loadu2_m128i((const __m128i_u *)(from + apart), (const __m128i_u *)from);
 }
 
-/* Dequantizes 16 codes and stores them. */
-INLINE void dequantize(uint8_t *to, bytes16 codes, struct parameters p)
+INLINE bytes splat(uint8_t byte) { return _mm256_set1_epi8((char)byte); }
+INLINE bytes zip_first(bytes a, bytes b) { return _mm256_unpacklo_epi8(a, b); }
+INLINE bytes zip_second(bytes a, bytes b) { return _mm256_unpackhi_epi8(a, b); }
+
+/* Dequantizes eight codes, each given as the FP32 value 2^23 + 128 + code. */
+INLINE __m256i real_values(__m256i biased, struct parameters p)
 {
-    const __m256 first = real_values(codes, p), second = real_values(_mm_unpackhi_epi64(codes, codes), p);
-    _mm256_storeu_ps((float *)to, first);
-    _mm256_storeu_ps((float *)to + 8, second);
+    /* This zero point is small, so one subtraction takes off both it and the bias exactly. */
+    const __m256 x = _mm256_sub_ps(_mm256_castsi256_ps(biased), _mm256_set1_ps((float)(0x800080 + p.zero_point)));
+    return _mm256_castps_si256(_mm256_mul_ps(x, _mm256_set1_ps(p.scale)));
+}
+
+/* Dequantizes 16 unsigned codes, and stores them. */
+INLINE void dequantize_group(uint8_t *to, __m256i codes, struct parameters p)
+{
+    const __m256i bias = _mm256_set1_epi16(0x4B00); /* the high word of 2^23 */
+    const __m256i a = real_values(_mm256_unpacklo_epi16(codes, bias), p);
+    const __m256i b = real_values(_mm256_unpackhi_epi16(codes, bias), p);
+    store_32(to, a);
+    store_32(to + 32, b);
+}
+
+INLINE void dequantize(uint8_t *to, size_t apart, bytes codes, struct parameters p)
+{
+    /* Unpacking works within halves, so the codes are first put where it will find them in order. */
+    codes = _mm256_permutevar8x32_epi32(codes, _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
+    codes = _mm256_xor_si256(codes, splat(0x80));
+    dequantize_group(to, zip_first(codes, splat(0)), p);
+    dequantize_group(to + apart, zip_second(codes, splat(0)), p);
 }
 
 #define UNROLL _Pragma("GCC unroll 16")
 
 /* Transposes 16 rows of 16 bytes: four perfect shuffles rotate each byte's 8-bit position by four. */
-INLINE void transpose_bytes(bytes16 rows[16])
+INLINE void transpose_bytes(bytes rows[16])
 {
     UNROLL for (int round = 0; round < 4; ++round) {
-        bytes16 zipped[16];
+        bytes zipped[16];
         UNROLL for (int row = 0; row < 8; ++row) {
             zipped[2 * row] = zip_first(rows[row], rows[row + 8]);
             zipped[2 * row + 1] = zip_second(rows[row], rows[row + 8]);
@@ -76,16 +99,20 @@ INLINE void transpose_bytes(bytes16 rows[16])
     }
 }
 
-/* Loads 16 rows, transposes them and stores 16, until `count` positions are done. */
+/* Loads 16 rows, transposes them and stores 16, until `count` positions are done,
+ * and at once as many that are 6400 bytes further on in the input and 320 in the output. */
 INLINE void transpose(const uint8_t *from, uint8_t *to, size_t count, struct parameters p)
 {
     for (size_t at = 0; at < count; at += 16) {
-        bytes16 rows[16];
+        const size_t in_apart = 6400, out_apart = 320;
+        const uint8_t *in = from + at * 16;
+        uint8_t *out = to + at * 4;
+        bytes rows[16];
         UNROLL for (size_t row = 0; row < 16; ++row)
-            rows[row] = load_bytes(from + at * 16 + row * 16);
+            rows[row] = load_bytes(in + row * 16, in_apart);
         transpose_bytes(rows);
         UNROLL for (size_t row = 0; row < 16; ++row)
-            dequantize(to + at * 4 + row * 25600, rows[row], p);
+            dequantize(out + row * 25600, out_apart, rows[row], p);
     }
 }
 
@@ -99,9 +126,11 @@ static inline size_t share(size_t extent, size_t step, unsigned part, unsigned p
 INLINE void traverse(const uint8_t *input, uint8_t *output, struct parameters p, unsigned part, unsigned parts)
 {
     for (size_t block = 0; block < 5; ++block) {
-        for (size_t tile_h = share(80, 1, part, parts), tile_h_end = share(80, 1, part + 1, parts);
-             tile_h < tile_h_end; ++tile_h) {
-            transpose(input + block * 1280 + tile_h * 6400, output + block * 409600 + tile_h * 320, 80, p);
+        for (size_t tile_h_pair = share(40, 1, part, parts), tile_h_pair_end = share(40, 1, part + 1, parts);
+             tile_h_pair < tile_h_pair_end; ++tile_h_pair) {
+            transpose(input + block * 1280 + tile_h_pair * 12800,
+                      output + block * 409600 + tile_h_pair * 640,
+                      80, p);
         }
     }
 }

@@ -43,9 +43,9 @@ struct parameters {
 
 typedef struct {
     uint8_t lane[16];
-} bytes16;
+} bytes;
 
-INLINE void store_bytes(uint8_t *to, bytes16 bytes) { memcpy(to, &bytes, sizeof bytes); }
+INLINE void store_bytes(uint8_t *to, bytes vector) { memcpy(to, &vector, sizeof vector); }
 
 INLINE float float_of(uint32_t bits)
 {
@@ -81,10 +81,10 @@ INLINE uint8_t quantize_one(float x, struct parameters p)
 }
 
 /* Quantizes 16 elements. */
-INLINE bytes16 quantize(const uint8_t *from, struct parameters p)
+INLINE bytes quantize(const uint8_t *from, struct parameters p)
 {
     uint16_t x[16];
-    bytes16 codes;
+    bytes codes;
     memcpy(x, from, sizeof x);
     for (int i = 0; i < 16; ++i)
         codes.lane[i] = quantize_one(widen_half(x[i]), p);
@@ -98,19 +98,19 @@ INLINE void move_run(const uint8_t *from, uint8_t *to, size_t count, struct para
     for (; at + 16 <= count; at += 16)
         store_bytes(to + at, quantize(from + at * 2, p));
     if (at < count) {
-        /* The tail is one more whole vector, which overlaps the one before. */
+        /* The tail is one more whole vector, which overlaps what came before. */
         at = count - 16;
         store_bytes(to + at, quantize(from + at * 2, p));
     }
 }
 
 /* Gathers up to 16 elements into a block, converts the block, and puts each result in its place. */
-INLINE void gather_block(const uint8_t *from, uint8_t *to, size_t lanes, struct parameters p)
+INLINE void gather_block(const uint8_t *from, uint8_t *to, size_t count, struct parameters p)
 {
     alignas(16) uint8_t source[32] = {0}, result[16];
-    memcpy(source, from, lanes * 2);
+    memcpy(source, from, count * 2);
     store_bytes(result, quantize(source, p));
-    memcpy(to, result, lanes);
+    memcpy(to, result, count);
 }
 
 INLINE void gather(const uint8_t *from, uint8_t *to, size_t count, struct parameters p)

@@ -37,7 +37,9 @@ def assert_exact(plans, target, flags=QUICK, compiler=None, inputs=None):
         for index, plan in enumerate(plans):
             what = f"{describe.request(plan)}, {describe.numbers(plan)}"
             for at_end in (True, False):
-                source = inputs[index].view(np.uint8) if inputs else samples.random_input(plan, rng)
+                source = (
+                    inputs[index].view(np.uint8) if inputs else samples.random_input(plan, rng, tame=at_end)
+                )
                 prefill = samples.prefill(plan, rng)
                 try:
                     actual = runner.run(f"k{index}", source, prefill, at_end)

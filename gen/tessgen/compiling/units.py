@@ -47,9 +47,10 @@ def compile_objects(
         return list(pool.map(compile_unit, range(count if sources else 0)))
 
 
-def link(compiler: Compiler, folder: Path, objects: Sequence[str], flags: Sequence[str] = ()) -> bytes:
+def link(compiler: Compiler, folder: Path, objects: Sequence[str]) -> bytes:
     """A plain shared library of the objects."""
-    compiler.run(["-shared", *flags, *objects, "-o", "library.so"], folder)
+    # Zig would first build a C library. The process that loads ours has one already.
+    compiler.run(["-shared", *["-nostdlib"] * compiler.is_zig, *objects, "-o", "library.so"], folder)
     return (folder / "library.so").read_bytes()
 
 

@@ -7,17 +7,23 @@ nests      fuse the remaining loops into one tree, and share it among parts
 shortcuts  prove cheaper arithmetic for the parameters at hand
 """
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from tessrun.status import Status
+from tessrun.tiling import C, W
 
 from ..plan import Plan
 from ..targets import Target
 from . import movers, nests, rewrites, routes, shortcuts
 from .regions import Fill, Region, padding_fills
-from .sides import Sides
+from .sides import LANES, Sides
 
 _WORTH_SHARING = 1 << 15  # bytes on both sides together; for less, waking a second core costs more
+_BEYOND_L2, _BEYOND_THE_CACHES = 512 << 10, 24 << 20
+# Along a dense row, each tile that it crosses is a stream of its own for the prefetcher, which follows few.
+_MOST_STREAMS, _BAND_ROWS = 12, 8
 
 
 @dataclass(frozen=True)
@@ -30,29 +36,54 @@ class Schedule:
     sides: Sides
     body: tuple[nests.Node, ...]
     shared: bool  # whether the body is divided among parts, or all left to part 0
-    shortcut: shortcuts.Shortcut | None
     fixed_parameters: bool
+    shortcuts: shortcuts.Shortcuts
+    optimistic: bool  # convert without the steps for NaN and overflow, until a value needs them
+    prefetches: bool  # ask for the input some way ahead of its use
+    streams: bool  # store past the caches
     float_checks: tuple[Status, ...]  # the floating-point states that the entry refuses
+
+    def aligns(self, move: nests.Move) -> bool:
+        """Whether a move should step to an aligned output: a long run of vectors wider than 16 bytes."""
+        wide = self.target.groups > 1 and self.sides.output.converts
+        return wide and isinstance(move.mover, movers.Run) and not move.mover.twin and move.count >= 8 * LANES
 
 
 def lower(plan: Plan, target: Target, fixed_parameters: bool = True) -> Schedule:
     """Schedule a plan for a CPU. Unless `fixed_parameters`, the kernel takes its numbers when called."""
     route, sides = routes.route_of(plan), Sides.of(plan)
-    leaves = [
-        replace(leaf, loops=rewrites.reorder(rewrites.drop(leaf.loops), sides.leading_stride))
-        for item in routes.rewrite(plan, route)
-        for leaf in ([item] if isinstance(item, Fill) else _leaves(item, sides, target))
-    ]
-    body = nests.fuse(leaves, sides)
-    shared = plan.input.nbytes + plan.output.nbytes >= _WORTH_SHARING and nests.can_share(body)
-    shortcut = shortcuts.find(plan, target) if fixed_parameters else None
-    body = nests.share(body) if shared else body
-    checks = _float_checks(plan, target, shortcut, fixed_parameters)
-    return Schedule(plan, target, route, sides, body, shared, shortcut, fixed_parameters, checks)
+    leaves = list(_leaves(plan, route, sides, target))
+    body, nbytes = nests.fuse(leaves, sides), plan.input.nbytes + plan.output.nbytes
+    shared = nbytes >= _WORTH_SHARING and nests.can_share(body)
+    proved = shortcuts.find(plan, target) if fixed_parameters else {}
+    return Schedule(
+        plan=plan,
+        target=target,
+        route=route,
+        sides=sides,
+        body=nests.share(body) if shared else body,
+        shared=shared,
+        fixed_parameters=fixed_parameters,
+        shortcuts=proved,
+        optimistic="branch" in target.abilities and sides.input.converts,
+        prefetches="prefetch" in target.abilities and nbytes >= _BEYOND_L2,
+        streams="stream" in target.abilities
+        and nbytes >= _BEYOND_THE_CACHES
+        and _can_stream(plan, leaves, sides),
+        float_checks=_float_checks(plan, target, proved, fixed_parameters),
+    )
+
+
+def _can_stream(plan: Plan, leaves: list[nests.Leaf], sides: Sides) -> bool:
+    """Whether the output is the wide side, and is written in whole vectors that leave no hole."""
+    runs = [leaf for leaf in leaves if isinstance(leaf, nests.Move) and isinstance(leaf.mover, movers.Run)]
+    solid = plan.output.nbytes == math.prod(plan.output.shape) * sides.output.unit
+    whole = len(runs) == len(leaves) and all(run.count % LANES == 0 or not run.loops for run in runs)
+    return sides.output.converts and solid and whole
 
 
 def _float_checks(
-    plan: Plan, target: Target, shortcut: shortcuts.Shortcut | None, fixed_parameters: bool
+    plan: Plan, target: Target, proved: shortcuts.Shortcuts, fixed_parameters: bool
 ) -> tuple[Status, ...]:
     if plan.empty or plan.conversion in ("cast", "copy"):  # these work on bits alone
         return ()
@@ -60,16 +91,26 @@ def _float_checks(
     # A difference of integers is 0 or at least 1, so only a subnormal scale gives subnormal results.
     if plan.conversion == "quantize" or plan.parameters.factor_bits < 0x00800000 or not fixed_parameters:
         checks.append(Status.FLOAT_FLUSH)
-    if target.machine != "x86_64" and (plan.input.dtype == "float16" or (shortcut and shortcut.uses_half)):
+    if target.machine != "x86_64" and (plan.input.dtype == "float16" or shortcuts.uses_half(proved)):
         checks.append(Status.HALF_FORMAT)
     return tuple(checks)
 
 
-def _leaves(region: Region, sides: Sides, target: Target) -> list[nests.Leaf]:
-    leaves: list[nests.Leaf] = []
-    for choice in movers.choose(region, sides, target.rearranges_bytes):
-        part = choice.region
-        offsets = part.input_offset, part.output_offset
-        leaves.append(nests.Move(part.label, *offsets, choice.outer, choice.mover, choice.along.extent))
-        leaves += [] if choice.pads else padding_fills(part)
-    return leaves
+def _leaves(plan: Plan, route: str, sides: Sides, target: Target) -> Iterator[nests.Leaf]:
+    """The moves and fills, each with its loops in the order in which they are to nest."""
+    grid = plan.tiling.grid if plan.tiling else (1, 1, 1, 1)
+    banded = grid[W] * grid[C] > _MOST_STREAMS
+    for item in routes.rewrite(plan, route):
+        for part in rewrites.in_bands(item, _BAND_ROWS) if banded and isinstance(item, Region) else [item]:
+            for leaf in [part] if isinstance(part, Fill) else _moves(part, sides, target):
+                loops = rewrites.reorder(rewrites.drop(leaf.loops), sides.leading_stride)
+                yield replace(leaf, loops=rewrites.rows_inside_tiles(loops) if banded else loops)
+
+
+def _moves(region: Region, sides: Sides, target: Target) -> Iterator[nests.Leaf]:
+    for chosen in movers.choose(region, sides, target):
+        for choice in movers.paired(chosen, sides) if target.groups == 2 else [chosen]:
+            part = choice.region
+            offsets = part.input_offset, part.output_offset
+            yield nests.Move(part.label, *offsets, choice.outer, choice.mover, choice.along.extent)
+            yield from [] if choice.pads else padding_fills(part)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
+from ..targets import Target
 from . import rewrites, shuffles
 from .regions import CHANNEL, Loop, Region
 from .sides import LANES, Side, Sides
@@ -19,6 +20,8 @@ class Mover:
     input_stride: int
     output_stride: int
     planes: int
+    # Input and output bytes to a second call's elements, which it moves as the second group of each vector.
+    twin: tuple[int, int] | None = field(default=None, kw_only=True)
 
     @property
     def step(self) -> int:
@@ -36,6 +39,19 @@ class Run(Mover):
 
     def describe(self, count: int) -> str:
         return f"runs of {count} elements"
+
+
+@dataclass(frozen=True)
+class Interleave(Mover):
+    """Planes joined into pixels of two to four bytes, or split from them, by a structured store or load."""
+
+    kind = "interleave"
+    planes_of_pixels: int
+    plane_stride: int
+    joins: bool
+
+    def describe(self, count: int) -> str:
+        return f"{self.planes_of_pixels} planes {'interleaved' if self.joins else 'split'}"
 
 
 @dataclass(frozen=True)
@@ -100,11 +116,12 @@ class Choice:
 
 # Rough costs in vector instructions, good enough to rank movers.
 _CONVERT_COST, _PARTIAL_COST, _SCALAR_COST = 10, 8, 2
+_TOLERABLE_WASTE = 1.1
 _MOST_PICKS = 48  # beyond this a shuffle's tables are neither fast nor readable
 
 
-def choose(region: Region, sides: Sides, rearranges: bool) -> list[Choice]:
-    """The cheapest movers for a merged region. `rearranges` says that the target can shuffle bytes."""
+def choose(region: Region, sides: Sides, target: Target) -> list[Choice]:
+    """The cheapest movers for a merged region."""
     by_input = min(region.loops, key=lambda loop: loop.input_stride, default=region.loop(CHANNEL))
     by_output = min(region.loops, key=lambda loop: loop.output_stride, default=by_input)
     loads, stores = by_input.input_stride == sides.input.unit, by_output.output_stride == sides.output.unit
@@ -113,11 +130,45 @@ def choose(region: Region, sides: Sides, rearranges: bool) -> list[Choice]:
         return [Choice(region, run, by_input, region.without(by_input), False, 0)]
 
     options = [[_gather(region, sides, loop)] for loop in reversed(region.loops or (by_input,))]
-    if rearranges:
+    if "shuffle" in target.abilities:
         options += [[choice] for choice in _shuffles(region, sides, by_input, by_output)]
         if loads and stores and by_input != by_output:
-            options += _transposes(region, sides, by_input, by_output)
+            if "interleave" in target.abilities and (
+                choice := _interleave(region, sides, by_input, by_output)
+            ):
+                return [choice]
+            options += _transposes(region, sides, target, by_input, by_output)
     return min(options, key=lambda choices: choices[0].cost)
+
+
+def paired(choice: Choice, sides: Sides) -> list[Choice]:
+    """For vectors of two groups: pair a mover along an outer loop if its own steps pair up badly."""
+    steps = -(-choice.along.extent // choice.mover.step)
+    partners = [loop for loop in choice.outer if _waste(loop.extent, 2) <= _TOLERABLE_WASTE]
+    if isinstance(choice.mover, Gather) or _waste(steps, 2) <= _TOLERABLE_WASTE or not partners:
+        return [choice]
+    loop = min(partners, key=sides.leading_stride)
+    inner = choice.region.without(*choice.outer)
+    pairs, *odd = rewrites.split(choice.region, loop, 2, f"{loop.name}_pair")
+    twins = replace(choice.mover, twin=(loop.input_stride, loop.output_stride))
+    return [
+        replace(choice, region=pairs, mover=twins, outer=pairs.without(*inner, loop)),
+        *(replace(choice, region=last, outer=last.without(*inner)) for last in odd),
+    ]
+
+
+def _interleave(region: Region, sides: Sides, by_input: Loop, by_output: Loop) -> Choice | None:
+    joins = by_output.extent <= 4
+    along, across = (by_input, by_output) if joins else (by_output, by_input)
+    side, pixel, plane = (
+        (sides.output, along.output_stride, across.input_stride)
+        if joins
+        else (sides.input, along.input_stride, across.output_stride)
+    )
+    if sides.code_bytes > 1 or side.converts or not pixel == across.extent <= 4 or along.extent < LANES:
+        return None
+    mover = Interleave(along.input_stride, along.output_stride, 0, across.extent, plane, joins)
+    return Choice(region, mover, along, region.without(along, across), False, 0)
 
 
 def _access_cost(side: Side, count: int = LANES) -> int:
@@ -178,7 +229,9 @@ def _shuffle(region: Region, sides: Sides, inner: Loop, along: Loop, pixels: int
     return Choice(region, mover, along, region.without(inner, along), True, each)
 
 
-def _transposes(region: Region, sides: Sides, by_input: Loop, by_output: Loop) -> Iterator[list[Choice]]:
+def _transposes(
+    region: Region, sides: Sides, target: Target, by_input: Loop, by_output: Loop
+) -> Iterator[list[Choice]]:
     """Panels that stream along either contiguous loop, the leading side's first."""
     pairs = [(by_input, by_output), (by_output, by_input)]
     for along, across in pairs if sides.follows_input else reversed(pairs):
@@ -189,7 +242,7 @@ def _transposes(region: Region, sides: Sides, by_input: Loop, by_output: Loop) -
         else:
             whole, *rest = rewrites.split(region, across, LANES, f"{across.name}_panel")
             panels = _transpose(whole, sides, along, whole.loop(across.name))
-            yield [panels, *(choice for tail in rest for choice in choose(tail, sides, True))]
+            yield [panels, *(choice for tail in rest for choice in choose(tail, sides, target))]
 
 
 def _transpose(region: Region, sides: Sides, along: Loop, across: Loop) -> Choice:

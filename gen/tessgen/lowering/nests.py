@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from .movers import Mover
+from .movers import Mover, Run
 from .regions import Fill, Loop
 from .sides import Sides
 
 _ENOUGH_STEPS = 16  # a loop this long shares out well enough among the chip's eight cores
+_TINY = 128  # elements
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,13 @@ class For:
     extent: int
     body: tuple[Node, ...]
     shared: bool = False  # each part takes its own share of the extent
+
+    @property
+    def unrolled(self) -> bool:
+        """Whether the loop is so short, and its body so small, that counting it would be much of its cost."""
+        leaves = [node for node in self.body if isinstance(node, Move | Fill)]
+        runs = [move.count if isinstance(move.mover, Run) else _TINY + 1 for move in moves(leaves)]
+        return not self.shared and len(leaves) == len(self.body) and 0 < self.extent * sum(runs) <= _TINY
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ def reorder(loops: Iterable[Loop], stride: Callable[[Loop], int]) -> tuple[Loop,
 
 
 def split(region: Region, loop: Loop, size: int, name: str) -> list[Region]:
-    """Cut a longer loop into whole groups of `size`, counted by a new loop `name`, and the rest."""
+    """Cut a loop into whole groups of `size`, counted by a new loop `name`, and the rest."""
     groups, rest = divmod(loop.extent, size)
     outer = Loop(name, groups, loop.input_stride * size, loop.output_stride * size)
     others = region.without(loop)
@@ -54,6 +54,23 @@ def split(region: Region, loop: Loop, size: int, name: str) -> list[Region]:
         whole = replace(whole, padding=0)
     tail = replace(_advanced(region, outer, groups), loops=drop((*others, replace(loop, extent=rest))))
     return [whole, tail] if rest else [whole]
+
+
+def in_bands(region: Region, rows: int) -> list[Region]:
+    """Cut the rows of tall tiles into bands."""
+    row = region.loop("row")
+    return split(region, row, rows, "band") if row.extent > rows else [region]
+
+
+def rows_inside_tiles(loops: tuple[Loop, ...]) -> tuple[Loop, ...]:
+    """Finish a band of one tile before going on to the tile beside it."""
+    names = [loop.name for loop in loops]
+    row = next((name for name in ("row", "row_pair") if name in names), None)
+    if row is None or "tile_w" not in names or names.index(row) > names.index("tile_w"):
+        return loops
+    moved = list(loops)
+    moved.insert(names.index("tile_w"), moved.pop(names.index(row)))
+    return tuple(moved)
 
 
 def peel(nest: Nested, loop: Loop) -> tuple[Nested, Nested]:

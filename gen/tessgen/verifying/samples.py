@@ -5,6 +5,7 @@ import numpy as np
 from tessrun.arrays import Array
 from tessrun.dtypes import HELD_AS
 
+from ..exact import FORMATS
 from ..operations import Quantizing
 from ..plan import Plan
 
@@ -24,7 +25,7 @@ _SPECIAL_FLOATS = np.array(
 def hard_values(plan: Plan) -> Array:
     """Input bit patterns that are hard for this plan: specials, and every rounding boundary."""
     dtype = plan.input.dtype
-    if dtype == "int8":
+    if dtype in ("int8", "uint8"):
         return np.arange(256, dtype=np.uint8)
     floats = np.concatenate([_SPECIAL_FLOATS, _SPECIAL_FLOATS | np.uint32(1 << 31)]).view(np.float32)
     with np.errstate(all="ignore"):
@@ -39,14 +40,29 @@ def hard_values(plan: Plan) -> Array:
     return np.concatenate([bits, bits, bits + one, bits - one])
 
 
-def random_input(plan: Plan, rng: np.random.Generator) -> Array:
-    """Storage for the input, as bytes. Holes and padding get the same mix as the elements."""
+def random_input(plan: Plan, rng: np.random.Generator, tame: bool = False) -> Array:
+    """Storage for the input, as bytes. Holes and padding get the same mix as the elements.
+
+    A kernel may switch to a careful path at its first NaN or overflow, so a `tame` input has only one.
+    """
     storage = np.frombuffer(rng.bytes(plan.input.nbytes), np.uint8).copy()
     if not plan.input.tiled:
         elements = storage.view(f"u{HELD_AS[plan.input.dtype].itemsize}")
         hard = rng.random(elements.size, np.float32) < 0.8
-        elements[hard] = rng.choice(hard_values(plan), np.count_nonzero(hard))
+        values = hard_values(plan)
+        elements[hard] = rng.choice(values, np.count_nonzero(hard))
+        if tame and elements.size and (wild := _is_wild(plan, values)).any():
+            replaced = _is_wild(plan, elements)
+            elements[replaced] = rng.choice(values[~wild], np.count_nonzero(replaced))
+            elements[rng.integers(elements.size // 2, elements.size)] = rng.choice(values[wild])
     return storage
+
+
+def _is_wild(plan: Plan, bits: Array) -> Array:
+    if plan.input.dtype not in FORMATS:
+        return np.zeros(bits.shape, bool)
+    magnitudes = np.abs(FORMATS[plan.input.dtype].decode(bits))
+    return ~(magnitudes < (30_000 / plan.op.multiplier if isinstance(plan.op, Quantizing) else np.inf))
 
 
 def prefill(plan: Plan, rng: np.random.Generator) -> Array:
