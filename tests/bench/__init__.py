@@ -1,0 +1,1 @@
+"""The benchmark: `PYTHONPATH=tests python -m bench --help`."""

@@ -1,0 +1,2 @@
+def table(r, s):
+    return []
