@@ -1,15 +1,12 @@
 """Every operation on every CPU target, over random ranks, layouts and strides, and on literal bytes."""
 
-import random
-
 import numpy as np
 import pytest
 
 import tessgen as tg
 from support.exactness import assert_exact, assert_same_bytes, compiled, expected_bytes
-from support.requests import permuted, plan_of, quanttess, random_dense, random_plan
+from support.requests import permuted, plan_of, quanttess, random_plan, random_window
 from support.tools import CPU_TARGETS
-from tessgen.admission import check_window
 from tessgen.lowering import lower, nests
 from tessgen.operations import PUBLIC, Copy
 from tessgen.targets import CPU_TARGETS as TARGETS
@@ -26,17 +23,6 @@ def test_random_requests(operation, target):
 @pytest.mark.parametrize("target", CPU_TARGETS)
 def test_600_random_dequant_requests(target):
     assert_exact([random_plan(tg.Dequant, seed) for seed in range(40, 640)], target)
-
-
-def random_window(operation, seed):
-    plan, rng = random_plan(operation, seed), random.Random(seed)
-    origin = tuple(
-        rng.randrange(extent) if extent and rng.random() < 0.5 else 0 for extent in plan.input.shape
-    )
-    left = [whole - start for whole, start in zip(plan.input.shape, origin, strict=True)]
-    shape = tuple(rng.choice((most, rng.randint(min(most, 1), most))) for most in left)
-    output = tg.TensorSpec(shape, plan.output.dtype, random_dense(rng, shape, plan.output.dtype))
-    return check_window(plan.op, plan.input, output, origin)
 
 
 @pytest.mark.parametrize("target", CPU_TARGETS)

@@ -10,6 +10,7 @@ from tessrun import (
     BindingError,
     BoundKernel,
     BuildError,
+    CapacityError,
     DeviceError,
     Error,
     FloatStateError,
@@ -25,6 +26,18 @@ from tessrun import (
 from . import ev74, reference
 from .admission import check_inference
 from .api import emit, load_pack, prepare
+from .oneshot import (
+    cast,
+    casttess,
+    dequant,
+    detess,
+    detessblocked,
+    detesscast,
+    detessdequant,
+    quant,
+    quanttess,
+    tess,
+)
 from .operations import (
     Cast,
     CastTess,
@@ -33,10 +46,15 @@ from .operations import (
     DetessBlocked,
     DetessCast,
     DetessDequant,
+    PixelCast,
+    PixelQuant,
     Quant,
     QuantTess,
+    SelectCast,
+    SelectDequant,
     Tess,
 )
+from .pixels import Pixels
 from .plan import Plan
 
 __all__ = [
@@ -44,6 +62,7 @@ __all__ = [
     "BindingError",
     "BoundKernel",
     "BuildError",
+    "CapacityError",
     "Cast",
     "CastTess",
     "Dequant",
@@ -58,17 +77,32 @@ __all__ = [
     "MlaCBlocked",
     "MlaTiled",
     "Pack",
+    "PixelCast",
+    "PixelQuant",
+    "Pixels",
     "Plan",
     "Quant",
     "QuantTess",
+    "SelectCast",
+    "SelectDequant",
     "Strided",
     "TensorSpec",
     "Tess",
     "__version__",
+    "cast",
+    "casttess",
     "check_inference",
+    "dequant",
+    "detess",
+    "detessblocked",
+    "detesscast",
+    "detessdequant",
     "emit",
     "ev74",
     "load_pack",
     "prepare",
+    "quant",
+    "quanttess",
     "reference",
+    "tess",
 ]

@@ -5,21 +5,34 @@ from typing import Any
 
 import numpy as np
 
-from tessrun.dtypes import dtype_name
 from tessrun.errors import AdmissionError
 from tessrun.specs import TensorSpec
 from tessrun.storage import is_integer, shown, storage_bytes
 from tessrun.tiling import C, TileClass, Tiling
 
-from .exact import FLOAT32, FORMATS
-from .operations import PUBLIC, ROUNDINGS, TABLE, Dequantizing, Operation, Quantizing, Row, Tess
+from . import pixels
+from .exact import FLOAT32, nearest_float32
+from .operations import (
+    NAMED,
+    ROUNDINGS,
+    TABLE,
+    Dequantizing,
+    Operation,
+    PixelOperation,
+    Quantizing,
+    Row,
+    SelectOperation,
+    Tess,
+)
 from .plan import Parameters, Plan
 
 
 def check_inference(op: Operation, input: TensorSpec, output: TensorSpec) -> Plan:
     """Admit a request and return its plan, or raise `AdmissionError`."""
     _check_sides(op, input, output)
-    if input.shape != output.shape:
+    if isinstance(op, PixelOperation):
+        op = replace(op, pixels=pixels.admit(op.pixels, input, output))
+    elif input.shape != output.shape:
         raise AdmissionError(
             f"input has shape {input.shape} and output {output.shape}; both sides take the same logical "
             "shape. Express a transposition with Strided, or with a tiled layout's axes."
@@ -45,6 +58,13 @@ def require_plan(plan: Any) -> None:
 
 
 def _plan(op: Operation, input: TensorSpec, output: TensorSpec, origin: tuple[int, ...]) -> Plan:
+    if isinstance(op, SelectOperation) and not (
+        output.shape and 0 < min(output.shape) <= max(output.shape) < 2**31
+    ):
+        raise AdmissionError(
+            f"the shape is {output.shape}; to select from a tensor it needs a channel axis, and extents "
+            "from 1 to 2**31 - 1. Use Dequant or Cast for this one."
+        )
     tiling = next((Tiling.of(spec) for spec in (input, output) if spec.tiled), None)
     classes = tiling.classes if tiling else ()
     op, parameters = admit_parameters(op)
@@ -55,14 +75,14 @@ def _plan(op: Operation, input: TensorSpec, output: TensorSpec, origin: tuple[in
 
 def _check_sides(op: Operation, input: TensorSpec, output: TensorSpec) -> None:
     if type(op) not in TABLE:
-        names = ", ".join(operation.__name__ for operation in PUBLIC)
+        names = ", ".join(operation.__name__ for operation in NAMED)
         raise AdmissionError(f"op is {shown(op)}; pass an instance of one of {names}.")
     for role, spec in (("input", input), ("output", output)):
         if not isinstance(spec, TensorSpec):
             raise AdmissionError(f"{role} is {shown(spec)}; pass a TensorSpec, such as TensorSpec.of(array).")
         storage_bytes(spec, role)
     if fault := _misfit(TABLE[type(op)], input, output):
-        fitting = [other.__name__ for other in PUBLIC if not _misfit(TABLE[other], input, output)]
+        fitting = [other.__name__ for other in NAMED if not _misfit(TABLE[other], input, output)]
         way_out = f"Use {fitting[0]} for these two specs." if fitting else "Change the spec to match."
         raise AdmissionError(f"{fault[0]}; {type(op).__name__} takes {' or '.join(fault[1])}. {way_out}")
 
@@ -127,17 +147,12 @@ def _integer(op: Operation, field: str, bits: int, way_out: str) -> int:
 
 def _factor_bits(op: Operation, field: str) -> int:
     """The bits of the FP32 nearest to a multiplier or scale."""
-    given = value = getattr(op, field)
-    if isinstance(value, np.generic) and (narrow := FORMATS.get(dtype_name(value.dtype))):
-        # Read from its bits, because widening a subnormal gives zero under flush-to-zero.
-        value = narrow.value(int(value.view(f"u{value.itemsize}")))
-    elif isinstance(value, np.integer):
-        value = int(value)
-    if not (is_integer(value) or isinstance(value, float | np.floating)):
+    given = getattr(op, field)
+    bits = nearest_float32(given)
+    if bits is None:
         raise AdmissionError(
             f"{field} is {shown(given)}; it must be one number for the whole tensor. Pass a float."
         )
-    bits = FLOAT32.encode(*value.as_integer_ratio()) if 0 < value < float("inf") else 0
     if not 0 < bits < FLOAT32.infinity:
         raise AdmissionError(
             f"{field} is {shown(given)}; as an FP32 it must be finite and above zero. "

@@ -13,6 +13,7 @@ from . import bundle, project, targets
 from .admission import require_plan
 from .generate import generate
 from .packs.boundary import Nchw, Options
+from .pixels import Pixels
 from .plan import Plan
 
 _LIBRARY, _KERNEL = "tessgen", "kernel"
@@ -38,16 +39,22 @@ def _generate(plan: Plan, target: str) -> bundle.Bundle:
 
 
 def load_pack(
-    path: str | os.PathLike[str], target: str = "native", *, nchw: Nchw = False, device: Any = None
+    path: str | os.PathLike[str],
+    target: str = "native",
+    *,
+    nchw: Nchw = False,
+    pixels: Pixels | None = None,
+    device: Any = None,
 ) -> Pack:
     """Read a model pack, and compile its whole boundary.
 
     `path` is the compiler's archive, its unpacked folder or its manifest. With `nchw`, tensors of four or
-    five axes have their channels second; pass `"inputs"` or `"outputs"` for one side only.
+    five axes have their channels second; pass `"inputs"` or `"outputs"` for one side only. With `pixels`,
+    each input that is an image is a `uint8` frame.
     """
     if not isinstance(path, str | os.PathLike):
         raise AdmissionError(f"path is {shown(path)}; pass the path of a model pack.")
-    read = project.read(Path(path), "model", Options(nchw))
+    read = project.read(Path(path), "model", Options(nchw, pixels))
     if read.pack is None:
         raise AdmissionError(f"{path} is a spec file, not a model pack. Build it with tessgen build.")
     return bundle.load(read.generate(targets.resolve(target)), device).pack

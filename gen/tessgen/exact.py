@@ -7,6 +7,7 @@ rounded by `floor` and comparisons alone.
 
 import math
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -86,10 +87,33 @@ def round_to_integer(values: Doubles, rounding: str) -> Doubles:
         return np.asarray(np.copysign(below + ((rest > 0.5) | ((rest == 0.5) & (below % 2 == 1))), values))
 
 
+def nearest_float32(value: Any) -> int | None:
+    """The bits of the FP32 nearest to a Python or NumPy number; None for anything else."""
+    if isinstance(value, np.generic) and (narrow := FORMATS.get(str(value.dtype))):
+        # Read from its bits, because widening a subnormal gives zero under flush-to-zero.
+        value = narrow.value(int(value.view(f"u{value.itemsize}")))
+    elif isinstance(value, np.integer):
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, int | float | np.floating | Fraction):
+        return None
+    number: Any = value
+    sign = int(number < 0 or (number == 0 and math.copysign(1, number) < 0)) << 31
+    if not abs(number) < math.inf:
+        return sign | FLOAT32.infinity | int(number != number)
+    return sign | FLOAT32.encode(*abs(number).as_integer_ratio())
+
+
+def quantized(products: Doubles, zero_point: int, rounding: str) -> Doubles:
+    """The INT8 codes of products that are already rounded to FP32."""
+    rounded = round_to_integer(np.where(np.isnan(products), 0, products), rounding)
+    return np.asarray(np.clip(np.clip(rounded, -256, 256) + zero_point, -128, 127))
+
+
 def float32_text(bits: int) -> str:
     """The shortest decimal that names an FP32 value."""
     value = np.uint32(bits).view(np.float32)
-    ordinary = 0x38D1B717 <= bits & 0x7FFFFFFF < 0x4B800000  # from 1e-4 up to 2**24
+    magnitude = bits & 0x7FFFFFFF
+    ordinary = magnitude == 0 or 0x38D1B717 <= magnitude < 0x4B800000  # from 1e-4 up to 2**24
     if ordinary:
         return np.format_float_positional(value, trim="0")
     return np.format_float_scientific(value, trim="0")

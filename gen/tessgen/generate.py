@@ -1,49 +1,67 @@
 """Turn named plans into a bundle for one target."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from tessrun.package import FORMAT
 from tessrun.records import Record, spec_from
 from tessrun.status import Status
 
-from . import names
+from . import emitter, names
 from .bundle import Bundle, kernel_record
-from .emitter import c_source
 from .lowering import lower
+from .lowering.selection import selection_of
+from .operations import SelectOperation
 from .plan import Plan
 from .targets import CPU_TARGETS, EV74
 from .templating import render
 
-ENTRY_SUFFIXES = ("", "_check", "_part")
 
+def generate(
+    name: str,
+    plans: Mapping[str, Plan],
+    target: str,
+    fixed_parameters: bool = True,
+    selecting: Collection[str] = (),
+) -> Bundle:
+    """Lower and render every plan. `target` is already resolved.
 
-def generate(name: str, plans: Mapping[str, Plan], target: str, fixed_parameters: bool = True) -> Bundle:
-    """Lower and render every plan. `target` is already resolved."""
-    names.check_symbols(
-        (f"{name}_{kernel}{suffix}", f"the kernel {kernel!r}")
-        for kernel in plans
-        for suffix in ENTRY_SUFFIXES
-    )
+    On a CPU, the kernels named in `selecting` get the entries that a select operation has.
+    """
     if target == EV74:
         from .ev74 import bundling
 
         return bundling.generate(name, plans)
-    files, records = {}, {}
+    files, records, symbols = {}, {}, []
     for kernel, plan in plans.items():
         schedule = lower(plan, CPU_TARGETS[target], fixed_parameters)
-        entry, path = f"{name}_{kernel}", f"src/{kernel}.c"
-        files[path] = c_source(schedule, kernel, entry)
+        entry, path, suffixes = f"{name}_{kernel}", f"src/{kernel}.c", list(names.ENTRY_SUFFIXES)
+        files[path] = emitter.c_source(schedule, kernel, entry)
         records[kernel] = kernel_record(plan, schedule.route, path) | {"entry": entry}
-    entries = [record["entry"] for record in records.values()]
+        if schedule.frames:
+            records[kernel]["frame_channels"] = list(schedule.frames.reorders)
+            suffixes += names.FRAME_SUFFIXES
+        if kernel in selecting or isinstance(plan.op, SelectOperation):
+            selection = selection_of(plan)
+            files[f"src/{kernel}-select.c"] = emitter.selection_source(schedule, selection, kernel, entry)
+            records[kernel]["channel_axis"] = selection.channel_axis
+            suffixes += names.SELECTION_SUFFIXES
+        symbols += [(entry + suffix, f"the kernel {kernel!r}") for suffix in suffixes]
+    names.check_symbols(symbols)
     return Bundle(
         name,
         CPU_TARGETS[target],
         files,
-        render("package/declarations.h.j2", entries=entries, fixed_parameters=fixed_parameters),
+        render("package/declarations.h.j2", records=records.values(), fixed_parameters=fixed_parameters),
         {"format": FORMAT, "name": name, "target": target, "kernels": records},
         {f"include/{name}.h": "package/header.h.j2", "CMakeLists.txt": "package/CMakeLists.txt.j2"},
     )
+
+
+def selecting_heads(pack: Record | None) -> list[str]:
+    """The kernels of those heads of a pack that can be selected from."""
+    stages = pack["stages"] if pack else []
+    return [head["kernel"] for stage in stages for head in stage["outputs"] if not head["no_selection"]]
 
 
 def with_pack(bundle: Bundle, pack: Record) -> Bundle:
@@ -51,7 +69,7 @@ def with_pack(bundle: Bundle, pack: Record) -> Bundle:
     bundle = replace(bundle, contents=bundle.contents | {"pack": pack})
     if bundle.contents["target"] == EV74:
         return bundle
-    source = render(
-        "package/pack.c.j2", bundle=bundle, name=bundle.name, spec_from=spec_from, statuses=Status
+    context = {"bundle": bundle, "name": bundle.name, "spec_from": spec_from, "statuses": Status}
+    return replace(
+        bundle, files=bundle.files | {"src/pack-boundary.c": render("package/pack.c.j2", **context)}
     )
-    return replace(bundle, files=bundle.files | {"src/pack.c": source})

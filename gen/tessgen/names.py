@@ -11,6 +11,9 @@ from tessrun.errors import AdmissionError
 from tessrun.storage import shown
 
 LONGEST = 100
+ENTRY_SUFFIXES = ("", "_check", "_part")
+FRAME_SUFFIXES = ("_frame", *(f"_placed{suffix}" for suffix in ENTRY_SUFFIXES))
+SELECTION_SUFFIXES = ("_candidates", "_gather", "_argmax")
 _PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _ENDINGS = re.compile(r"(\.(toml|json|tar|gz|tgz|txt))+$", re.IGNORECASE)
 _TAKEN_MODULES = sys.stdlib_module_names | {"cffi", "numpy", "tessgen", "tessrun"}
@@ -72,9 +75,18 @@ def check_symbols(symbols: Iterable[tuple[str, str]]) -> None:
 class Namer:
     """Names a pack's kernels after its nodes, so that no two share a C symbol or a file."""
 
-    _SUFFIXES = ("", "_check", "_part", "_raw", "_raw_check", "_raw_part")
+    _SUFFIXES = (
+        *ENTRY_SUFFIXES,
+        *FRAME_SUFFIXES,
+        *SELECTION_SUFFIXES,
+        "_packet",
+        "_raw",
+        "_raw_check",
+        "_raw_part",
+        "_raw_packet",
+    )
     _OURS = re.compile(
-        r"pre|post|pack|source|target|stage\d+(_.*)?|mla(_(in|out)put.*)?|batch|fingerprint|t|.*_t"
+        r"pre|post|model_.*|source|target|stage\d+(_.*)?|mla(_(in|out)put.*)?|batch|fingerprint|t|.*_t"
     )
 
     def __init__(self) -> None:

@@ -1,13 +1,15 @@
 """The operations, and the table of what each one admits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from tessrun.specs import MlaCBlocked, MlaTiled, Strided
 
+from .pixels import Pixels
+
 ROUNDINGS = ("nearest_even", "toward_zero", "toward_positive", "toward_negative")
 
-Conversion = Literal["quantize", "dequantize", "cast", "copy"]
+Conversion = Literal["quantize", "dequantize", "cast", "copy", "pixels"]
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,32 @@ class DetessCast(Operation):
     """Widen BF16 tiles into dense FP32."""
 
 
+@dataclass(frozen=True)
+class PixelQuant(Quantizing):
+    """Normalize a `uint8` frame as `pixels` says, and quantize it into INT8, tiled or dense."""
+
+    pixels: Pixels = field(default_factory=Pixels)
+
+
+@dataclass(frozen=True)
+class PixelCast(Operation):
+    """Normalize a `uint8` frame as `pixels` says, and round it to BF16, tiled or dense."""
+
+    pixels: Pixels = field(default_factory=Pixels)
+
+
+class SelectDequant(Dequantizing):
+    """Dequantize INT8 in any layout to FP32: all of it, or only candidates, positions or an argmax."""
+
+
+class SelectCast(Operation):
+    """Widen BF16 in any layout to FP32: all of it, or only candidates, positions or an argmax."""
+
+
+PixelOperation = PixelQuant | PixelCast
+SelectOperation = SelectDequant | SelectCast
+
+
 class Copy(Operation):
     """Copy between dense layouts, for a model pack's slices that convert nothing. Not public."""
 
@@ -98,7 +126,8 @@ _KEEP: _Dtypes = {"int8": ("int8",), "bfloat16": ("bfloat16",)}
 _NARROW: _Dtypes = {"float32": ("bfloat16",)}
 _WIDEN: _Dtypes = {"bfloat16": ("float32",)}
 
-TABLE: dict[type[Operation], Row] = {
+# What every target runs.
+CORE: dict[type[Operation], Row] = {
     QuantTess: Row("quantize", _DENSE, _TILED, _QUANTIZE),
     Quant: Row("quantize", _DENSE, _DENSE, _QUANTIZE),
     Dequant: Row("dequantize", _DENSE, _DENSE, _DEQUANTIZE),
@@ -112,4 +141,12 @@ TABLE: dict[type[Operation], Row] = {
     Copy: Row("copy", _DENSE, _DENSE, _KEEP),
 }
 
-PUBLIC = tuple(operation for operation in TABLE if operation is not Copy)
+TABLE: dict[type[Operation], Row] = CORE | {
+    PixelQuant: Row("pixels", (type(None),), _DENSE + _TILED, {"uint8": ("int8",)}),
+    PixelCast: Row("pixels", (type(None),), _DENSE + _TILED, {"uint8": ("bfloat16",)}),
+    SelectDequant: Row("dequantize", _DENSE + _TILED, _DENSE, {"int8": ("float32",)}),
+    SelectCast: Row("cast", _DENSE + _TILED, _DENSE, _WIDEN),
+}
+
+NAMED = tuple(operation for operation in TABLE if operation is not Copy)  # in Python and in spec files
+PUBLIC = tuple(operation for operation in NAMED if operation in CORE)  # those between two plain tensors

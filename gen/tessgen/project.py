@@ -12,7 +12,7 @@ from tessrun.storage import shown
 
 from . import names, specfile
 from .bundle import Bundle
-from .generate import generate, with_pack
+from .generate import generate, selecting_heads, with_pack
 from .packs.boundary import Options, plan_boundary
 from .plan import Plan
 
@@ -26,7 +26,7 @@ class Project:
     pack: Record | None = None
 
     def generate(self, target: str) -> Bundle:
-        bundle = generate(self.name, self.plans, target)
+        bundle = generate(self.name, self.plans, target, selecting=selecting_heads(self.pack))
         return with_pack(bundle, self.pack) if self.pack else bundle
 
     def only(self, kernel: str | None) -> dict[str, Plan]:

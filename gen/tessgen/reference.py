@@ -21,15 +21,17 @@ from tessrun.specs import MlaCBlocked, MlaTiled, Strided, TensorSpec
 from . import operations as ops
 
 if TYPE_CHECKING:
+    from .pixels import Pixels
     from .plan import Plan
 
-__all__ = ["cast", "dequantize", "quantize", "run", "storage_bytes", "tile", "untile", "view"]
+__all__ = ["cast", "dequantize", "normalize", "quantize", "run", "storage_bytes", "tile", "untile", "view"]
 
 _DTYPES: dict[str, np.dtype[Any]] = {
     "float32": np.dtype(np.float32),
     "float16": np.dtype(np.float16),
     "bfloat16": np.dtype(np.uint16),
     "int8": np.dtype(np.int8),
+    "uint8": np.dtype(np.uint8),
 }
 _ROUND: dict[str, np.ufunc] = {
     "nearest_even": np.rint,
@@ -159,6 +161,19 @@ def view(storage: Any, spec: TensorSpec) -> NDArray[Any]:
     return np.ndarray(spec.shape, _dtype(spec), buffer=raw, strides=strides)
 
 
+def normalize(frame: ArrayLike, pixels: Pixels) -> NDArray[np.float32]:
+    """The FP32 tensor that `pixels` defines for a `uint8` frame whose last axis is its channels."""
+    frame = np.asarray(frame)
+    if pixels.channel_order is not None:
+        frame = np.take(frame, pixels.channel_order, axis=-1)
+    if pixels.values is not None:
+        table = np.broadcast_to(np.asarray(pixels.values, np.float32), (frame.shape[-1], 256))
+        return np.ascontiguousarray(table[np.arange(frame.shape[-1]), frame])
+    with np.errstate(over="ignore"):
+        mean, std = np.asarray(pixels.mean, np.float32), np.asarray(pixels.std, np.float32)
+        return (frame.astype(np.float32) - mean) / std
+
+
 def run(plan: Plan, input: Any, output: Any) -> None:
     """Do what a plan's kernel must, from raw storage to raw storage.
 
@@ -169,7 +184,7 @@ def run(plan: Plan, input: Any, output: Any) -> None:
         return
     values = view(input, source) if isinstance(source.layout, Strided | None) else untile(input, source)
     box = tuple(slice(start, start + extent) for start, extent in zip(plan.origin, target.shape, strict=True))
-    values = np.asarray(values[box])
+    values = normalize(values, op.pixels) if isinstance(op, ops.PixelOperation) else np.asarray(values[box])
 
     pad = 0
     if isinstance(op, ops.Quantizing):
@@ -177,7 +192,7 @@ def run(plan: Plan, input: Any, output: Any) -> None:
         pad = op.zero_point
     elif isinstance(op, ops.Dequantizing):
         values = dequantize(values, op.scale, op.zero_point, target.dtype)
-    elif isinstance(op, ops.Cast | ops.CastTess | ops.DetessCast):
+    elif isinstance(op, ops.Cast | ops.CastTess | ops.DetessCast | ops.PixelCast | ops.SelectCast):
         values = cast(values)
     elif isinstance(op, ops.Tess):
         pad = op.pad_value or 0

@@ -15,11 +15,12 @@ from tessrun.storage import is_integer, shown
 
 from . import names
 from .admission import check_inference
-from .operations import PUBLIC
+from .operations import NAMED, PixelCast, PixelQuant
+from .pixels import Pixels, with_frame_channels
 from .plan import Plan
 
 VERSION = 1
-_OPERATIONS = {operation.__name__.lower(): operation for operation in PUBLIC}
+_OPERATIONS = {operation.__name__.lower(): operation for operation in NAMED}
 
 Table = dict[str, Any]
 
@@ -54,11 +55,16 @@ def _plan(kernel: Table) -> Plan:
         fields = {field.name for op in _OPERATIONS.values() for field in dataclasses.fields(op)}
         _check_keys(kernel, required=["op"], optional=["shape", "input", "output", *sorted(fields)])
     operation = _OPERATIONS[_one_of(kernel["op"], "op", _OPERATIONS)]
+    if operation in (PixelQuant, PixelCast) and "pixels" in kernel:
+        with located("pixels"):
+            kernel = kernel | {"pixels": _construct(Pixels, _table(kernel["pixels"], "it"), required=[])}
     op = _construct(operation, kernel, required=["op", "shape", "input", "output"])
     specs = []
     for role in ("input", "output"):
         with located(role):
             specs.append(_spec(kernel["shape"], _table(kernel[role], "it")))
+    if isinstance(op, PixelQuant | PixelCast):
+        specs[0] = with_frame_channels(specs[0], op.pixels)
     return check_inference(op, *specs)
 
 

@@ -14,7 +14,9 @@ _LINE = 96  # leaves room for the indentation of a few loops
 
 def address(base: str, offset: int, terms: Iterable[tuple[str, int]] = ()) -> str:
     """`base + index * stride + ... + offset`, without the terms that are zero."""
-    text = " + ".join([base, *(times(index, stride) for index, stride in terms if stride)])
+    text = " + ".join(filter(None, [base, *(times(index, stride) for index, stride in terms if stride)]))
+    if not text:
+        return str(offset)
     return text if offset == 0 else f"{text} {'+' if offset > 0 else '-'} {abs(offset)}"
 
 
@@ -71,6 +73,7 @@ def environment() -> jinja2.Environment:
         call=call,
         counted=counted,
         float32=float32_text,
+        float32_literal=lambda bits: f"{float32_text(bits)}f",
         float32_value=lambda value: float32_text(FLOAT32.encode(*value.as_integer_ratio())),
         python_text=python_text,
         has_remainder=lambda counts, step: any(count % step for count in counts),

@@ -57,8 +57,10 @@ def _contiguous(memory: Array, role: str, writes: bool) -> Pointer:
     return _from_buffer(_BYTES, memory, writes)
 
 
-def pointer_to(array: Array) -> Pointer:
+def first_byte(array: Array) -> Pointer:
     """A pointer to the first element of an array with any strides."""
+    if array.flags.c_contiguous:
+        return _from_buffer(_BYTES, array)
     first = ffi.cast("char *", array.__array_interface__["data"][0])
     return ffi.gc(first, lambda _: array)  # the closure is what keeps the array alive
 
@@ -104,7 +106,7 @@ class Port:
         self._check(array)
         if self._contiguous or (self.writes and not array.flags.writeable):
             return _contiguous(array, self.role, self.writes), self.nbytes
-        return pointer_to(array), self.nbytes
+        return first_byte(array), self.nbytes
 
     def allocate(self) -> Array:
         """A new array with the spec's strides, or flat `int8` for tiles."""

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 
 class Error(Exception):
@@ -26,6 +27,13 @@ class BuildError(Error):
 
 class DeviceError(Error):
     """The EV74, or its model, refused a job or found a fault in it."""
+
+
+class CapacityError(Error):
+    """There were more candidates than the capacity. `found` counts them all; `candidates` holds the first."""
+
+    found: int
+    candidates: Any
 
 
 @contextlib.contextmanager

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from .buffers import Pointer, Port, address_of
 from .errors import BindingError, Error
@@ -16,8 +15,7 @@ from .storage import is_integer, shown
 Entry = Callable[..., int]
 
 
-@dataclass(frozen=True)
-class Entries:
+class Entries(NamedTuple):
     """A kernel's functions. Each takes (input, input_bytes, output, output_bytes) and returns a status."""
 
     run: Entry
@@ -29,8 +27,17 @@ class Entries:
     def of(cls, lib: Any, symbol: str) -> Entries:
         return cls(getattr(lib, symbol), getattr(lib, f"{symbol}_check"), getattr(lib, f"{symbol}_part"), lib)
 
+    def given(self, *first: Any) -> Entries:
+        """The same functions with their first arguments filled in."""
+        part = self.part and functools.partial(self.part, *first)
+        return Entries(
+            functools.partial(self.run, *first), functools.partial(self.check, *first), part, self.owner
+        )
+
     def on_threads(self, threads: int, *buffers: Any) -> int:
         """Run on several threads, and return the status."""
+        if threads == 1:
+            return self.run(*buffers)
         from .pool import MOST_THREADS, run_parts
 
         if not is_integer(threads) or not 1 <= threads <= MOST_THREADS:
@@ -64,6 +71,16 @@ class Kernel:
         self.__doc__ = f"{name}(input, out=None)\n\ninput: {input}\noutput: {output}"
         self._read_source, self._entries, self._run = read_source, entries, entries.run
         self._input, self._output = Port(input, "input", False), Port(output, "output", True)
+
+    def _given(self, *numbers: int) -> Kernel:
+        """This kernel with the numerical parameters that its entries take first."""
+        kernel = object.__new__(Kernel)
+        entries = self._entries.given(*numbers)
+        vars(kernel).update(vars(self), _entries=entries, _run=entries.run)
+        return kernel
+
+    def _attach(self, ffi: Any, lib: Any, record: dict[str, Any]) -> None:
+        """Where a kind of kernel has further entries, find them."""
 
     @property
     def source(self) -> str:

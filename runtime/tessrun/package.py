@@ -16,9 +16,11 @@ from typing import Any
 
 from . import cpu
 from .errors import BuildError
+from .frames import PixelKernel
 from .kernel import Entries, Kernel
 from .packs.pack import Pack
 from .records import Record, spec_from
+from .selection import SelectKernel
 
 FORMAT = 1
 CONTENTS = "tessgen.json"
@@ -51,7 +53,16 @@ class Library:
         specs = spec_from(record["input"]), spec_from(record["output"])
         source = functools.partial(self._read_file, record["source"])
         entries = Entries.of(self.lib, record["entry"])
-        return Kernel(name, *specs, self.contents["target"], record["route"], source, entries)
+        kind = (
+            PixelKernel
+            if "frame_channels" in record
+            else SelectKernel
+            if "channel_axis" in record
+            else Kernel
+        )
+        kernel = kind(name, *specs, self.contents["target"], record["route"], source, entries)
+        kernel._attach(self.ffi, self.lib, record)
+        return kernel
 
 
 def open_package(init_file: str, format: int) -> Library:

@@ -23,6 +23,7 @@ class Status(enum.IntEnum):
     FLOAT_TRAPS = 9
     FLOAT_FLUSH = 10
     HALF_FORMAT = 11
+    OVER_CAPACITY = 12
 
 
 MEANINGS = {
@@ -38,6 +39,7 @@ MEANINGS = {
     Status.FLOAT_TRAPS: "this thread traps floating-point exceptions",
     Status.FLOAT_FLUSH: "this thread flushes subnormals to zero",
     Status.HALF_FORMAT: "this thread uses the alternative FP16 format, or flushes FP16 subnormals",
+    Status.OVER_CAPACITY: "there are more candidates than the capacity; the first were written",
 }
 
 _FLOAT_REMEDIES = {

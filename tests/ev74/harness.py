@@ -10,7 +10,7 @@ from support.requests import SIZES, f32, plan_of
 from tessgen import describe
 from tessgen.compiling import loading
 from tessgen.ev74 import bundling, workers
-from tessgen.operations import TABLE, Dequantizing, Quantizing
+from tessgen.operations import CORE, Dequantizing, Quantizing
 from tessgen.verifying import samples
 from tessrun.buffers import allocate_bytes
 from tessrun.ev74.device import Program
@@ -24,7 +24,7 @@ MODES = [(dma, flush) for dma in ("deferred", "immediate") for flush in (True, F
 # Each worker with an operation that it serves: a dense one, where there is one.
 WORKERS = {
     worker: operation
-    for operation in sorted(TABLE, key=lambda each: any(workers.tiled_sides(each)), reverse=True)
+    for operation in sorted(CORE, key=lambda each: any(workers.tiled_sides(each)), reverse=True)
     for worker in workers.workers_of(operation)
 }
 

@@ -9,7 +9,7 @@ import tessgen as tg
 from ev74.harness import MODES, WORKERS, assert_exact, assert_exact_in_every_mode, busy_plan, kernel_of
 from support.requests import FLOATS, SIZES, f32, permuted, plan_of, random_plan
 from tessgen.admission import check_window
-from tessgen.operations import ROUNDINGS, TABLE
+from tessgen.operations import CORE, ROUNDINGS
 
 SCALES = pytest.mark.parametrize("scale", [0.074, f32(0x00345677)], ids=["arithmetic", "table"])
 RESULTS = pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -26,7 +26,7 @@ def test_generated_dequant_cases(hundred, rng):
         assert_exact_in_every_mode(random_plan(tg.Dequant, seed, 3000 if seed % 5 else 80000), rng)
 
 
-@pytest.mark.parametrize("operation", [operation for operation in TABLE if operation is not tg.Dequant])
+@pytest.mark.parametrize("operation", [operation for operation in CORE if operation is not tg.Dequant])
 def test_generated_cases_of_the_other_operations(operation, rng):
     for seed in range(60):
         plan = random_plan(operation, seed, 3000 if seed % 4 else 60000)
@@ -34,7 +34,7 @@ def test_generated_cases_of_the_other_operations(operation, rng):
 
 
 @pytest.mark.parametrize(
-    "operation", [each for each, row in TABLE.items() if tg.Strided in row.output_layouts]
+    "operation", [each for each, row in CORE.items() if tg.Strided in row.output_layouts]
 )
 def test_windows(operation, rng):
     for seed in range(25):

@@ -11,7 +11,7 @@ from ev74 import harness
 from ev74.harness import WORKERS, assert_exact, busy_plan, compiled, kernel_of, plan_for, tiles_for
 from support.requests import SIZES, f32, permuted, plan_of
 from tessgen.ev74 import workers
-from tessgen.operations import TABLE
+from tessgen.operations import CORE
 from tessrun.buffers import allocate_bytes
 
 WAIT = re.compile(r"wait_group_events\(1, &[\w\[\]]+\)")
@@ -141,7 +141,7 @@ def test_flushing_is_real_and_stays_inside_the_job():
     assert (subnormal * np.float32(0.5)).view(np.uint32).tolist() == [0x00200000]
 
 
-@pytest.mark.parametrize("operation", TABLE)
+@pytest.mark.parametrize("operation", CORE)
 def test_each_byte_of_dense_work_crosses_the_dma_once(operation):
     for worker in workers.workers_of(operation):
         plan = plan_for(worker, operation, (40, 50, 48), tiles_for(operation, (20, 50, 16)))
@@ -203,7 +203,7 @@ def test_detess_has_one_work_item_and_one_output_slot_unless_its_output_is_dense
 
 
 def test_there_is_a_worker_for_each_dtype_and_mode():
-    counts = {operation.__name__: len(list(workers.workers_of(operation))) for operation in TABLE}
+    counts = {operation.__name__: len(list(workers.workers_of(operation))) for operation in CORE}
     assert (counts["Dequant"], counts["Detess"], counts["QuantTess"], len(WORKERS)) == (4, 2, 12, 24)
 
 

@@ -19,7 +19,7 @@ from support.tools import missing, need_program
 from tessgen import describe
 from tessgen.compiling.units import write_files
 from tessgen.ev74 import bundling, control, workers
-from tessgen.operations import TABLE
+from tessgen.operations import CORE
 from tessgen.verifying import samples
 from tessrun.ev74.status import DeviceStatus
 
@@ -52,7 +52,7 @@ def edit(path, old, new):
 def plans_for_every_worker(seeds, most):
     """For each worker: every way of moving that it has, and random requests. Sorted by worker."""
     plans = [busy_plan(worker, 70, 600) for worker in WORKERS]
-    for operation in TABLE:
+    for operation in CORE:
         plans += [random_plan(operation, seed, most) for seed in range(seeds)]
         for worker in workers.workers_of(operation):
             for tiles, strides in (

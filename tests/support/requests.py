@@ -6,6 +6,7 @@ import random
 import numpy as np
 
 import tessgen as tg
+from tessgen.admission import check_window
 from tessgen.operations import ROUNDINGS, TABLE, Dequantizing, Quantizing
 
 SIZES = {"float32": 4, "float16": 2, "bfloat16": 2, "int8": 1}
@@ -105,3 +106,15 @@ def random_plan(operation, seed, most=6000):
         for dtype, kinds in ((source, row.input_layouts), (result, row.output_layouts))
     ]
     return plan_of(random_op(rng, operation), shape, source, result, *layouts)
+
+
+def random_window(operation, seed):
+    """A request that reads only a box of its input, as a pack's slice does."""
+    plan, rng = random_plan(operation, seed), random.Random(seed)
+    origin = tuple(
+        rng.randrange(extent) if extent and rng.random() < 0.5 else 0 for extent in plan.input.shape
+    )
+    left = [whole - start for whole, start in zip(plan.input.shape, origin, strict=True)]
+    shape = tuple(rng.choice((most, rng.randint(min(most, 1), most))) for most in left)
+    output = tg.TensorSpec(shape, plan.output.dtype, random_dense(rng, shape, plan.output.dtype))
+    return check_window(plan.op, plan.input, output, origin)

@@ -17,7 +17,7 @@ from tessrun.specs import Strided, TensorSpec, contiguous_strides, dense_strides
 
 from .. import reference
 from ..lowering import regions, rewrites
-from ..operations import Dequantizing, Quantizing
+from ..operations import Cast, Dequantizing, PixelOperation, Quant, Quantizing
 from ..plan import Plan
 from .timing import Contender, aligned_bytes
 
@@ -87,6 +87,8 @@ def numpy_copier(result: Array, source: Array) -> list[Step]:
 
 def contender(plan: Plan, convert: Converter = numpy_converter, copy: Copier = numpy_copier) -> Contender:
     """The plan as a conversion on the side of the wider dtype, and copies of the narrower one."""
+    if isinstance(plan.op, PixelOperation):
+        return _by_way_of_floats(plan, plan.op)
     narrows = ITEMSIZE[plan.input.dtype] > ITEMSIZE[plan.output.dtype] or plan.output.tiled
     wide, narrow = (plan.input, plan.output) if narrows else (plan.output, plan.input)
     order = sorted(range(len(wide.shape)), key=dense_strides(wide).__getitem__, reverse=True)
@@ -112,6 +114,32 @@ def contender(plan: Plan, convert: Converter = numpy_converter, copy: Copier = n
             steps = (
                 convert(plan, values, codes) + copies if narrows else copies + convert(plan, codes, values)
             )
+        return lambda: [step() for step in steps]
+
+    return bind
+
+
+def _by_way_of_floats(plan: Plan, op: PixelOperation) -> Contender:
+    """Normalize a frame channel by channel, and go on as for any FP32 input."""
+    rest = Quant(op.multiplier, op.zero_point, op.rounding) if isinstance(op, Quantizing) else Cast()
+    afterwards = contender(replace(plan, op=rest, input=TensorSpec(plan.output.shape, "float32")))
+    pixels, channels = op.pixels, plan.output.shape[-1]
+
+    def bind(source: Array, result: Array) -> Step:
+        frame, floats = source.reshape(plan.input.shape), scratch(plan.output.shape, "float32", "frame")
+        steps = []
+        for channel, origin in enumerate(pixels.channel_order or range(channels)):
+            given, values = frame[..., origin], floats[..., channel]
+            if pixels.values:
+                steps.append(
+                    _call(np.take, np.float32(pixels.values[channel]), given, out=values, mode="wrap")
+                )
+                continue
+            mean, std = (np.float32(np.atleast_1d(each)[channel]) for each in (pixels.mean, pixels.std))
+            if mean:
+                steps.append(_call(np.subtract, given, mean, out=values, dtype=np.float32))
+            steps.append(_call(np.divide, values if mean else given, std, out=values, dtype=np.float32))
+        steps.append(afterwards(floats.reshape(-1).view(np.uint8), result))
         return lambda: [step() for step in steps]
 
     return bind

@@ -5,8 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from tessrun.errors import AdmissionError
+
 from .. import project, targets
 from ..packs.boundary import Nchw, Options
+from ..pixels import Pixels
 
 Commands = Any  # argparse does not publish the type of its subparsers
 
@@ -44,9 +49,27 @@ def add_spec(parser: argparse.ArgumentParser, kernel: bool = True) -> None:
     packs.add_argument("--nchw", action="store_true", help="the model's inputs and outputs are NCHW")
     packs.add_argument("--nchw-inputs", action="store_true", help="only its inputs are")
     packs.add_argument("--nchw-outputs", action="store_true", help="only its outputs are")
+    packs.add_argument(
+        "--pixels", action="store_true", help="images are uint8 frames; implied by those below"
+    )
+    packs.add_argument("--mean", type=float, nargs="+", help="one, or one for each channel (default: 0)")
+    packs.add_argument("--std", type=float, nargs="+", help="one, or one for each channel (default: 255)")
+    packs.add_argument("--channel-order", type=int, nargs="+", metavar="C", help="2 1 0 for BGR frames")
+    packs.add_argument("--pixel-values", type=Path, metavar="NPY", help="each channel's 256 FP32 values")
 
 
 def read_project(arguments: argparse.Namespace) -> project.Project:
     inputs, outputs = arguments.nchw or arguments.nchw_inputs, arguments.nchw or arguments.nchw_outputs
     nchw: Nchw = inputs if inputs == outputs else "inputs" if inputs else "outputs"
-    return project.read(arguments.spec, getattr(arguments, "name", None), Options(nchw))
+    return project.read(arguments.spec, getattr(arguments, "name", None), Options(nchw, _pixels(arguments)))
+
+
+def _pixels(arguments: argparse.Namespace) -> Pixels | None:
+    given = {name: getattr(arguments, name) for name in ("mean", "std", "channel_order")}
+    if arguments.pixel_values:
+        try:
+            given["values"] = np.load(arguments.pixel_values, mmap_mode="r")
+        except (ValueError, EOFError) as error:
+            raise AdmissionError(f"{arguments.pixel_values}: {error}. Write it with numpy.save.") from None
+    given = {name: value for name, value in given.items() if value is not None}
+    return Pixels(**given) if given or arguments.pixels else None

@@ -13,7 +13,7 @@ from tessrun.status import Status
 
 from .. import ctext, names
 from ..bundle import Bundle, kernel_record
-from ..operations import TABLE
+from ..operations import CORE
 from ..plan import Plan
 from ..targets import EV74, Target
 from ..templating import render
@@ -89,7 +89,7 @@ def _record(name: str, kernel: str, plan: Plan) -> Record:
 @functools.lru_cache(maxsize=8)
 def _common_files(name: str) -> dict[str, str]:
     """The entries and the model, which are the same in every library but for its name."""
-    operations = {codec.operation_name(operation): operation for operation in TABLE}
+    operations = {codec.operation_name(operation): operation for operation in CORE}
     served: dict[Worker, list[str]] = {}
     for operation in packet.OPERATIONS:
         for worker in workers.workers_of(operations[operation]):

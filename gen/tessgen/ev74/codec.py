@@ -28,7 +28,7 @@ from tessrun.storage import MAX_RANK, shown
 from ..admission import require_plan
 from ..exact import BFLOAT16, FLOAT32
 from ..lowering.regions import Loop, Region
-from ..operations import Dequant, Operation
+from ..operations import CORE, Dequant, Operation
 from ..plan import Plan
 from . import nests
 
@@ -48,6 +48,8 @@ _REGION = struct.Struct(f"<7I{3 * REGION_AXES}I")
 def check_inference(plan: Plan) -> Plan:
     """Return the plan if the EV74 can represent it, or raise `AdmissionError`."""
     require_plan(plan)
+    if type(plan.op) not in CORE:
+        raise AdmissionError(f"{type(plan.op).__name__} does not run on the EV74. Use a CPU target for it.")
     input, output = _spans(plan)
     if input + output >= ADDRESS_SPACE:
         raise AdmissionError(

@@ -5,6 +5,8 @@ routes     apply one of the four routes, built from `rewrites`
 movers     choose each box's innermost function, with `shuffles` for short pixels
 nests      fuse the remaining loops into one tree, and share it among parts
 shortcuts  prove cheaper arithmetic for the parameters at hand
+frames     feed the movers from a camera frame, with `pixel_arithmetic`
+selection  address single positions of a head
 """
 
 import math
@@ -16,7 +18,8 @@ from tessrun.tiling import C, W
 
 from ..plan import Plan
 from ..targets import Target
-from . import movers, nests, rewrites, routes, shortcuts
+from . import frames, movers, nests, rewrites, routes, shortcuts
+from .frames import Frames
 from .regions import Fill, Region, padding_fills
 from .sides import LANES, Sides
 
@@ -42,6 +45,7 @@ class Schedule:
     prefetches: bool  # ask for the input some way ahead of its use
     streams: bool  # store past the caches
     float_checks: tuple[Status, ...]  # the floating-point states that the entry refuses
+    frames: Frames | None = None  # for a pixel operation
 
     def aligns(self, move: nests.Move) -> bool:
         """Whether a move should step to an aligned output: a long run of vectors wider than 16 bytes."""
@@ -51,6 +55,8 @@ class Schedule:
 
 def lower(plan: Plan, target: Target, fixed_parameters: bool = True) -> Schedule:
     """Schedule a plan for a CPU. Unless `fixed_parameters`, the kernel takes its numbers when called."""
+    if plan.conversion == "pixels":
+        return _lower_pixels(plan, target)
     route, sides = routes.route_of(plan), Sides.of(plan)
     leaves = list(_leaves(plan, route, sides, target))
     body, nbytes = nests.fuse(leaves, sides), plan.input.nbytes + plan.output.nbytes
@@ -71,6 +77,28 @@ def lower(plan: Plan, target: Target, fixed_parameters: bool = True) -> Schedule
         and nbytes >= _BEYOND_THE_CACHES
         and _can_stream(plan, leaves, sides),
         float_checks=_float_checks(plan, target, proved, fixed_parameters),
+    )
+
+
+def _lower_pixels(plan: Plan, target: Target) -> Schedule:
+    sides = frames.sides_of(plan)
+    # Not paired along outer loops, so that a run can become a span of the frame.
+    body = frames.body(plan, lambda region: _moves(region, sides, target, pairs=False))
+    needs = frames.frames_of(plan, target, body)
+    return Schedule(
+        plan=plan,
+        target=target,
+        route="general",
+        sides=sides,
+        body=body,
+        shared=nests.is_shared(body),
+        fixed_parameters=True,
+        shortcuts={},
+        optimistic=False,
+        prefetches=False,
+        streams=False,
+        float_checks=(Status.FLOAT_ROUNDING, Status.FLOAT_TRAPS) * (needs.arithmetic.kind == "scaled"),
+        frames=needs,
     )
 
 
@@ -102,14 +130,14 @@ def _leaves(plan: Plan, route: str, sides: Sides, target: Target) -> Iterator[ne
     banded = grid[W] * grid[C] > _MOST_STREAMS
     for item in routes.rewrite(plan, route):
         for part in rewrites.in_bands(item, _BAND_ROWS) if banded and isinstance(item, Region) else [item]:
-            for leaf in [part] if isinstance(part, Fill) else _moves(part, sides, target):
+            for leaf in [part] if isinstance(part, Fill) else _moves(part, sides, target, target.groups == 2):
                 loops = rewrites.reorder(rewrites.drop(leaf.loops), sides.leading_stride)
                 yield replace(leaf, loops=rewrites.rows_inside_tiles(loops) if banded else loops)
 
 
-def _moves(region: Region, sides: Sides, target: Target) -> Iterator[nests.Leaf]:
+def _moves(region: Region, sides: Sides, target: Target, pairs: bool) -> Iterator[nests.Leaf]:
     for chosen in movers.choose(region, sides, target):
-        for choice in movers.paired(chosen, sides) if target.groups == 2 else [chosen]:
+        for choice in movers.paired(chosen, sides) if pairs else [chosen]:
             part = choice.region
             offsets = part.input_offset, part.output_offset
             yield nests.Move(part.label, *offsets, choice.outer, choice.mover, choice.along.extent)

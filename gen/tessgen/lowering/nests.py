@@ -9,7 +9,7 @@ from .movers import Mover, Run
 from .regions import Fill, Loop
 from .sides import Sides
 
-_ENOUGH_STEPS = 16  # a loop this long shares out well enough among the chip's eight cores
+ENOUGH_STEPS = 16  # a loop this long shares out well enough among the chip's eight cores
 _TINY = 128  # elements
 
 
@@ -71,7 +71,7 @@ def share(nodes: Sequence[Node]) -> tuple[Node, ...]:
     """Mark one loop or count on the way to each leaf as shared, so that every byte belongs to one part."""
     shared: list[Node] = []
     for node in nodes:
-        if isinstance(node, For) and node.extent < _ENOUGH_STEPS and _steps(node) > 2 * node.extent:
+        if isinstance(node, For) and node.extent < ENOUGH_STEPS and _steps(node) > 2 * node.extent:
             shared.append(replace(node, body=share(node.body)))
         elif isinstance(node, For | Move) and _steps(node) > 1:
             shared.append(replace(node, shared=True))
@@ -85,6 +85,19 @@ def share(nodes: Sequence[Node]) -> tuple[Node, ...]:
 def can_share(nodes: Sequence[Node]) -> bool:
     """Whether any work could go to a second part."""
     return any(_steps(node) > 1 for node in nodes)
+
+
+def is_shared(nodes: Sequence[Node]) -> bool:
+    """Whether `share` found anything to share out."""
+    return any(
+        isinstance(node, For | Move) and (node.shared or (isinstance(node, For) and is_shared(node.body)))
+        for node in nodes
+    )
+
+
+def unshared(nodes: Sequence[Node]) -> tuple[Node, ...]:
+    """Nodes that are all part 0's, without the marks that say so."""
+    return tuple(inner for node in nodes for inner in (node.body if isinstance(node, FirstPart) else [node]))
 
 
 def _steps(node: Node) -> int:

@@ -6,7 +6,7 @@ import functools
 
 import numpy as np
 
-from ..exact import BFLOAT16, FLOAT16, FLOAT32, FORMATS, Doubles, round_to_integer
+from ..exact import BFLOAT16, FLOAT16, FLOAT32, FORMATS, quantized
 from ..plan import Parameters, Plan
 from ..targets import Target
 
@@ -39,11 +39,6 @@ def _rounds_half_up(parameters: Parameters) -> bool:
     return bool(np.array_equal(BFLOAT16.round(magnitudes), BFLOAT16.round(next_up)))
 
 
-def _codes(products: Doubles, parameters: Parameters) -> Doubles:
-    rounded = round_to_integer(np.where(np.isnan(products), 0, products), parameters.rounding)
-    return np.clip(np.clip(rounded, -256, 256) + parameters.zero_point, -128, 127)
-
-
 @functools.lru_cache(maxsize=256)
 def _native_half(dtype: str, parameters: Parameters) -> Shortcuts:
     """Quantizing in FP16, eight lanes an instruction, if that equals the formula on all 65,536 inputs."""
@@ -65,5 +60,8 @@ def _native_half(dtype: str, parameters: Parameters) -> Shortcuts:
         least = np.minimum(magnitude, parameters.rounding in ("toward_positive", "toward_negative"))
         moved = np.clip(magnitude - (rebias << 7), least, 30 << 7) << 3
         products = np.where(magnitude > BFLOAT16.infinity, 0, FLOAT16.decode(moved | bits & 0x8000))
-    expected = _codes(FLOAT32.round(FORMATS[dtype].decode(bits) * multiplier), parameters)
-    return shortcut if np.array_equal(_codes(products, parameters), expected) else {}
+    expected = FLOAT32.round(FORMATS[dtype].decode(bits) * multiplier)
+    ours, theirs = (
+        quantized(each, parameters.zero_point, parameters.rounding) for each in (products, expected)
+    )
+    return shortcut if np.array_equal(ours, theirs) else {}

@@ -19,6 +19,11 @@ class Pick:
     source: int
     lanes: tuple[int, ...]
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it takes the source as it is, which needs no instruction."""
+        return self.lanes == tuple(range(LANES))
+
 
 @dataclass(frozen=True)
 class Store:
@@ -42,18 +47,27 @@ class Pattern:
 
     @property
     def tables(self) -> list[tuple[int, ...]]:
-        return list(dict.fromkeys(pick.lanes for pick in self.picks))
+        return list(dict.fromkeys(pick.lanes for pick in self.picks if not pick.is_whole))
 
 
 @functools.lru_cache(maxsize=4096)
 def pattern(
-    sides: Sides, pixels: Loop, inner: Loop, planes: int, padding: int, slack: tuple[int, int]
+    sides: Sides,
+    pixels: Loop,
+    inner: Loop,
+    planes: int,
+    padding: int,
+    slack: tuple[int, int],
+    order: tuple[int, ...] = (),
 ) -> Pattern | None:
-    """The pattern for `pixels.extent` pixels of `inner.extent` elements, if whole loads can cover them."""
+    """The pattern for `pixels.extent` pixels of `inner.extent` elements, if whole loads can cover them.
+
+    With `order`, element i of a pixel comes from its element `order[i]`.
+    """
     wanted: dict[tuple[int, int], tuple[int, int] | None] = {}  # output byte: input byte, or padding
     for pixel in range(pixels.extent):
         for element in range(inner.extent + padding):
-            source = pixel * pixels.input_stride + element * inner.input_stride
+            source = pixel * pixels.input_stride + (order[element] if order else element) * inner.input_stride
             target = pixel * pixels.output_stride + element * inner.output_stride
             for byte in range(sides.code_bytes):
                 place = _place(sides.input, source, byte, planes) if element < inner.extent else None

@@ -1,9 +1,11 @@
 """Put a manifest's chains together: every stage's plans, and the record that `Pack` runs from."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 from tessrun import limits
+from tessrun.dtypes import ITEMSIZE
 from tessrun.errors import AdmissionError, located
 from tessrun.packs.manifest import Manifest
 from tessrun.records import Record
@@ -12,8 +14,9 @@ from tessrun.storage import shown
 
 from .. import names
 from ..operations import Dequantizing, Quantizing
+from ..pixels import Pixels
 from ..plan import Plan
-from .fusion import Fused, fuse_input, fuse_output
+from .fusion import Fused, fuse_input, fuse_output, fuse_pixels
 from .graph import Chain, Graph, StageGraph
 
 Nchw = bool | Literal["inputs", "outputs"]
@@ -24,6 +27,7 @@ class Options:
     """How the caller holds the model's tensors."""
 
     nchw: Nchw = False
+    pixels: Pixels | None = None  # image inputs are uint8 frames
 
 
 def plan_boundary(manifest: Manifest, options: Options) -> tuple[dict[str, Plan], Record]:
@@ -32,6 +36,13 @@ def plan_boundary(manifest: Manifest, options: Options) -> tuple[dict[str, Plan]
         raise AdmissionError(f"nchw is {shown(options.nchw)}; pass True, False, 'inputs' or 'outputs'.")
     boundary = _Boundary(options)
     stages = [boundary.stage(stage) for stage in Graph(manifest).stages()]
+    if options.pixels is not None and not any(
+        plan.conversion == "pixels" for plan in boundary.plans.values()
+    ):
+        raise AdmissionError(
+            "pixels is given, but no input is one FP32 image of up to 4 channels that is only quantized or "
+            "cast, and tiled. Build without pixels."
+        )
     limits.check_count(len(boundary.plans), "kernels", limits.KERNELS)
     return boundary.plans, {"fingerprint": manifest.fingerprint, "stages": stages}
 
@@ -70,7 +81,9 @@ class _Boundary:
 
     def _step(self, graph: StageGraph, chain: Chain, inputs: dict[str, Record]) -> Record:
         batch = graph.plugin.batch
-        fused = fuse_input(chain, batch, chain.neighbour is None and self.options.nchw in (True, "inputs"))
+        own, pixels = chain.neighbour is None, self.options.pixels
+        fused = fuse_pixels(chain, pixels) if pixels is not None and own and batch == 1 else None
+        fused = fused or fuse_input(chain, batch, own and self.options.nchw in (True, "inputs"))
         _check_aligned(
             graph,
             chain,
@@ -109,6 +122,10 @@ class _Boundary:
             "raw_kernel": kernel
             if fused.raw_plan == fused.plan
             else self._add(f"{kernel}_raw", fused.raw_plan),
+            "no_selection": "it has a batch of more than one; use decode and NumPy"
+            if batch > 1
+            else fused.no_selection,
+            "positions": list(fused.positions),
             "piece": graph.pieces.index(chain.piece),
             "offset": fused.offset,
         }
@@ -142,4 +159,7 @@ def _tensor(chain: Chain, fused: Fused, batch: int) -> Record:
         record |= {"multiplier": op.multiplier, "zero_point": op.zero_point}
     if isinstance(op, Dequantizing):
         record |= {"scale": op.scale, "zero_point": op.zero_point}
-    return record | {"plugin": chain.neighbour, "sample_bytes": chain.tensor.size // batch}
+    return record | {
+        "plugin": chain.neighbour,
+        "sample_bytes": math.prod(fused.shape) * ITEMSIZE[fused.dtype],
+    }

@@ -9,11 +9,12 @@ from tessrun.dtypes import ITEMSIZE
 from tessrun.errors import AdmissionError, located
 from tessrun.packs.manifest import Node, Plugin, Shape, Transform
 from tessrun.specs import MlaCBlocked, MlaTiled, Strided, TensorSpec, TiledLayout
-from tessrun.storage import MAX_RANK
+from tessrun.storage import MAX_RANK, shown
 
 from .. import operations as ops
 from ..admission import check_inference, check_window
 from ..exact import FLOAT32
+from ..pixels import Pixels, with_frame_channels
 from ..plan import Plan
 from .graph import Chain, check_size
 from .views import DenseView, TiledView, channels_second, not_a_view
@@ -31,6 +32,8 @@ class Fused:
     dtype: str  # of that tensor
     mla_dtype: str
     raw_plan: Plan | None = None  # after the MLA: the same without the arithmetic
+    no_selection: str | None = None  # why there can be no candidates or argmax, if there cannot
+    positions: Shape = ()  # the tensor's shape without its channels
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,25 @@ def fuse_input(chain: Chain, batch: int, nchw: bool) -> Fused:
     return Fused(plan, view.offset * ITEMSIZE[dtype], held, dtype, walk.dtypes[-1])
 
 
+def fuse_pixels(chain: Chain, pixels: Pixels) -> Fused | None:
+    """The kernel from a `uint8` frame to the MLA, if the chain's tensor is an image."""
+    floats = fuse_input(chain, 1, False)
+    op, shape = floats.plan.op, floats.shape
+    is_image = len(shape) >= 3 and math.prod(shape[:-3]) == 1 and shape[-1] <= 4
+    if not is_image or floats.plan.input != TensorSpec(shape, "float32") or floats.dtype != "float32":
+        return None
+    pixel_op = (
+        ops.PixelQuant(op.multiplier, op.zero_point, op.rounding, pixels)
+        if isinstance(op, ops.Quantizing)
+        else ops.PixelCast(pixels)
+    )
+    with located(f"input {shown(chain.tensor.name)}"):
+        plan = check_inference(
+            pixel_op, with_frame_channels(TensorSpec(shape, "uint8"), pixels), floats.plan.output
+        )
+    return replace(floats, plan=plan, shape=plan.input.shape, dtype="uint8")
+
+
 def fuse_output(chain: Chain, batch: int, nchw: bool) -> Fused:
     """The kernel from the MLA to a tensor."""
     dtype, shape = _source(chain.plugins, chain.piece.node, batch)
@@ -78,9 +100,13 @@ def fuse_output(chain: Chain, batch: int, nchw: bool) -> Fused:
             raise not_a_view(view.shape, walk.shape)
         plan, raw = _plan(view, result, walk.dtypes, walk.quantization), _plan(view, result, (dtype,), None)
     offset = view.offset * ITEMSIZE[dtype] if isinstance(view, DenseView) else 0
-    return Fused(
-        plan, offset, channels_second(walk.shape) if planar else walk.shape, walk.dtypes[-1], dtype, raw
-    )
+    no_selection = None
+    if plan.output.dtype != "float32":
+        no_selection = "it is not decoded to FP32; use decode and NumPy"
+    elif plan.output.shape[-1:] != walk.shape[-1:] or not 0 < max(walk.shape, default=0) < 2**31:
+        no_selection = "a reshape regroups its channels; use decode and NumPy"
+    held = channels_second(walk.shape) if planar else walk.shape
+    return Fused(plan, offset, held, walk.dtypes[-1], dtype, raw, no_selection, walk.shape[:-1])
 
 
 def _unfusable(what: str) -> AdmissionError:

@@ -17,6 +17,7 @@ import numpy as np
 from tessrun import cpu
 from tessrun.arrays import Array
 from tessrun.errors import BuildError, Error
+from tessrun.records import Record
 from tessrun.status import MEANINGS, Status
 
 from ..bundle import Bundle
@@ -68,6 +69,12 @@ def build_program(
     return [*prefix, str(folder / "program")]
 
 
+def _modes(record: Record) -> list[str]:
+    """The entries that a kernel has."""
+    selections = ["candidates", "gather", "argmax"] * ("channel_axis" in record)
+    return ["part", *["placed"] * ("frame_channels" in record), *selections]
+
+
 class Runner:
     """The kernels of a bundle, compiled with `flags` into a program that serves calls. Use it in `with`."""
 
@@ -75,11 +82,12 @@ class Runner:
         self, bundle: Bundle, flags: Sequence[str] = units.FLAGS, compiler: toolchain.Compiler | None = None
     ) -> None:
         records = bundle.contents["kernels"]
-        self._indices = {name: index for index, name in enumerate(records)}
+        calls = [(name, mode) for name, record in records.items() for mode in _modes(record)]
+        self._indices = {call: index for index, call in enumerate(calls)}
         self._folder = tempfile.TemporaryDirectory(prefix="tessgen-")
         self._process: subprocess.Popen[bytes] | None = None
-        entries = [record["entry"] for record in records.values()]
-        main = render("tools/runner.c.j2", declarations=bundle.declarations, entries=entries)
+        entries = [(records[name]["entry"], mode) for name, mode in calls]
+        main = render("tools/runner.c.j2", declarations=bundle.declarations, calls=entries, Status=Status)
         self._command = build_program(bundle, main, Path(self._folder.name), flags, compiler)
         self.where = "emulated by qemu" if len(self._command) > 1 else "native"
 
@@ -87,13 +95,23 @@ class Runner:
         self, kernel: str, input: Array, prefill: Array, at_end: bool = True, part: int = 0, parts: int = 1
     ) -> Array:
         """The output's bytes after one call. Both buffers end, or else begin, at an unmapped page."""
+        return self.call(kernel, "part", input, prefill, at_end, (part, parts))
+
+    def offers(self, kernel: str, mode: str) -> bool:
+        return (kernel, mode) in self._indices
+
+    def call(
+        self, kernel: str, mode: str, input: Array, prefill: Array, at_end: bool, arguments: Sequence[int]
+    ) -> Array:
+        """The same for any of a kernel's entries. The program's template says what `arguments` are."""
         if self._process is None:
             self._process = subprocess.Popen(
                 self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=self._folder.name
             )
         requests, replies = self._process.stdin, self._process.stdout
         assert requests and replies
-        header = struct.pack("<6Q", self._indices[kernel], input.nbytes, prefill.nbytes, at_end, part, parts)
+        fields = self._indices[kernel, mode], input.nbytes, prefill.nbytes, at_end, *arguments
+        header = struct.pack("<12Q", *fields, *[0] * (12 - len(fields)))
         with contextlib.suppress(BrokenPipeError):
             requests.writelines((header, input.data, prefill.data))
             requests.flush()

@@ -42,5 +42,5 @@ def run(calls: Sequence[Call], reads: Sequence[Span], writes: Sequence[Span], th
         if status := entries.check(*arguments):
             raise error_for(status)
     for entries, arguments in calls:
-        if status := entries.run(*arguments) if threads == 1 else entries.on_threads(threads, *arguments):
+        if status := entries.on_threads(threads, *arguments):
             raise error_for(status)

@@ -10,10 +10,11 @@ from typing import Any
 from ..arrays import Array
 from ..buffers import allocate_bytes
 from ..errors import BindingError, located
+from ..frames import PixelKernel
 from ..kernel import Kernel
 from ..records import Record
 from . import calls, storage
-from .calls import Call
+from .calls import Call, Span
 from .tensors import Head, Tensor, find
 
 
@@ -29,32 +30,49 @@ class Stage:
         self._batch: int = record["batch"]
         self._source = storage.MlaOutputs(record)
         self._steps = [(kernels[step["kernel"]], step) for step in record["steps"]]
+        self._takes_frames = any(isinstance(kernel, PixelKernel) for kernel, _ in self._steps)
         self.inputs = tuple(Tensor(tensor, "input", writes=False) for tensor in record["inputs"])
         self.outputs = tuple(Head(head, kernels, self._source) for head in record["outputs"])
         self.mla_input_bytes = tuple(size * self._batch for size in record["mla_inputs"])
         self.mla_output_bytes = tuple(size * self._batch for size in record["mla_outputs"])
 
-    def pre(self, *inputs: Any, out: Any = None, threads: int = 1) -> list[Array]:
-        """The MLA's input buffers, in its order, from the inputs in order or one mapping of them by name."""
+    def pre(
+        self, *inputs: Any, out: Any = None, threads: int = 1, at: Any = None, fill: Any = None
+    ) -> list[Array]:
+        """The MLA's input buffers, in its order, from the inputs in order or one mapping of them by name.
+
+        If the pack was built for pixels, a frame is placed `at` (top, left) and surrounded by `fill`.
+        """
         given = self._in_order(inputs)
-        reads = [tensor._take(array) for tensor, array in zip(self.inputs, given, strict=True)]
+        if (at is not None or fill is not None) and not self._takes_frames:
+            raise BindingError(
+                "at and fill place a uint8 frame, and this pack takes none. Build it with pixels."
+            )
         sizes = self.mla_input_bytes
         results = [allocate_bytes(size) for size in sizes] if out is None else _listed(out, len(sizes))
         writes = [
             storage.exact(result, (size,), f"MLA input {index}", writes=True)
             for index, (result, size) in enumerate(zip(results, sizes, strict=True))
         ]
-        work = []
+        work, reads = [], []
         for kernel, step in self._steps:
-            source, target = reads[step["input"]], writes[step["buffer"]]
+            tensor, array, target = self.inputs[step["input"]], given[step["input"]], writes[step["buffer"]]
+            if isinstance(kernel, PixelKernel):
+                role = tensor._port.role
+                entries, *span = kernel._place(
+                    array, (0, 0) if at is None else at, 0 if fill is None else fill, role
+                )
+                source = Span(span[0], span[1], role)
+            else:
+                entries, source = kernel._entries, tensor._take(array)
+            reads.append(source)
+            size = source.nbytes // self._batch
             for sample in range(self._batch):
-                start = source.pointer + (sample * source.nbytes // self._batch + step["input_offset"])
+                start = source.pointer + (sample * size + step["input_offset"])
                 place = target.pointer + (sample * target.nbytes // self._batch + step["offset"])
                 if misfit := kernel._output.misfit(place, kernel._output.nbytes):
                     raise BindingError(f"{target.role}: {misfit}")
-                work.append(
-                    Call(kernel._entries, (start, kernel._input.nbytes, place, kernel._output.nbytes))
-                )
+                work.append(Call(entries, (start, size - step["input_offset"], place, kernel._output.nbytes)))
         calls.run(work, reads, writes, threads)
         return results
 

@@ -12,6 +12,7 @@ from ..buffers import Pointer, Port
 from ..errors import BindingError
 from ..kernel import Kernel
 from ..records import Record
+from ..selection import Candidates, SelectKernel, Source
 from ..specs import TensorSpec
 from . import calls
 from .calls import Call, Span
@@ -79,6 +80,8 @@ class Head(Tensor):
         super().__init__(record, "output", writes=True)
         self._source, self._piece, self._offset = source, record["piece"], record["offset"]
         self._kernel, self._raw_kernel = kernels[record["kernel"]], kernels[record["raw_kernel"]]
+        self._no_selection: str = record["no_selection"] or "the EV74 does not select; build for a CPU target"
+        self._positions = tuple(record["positions"])
         self._raw_port = self._port_for(self.mla_dtype, self._port.role, writes=True)
 
     def decode(self, *buffers: Any, out: Any = None) -> Array:
@@ -88,6 +91,33 @@ class Head(Tensor):
     def raw(self, *buffers: Any, out: Any = None) -> Array:
         """This head in its shape, but still as the MLA's own values: INT8 codes, or BF16."""
         return self._convert(self._raw_kernel, self._raw_port, buffers, out)
+
+    def candidates(self, *buffers: Any, threshold: float, capacity: int | None = None) -> Candidates:
+        """The positions whose greatest channel exceeds `threshold`, with that channel and its value.
+
+        A position is a flat index over all axes but the channels'. If there are more than `capacity`, this
+        raises `CapacityError`, which holds the first of them.
+        """
+        selector, source, _held = self._selector(buffers)
+        return selector._candidates(source, threshold, capacity)
+
+    def gather(self, *buffers: Any, positions: Any) -> Array:
+        """The decoded channels at each position: an array of shape (len(positions), channels)."""
+        selector, source, _held = self._selector(buffers)
+        return selector._gather(source, positions)
+
+    def argmax(self, *buffers: Any, group: int | None = None, out: Any = None) -> Array:
+        """The `int32` index of the greatest channel, or with `group` of the greatest in each such run."""
+        selector, source, _held = self._selector(buffers)
+        return selector._argmax(source, self._positions, group, out)
+
+    def _selector(self, buffers: tuple[Any, ...]) -> tuple[SelectKernel, Source, list[Span]]:
+        """The kernel, this head's bytes, and the spans that keep those alive."""
+        kernel = self._kernel
+        if not isinstance(kernel, SelectKernel):
+            raise BindingError(f"nothing can be selected from the head {self.name!r}: {self._no_selection}.")
+        spans, first, _ = self._source.take_one(buffers, self._piece)
+        return kernel, (first + self._offset, kernel._input.nbytes), spans
 
     def _convert(self, kernel: Kernel, port: Port, buffers: tuple[Any, ...], out: Any) -> Array:
         reads, first, step = self._source.take_one(buffers, self._piece)
