@@ -50,5 +50,5 @@ def load(bundle: Bundle, device: Any = None) -> Library:
             f"target {target.name!r} cannot run here: {obstacle}. Use target 'native', or write a package "
             f"for the other machine with tessgen build --target {target.name}."
         )
-    ffi, lib = loading.load(bundle.files, bundle.declarations, target.flags)
+    ffi, lib = loading.load(bundle.files, bundle.declarations, target.build_flags)
     return Library(bundle.contents, ffi, lib, bundle.files.__getitem__, device)

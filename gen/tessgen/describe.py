@@ -13,11 +13,7 @@ from .templating import counted
 def request(plan: Plan) -> str:
     """`QuantTess, float32[1,640,640,3] -> int8 in compact tiles of 32x128x3`."""
     shape = f"[{','.join(map(str, plan.input.shape))}]"
-    origin = (
-        f" from {plan.origin}"
-        if plan.input.shape != plan.output.shape and plan.conversion != "pixels"
-        else ""
-    )
+    origin = f" from {plan.origin}" if plan.is_slice else ""
     return f"{type(plan.op).__name__}, {plan.input} -> {str(plan.output).replace(shape, '', 1)}{origin}"
 
 

@@ -20,7 +20,6 @@ _ROUTE_FUNCTIONS = {
     "direct_call": "call_directly",
     "general": "traverse",
 }
-_ANY_COUNT = 17  # stands for a count that only the call will know
 
 
 def c_source(schedule: Schedule, name: str, entry: str) -> str:
@@ -31,7 +30,6 @@ def c_source(schedule: Schedule, name: str, entry: str) -> str:
         # A share of a count is some whole steps, or those and the count's own remainder.
         share = [move.mover.step * schedule.target.groups] * move.shared
         counts.setdefault(move.mover, []).extend([move.count, *share])
-    reorders = schedule.frames.reorders.values() if schedule.frames else ()
     return _source(
         "cpu/kernel.c.j2",
         schedule,
@@ -40,7 +38,7 @@ def c_source(schedule: Schedule, name: str, entry: str) -> str:
         entry=entry,
         route_function=_ROUTE_FUNCTIONS[schedule.route],
         mover_names=_names(list(counts)),
-        counts=counts | {mover: [_ANY_COUNT] for mover in reorders},
+        counts=counts,
         aligning=[mover for mover in counts if all(m.mover != mover or schedule.aligns(m) for m in moves)],
         labelled=len({move.label for move in moves}) > 1,
         ROW=frames.ROW,

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from tessrun.package import FORMAT
-from tessrun.records import Record, spec_from
+from tessrun.records import Record
 from tessrun.status import Status
 
 from . import emitter, names
@@ -66,10 +66,18 @@ def selecting_heads(pack: Record | None) -> list[str]:
 
 def with_pack(bundle: Bundle, pack: Record) -> Bundle:
     """Add a model pack's record to the bundle of its kernels, and on a CPU its C entries."""
-    bundle = replace(bundle, contents=bundle.contents | {"pack": pack})
     if bundle.contents["target"] == EV74:
-        return bundle
-    context = {"bundle": bundle, "name": bundle.name, "spec_from": spec_from, "statuses": Status}
+        return replace(bundle, contents=bundle.contents | {"pack": pack})
+    several = len(pack["stages"]) > 1
+    stages = [
+        stage | {"entries": f"{bundle.name}_{f'stage{index}_' * several}"}
+        for index, stage in enumerate(pack["stages"])
+    ]
+    bundle = replace(bundle, contents=bundle.contents | {"pack": pack | {"stages": stages}})
+    context = {"bundle": bundle, "name": bundle.name, "statuses": Status}
     return replace(
-        bundle, files=bundle.files | {"src/pack-boundary.c": render("package/pack.c.j2", **context)}
+        bundle,
+        files=bundle.files | {"src/pack-boundary.c": render("package/pack.c.j2", **context)},
+        declarations=bundle.declarations
+        + render("package/pack_entries.h.j2", name=bundle.name, stages=stages),
     )

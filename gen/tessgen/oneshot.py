@@ -19,7 +19,6 @@ from tessrun.storage import shown, storage_bytes
 from . import bundle, targets
 from . import operations as ops
 from .admission import admit_parameters, check_inference
-from .api import prepare
 from .generate import generate
 
 _KERNELS = 256  # kept in memory; the cache on disk has the rest
@@ -114,17 +113,10 @@ def _run(
     typed = None  # a dense `out` that has a dtype and strides of its own
     if out is not None and layout is None and (type(out) is np.ndarray or untyped_memory(out) is None):
         typed = as_array(out, "output", writes=True)
-    # True and 1 are equal as keys, though only one of them is admitted.
-    key = (
-        operation,
-        numbers,
-        tuple(map(type, numbers)),
-        source,
-        dtype,
-        layout,
-        typed is not None and (typed.shape, typed.dtype, typed.strides),
-    )
+    out_key = typed is not None and (typed.shape, typed.dtype, typed.strides)
     try:
+        given, rest = _admitted(operation, *numbers)
+        key = operation, rest, source, dtype, layout, out_key
         kernel = _known.get(key)
     except TypeError:  # an argument cannot be hashed, which admission will explain
         kernel = None
@@ -133,8 +125,17 @@ def _run(
         if len(_known) >= _KERNELS:
             _known.clear()
         _known[key] = kernel
-    result = kernel(input, out if typed is None else typed)
+    result = kernel._call_with(given, input, out if typed is None else typed)
     return result if out is None else out
+
+
+@functools.lru_cache(maxsize=_KERNELS, typed=True)  # True equals 1, and only one of them is admitted
+def _admitted(operation: Any, *numbers: Any) -> tuple[tuple[int, ...], Hashable]:
+    """The numbers that a kernel takes as arguments, and what is left to be compiled into it."""
+    op, parameters = admit_parameters(operation(*numbers))
+    if isinstance(op, ops.Quantizing | ops.Dequantizing):
+        return (parameters.factor_bits, parameters.zero_point), parameters.rounding
+    return (), op
 
 
 def _kernel_for(op: ops.Operation, input: TensorSpec, dtype: Any, layout: Any, typed: Array | None) -> Kernel:
@@ -148,23 +149,6 @@ def _kernel_for(op: ops.Operation, input: TensorSpec, dtype: Any, layout: Any, t
     else:
         usual = ops.TABLE[type(op)].dtypes.get(input.dtype, (input.dtype,))[0]
         output = TensorSpec(input.shape, usual if dtype is None else dtype, layout)
-    if not isinstance(op, ops.Quantizing | ops.Dequantizing):
-        return _fixed(check_inference(op, input, output))
-    _, parameters = admit_parameters(op)
-    storage_bytes(output, "output")
-    kind: Any = type(op)
-    general = _general(kind, parameters.rounding, input, output)
-    return general._given(parameters.factor_bits, parameters.zero_point)
-
-
-_fixed = functools.lru_cache(maxsize=_KERNELS)(prepare)
-
-
-@functools.lru_cache(maxsize=_KERNELS)
-def _general(operation: Any, rounding: str, input: TensorSpec, output: TensorSpec) -> Kernel:
-    """The kernel for any numbers, which its entries take as their first arguments."""
-    op = operation(1.0, 0, rounding) if issubclass(operation, ops.Quantizing) else operation(1.0)
     plans = {"kernel": check_inference(op, input, output)}
-    return bundle.load(generate("tessgen", plans, targets.resolve("native"), fixed_parameters=False)).kernels[
-        "kernel"
-    ]
+    fixed = not isinstance(op, ops.Quantizing | ops.Dequantizing)
+    return bundle.load(generate("tessgen", plans, targets.resolve("native"), fixed)).kernels["kernel"]

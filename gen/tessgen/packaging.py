@@ -63,7 +63,7 @@ def _earlier_package(folder: Path) -> Record | None:
 def _bind(bundle: Bundle, compiler: toolchain.Compiler) -> _Binding:
     # A process never loads one path twice, so a rebuilt package needs another file name to be noticed.
     stem = f"_kernels_{cache.key_of(bundle.files)[:12]}"
-    flags = bundle.target.flags
+    flags = bundle.target.build_flags
     if bundle.target.machine in (None, cpu.machine()) and extension.can_build(compiler):
         code = extension.build(compiler, stem, bundle.files, bundle.declarations, flags)
         return _Binding(f"{stem}.abi3.so", code)

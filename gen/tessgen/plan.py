@@ -38,6 +38,11 @@ class Plan:
         return TABLE[type(self.op)].conversion
 
     @property
+    def is_slice(self) -> bool:
+        """Whether only a box of the input is read."""
+        return self.input.shape != self.output.shape and self.conversion != "pixels"
+
+    @property
     def empty(self) -> bool:
         return 0 in self.output.shape
 

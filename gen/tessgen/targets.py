@@ -18,6 +18,7 @@ class Target:
     machine: str | None  # the architecture that runs it; None for any
     features: tuple[str, ...]  # as `tessrun.cpu` names them
     flags: tuple[str, ...]
+    header_flags: tuple[str, ...] = ()  # make our own builds quicker, and change nothing in the result
     groups: int = 1  # of 16 elements in a vector, each loaded and stored at an address of its own
     unroll: int = 1  # vectors in a step of a long run
     # What it can do: "shuffle" bytes, "interleave" as it loads and stores, "prefetch" to measured gain,
@@ -25,10 +26,21 @@ class Target:
     # compute in "half" precision, and "branch" on a vector's lanes for less than handling NaN costs.
     abilities: frozenset[str] = frozenset()
 
+    @property
+    def build_flags(self) -> tuple[str, ...]:
+        return self.flags + self.header_flags
+
     def obstacle(self) -> str | None:
         """Why this machine cannot run the target, or None if it can."""
         return cpu.obstacle(self.machine, self.features)
 
+
+# Most of the time to compile a kernel goes on the parts of <immintrin.h> that are for later processors.
+_WITHOUT_AVX512 = (
+    "-D_IMMINTRIN_H_INCLUDED",  # gcc's guard
+    "-D__IMMINTRIN_H",  # clang's
+    *(f"-include{name}intrin.h" for name in ("smm", "avx", "avx2", "f16c")),
+)
 
 # Best first.
 CPU_TARGETS = {
@@ -45,6 +57,7 @@ CPU_TARGETS = {
         "x86_64",
         ("avx2", "f16c"),
         ("-mavx2", "-mf16c"),
+        header_flags=_WITHOUT_AVX512,
         groups=2,
         unroll=2,
         abilities=frozenset({"shuffle", "prefetch", "stream", "branch"}),

@@ -3,13 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .errors import AdmissionError, BindingError
 from .specs import Strided, TensorSpec, contiguous_strides
 from .storage import shown
 
-Array = NDArray[Any]
+Array = np.ndarray[Any, Any]  # numpy.typing would add milliseconds to every import
 
 
 def as_array(buffer: Any, role: str, writes: bool) -> Array:

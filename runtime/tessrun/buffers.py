@@ -15,9 +15,10 @@ from .specs import TensorSpec, contiguous_strides, dense_strides
 from .status import alignment
 
 Pointer = Any  # a cffi pointer that keeps its memory alive
+Span = tuple[Pointer, int]  # with the bytes that it has
 
 ffi: Any = _cffi_backend.FFI()
-_BYTES = ffi.typeof("char[]")
+_BYTES, _ADDRESS = ffi.typeof("char[]"), ffi.typeof("uintptr_t")
 _from_buffer: Any = _cffi_backend.from_buffer
 _CACHE_LINE = 64
 _REPLAN = "Reshape it, or plan with TensorSpec.of(array).", "Plan with TensorSpec.of(array)."
@@ -25,7 +26,7 @@ _REPLAN = "Reshape it, or plan with TensorSpec.of(array).", "Plan with TensorSpe
 
 def address_of(pointer: Pointer) -> int:
     """A pointer as an integer."""
-    return int(ffi.cast("uintptr_t", pointer))
+    return int(ffi.cast(_ADDRESS, pointer))
 
 
 def allocate_bytes(nbytes: int) -> Array:
@@ -37,8 +38,13 @@ def allocate_bytes(nbytes: int) -> Array:
     return spare[start : start + nbytes]
 
 
-def raw_storage(buffer: Any, role: str, writes: bool) -> tuple[Pointer, int]:
+def raw_storage(buffer: Any, role: str, writes: bool) -> Span:
     """The bytes of untyped memory, or of a C-contiguous `int8` or `uint8` array."""
+    if type(buffer) is np.ndarray and buffer.dtype.char in "bB":
+        try:
+            return _from_buffer(_BYTES, buffer, writes), buffer.size
+        except (ValueError, BufferError):
+            pass  # strided or read-only, which is explained below
     memory = untyped_memory(buffer)
     if memory is None:
         memory = as_array(buffer, role, writes)
@@ -91,7 +97,7 @@ class Port:
         # A C-contiguous array of this shape and `_dtype` needs no closer look.
         self._usual_shape = (self.nbytes,) if spec.tiled else spec.shape if self._contiguous else None
 
-    def take(self, buffer: Any) -> tuple[Pointer, int]:
+    def take(self, buffer: Any) -> Span:
         """A pointer and a capacity. The entry itself checks capacity, alignment and overlap."""
         if type(buffer) is np.ndarray and buffer.dtype is self._dtype and buffer.shape == self._usual_shape:
             try:

@@ -15,6 +15,8 @@ from .records import Record
 from .status import Status, error_for
 from .storage import shown
 
+_INTEGERS = int, np.integer
+
 
 class PixelKernel(Kernel):
     """A kernel of `PixelQuant` or `PixelCast`. `frame_channels` holds the channel counts that it takes."""
@@ -92,9 +94,9 @@ class PixelKernel(Kernel):
 
 
 def _integers(given: Any, counts: tuple[int, ...], name: str, rule: str, most: int = 2**63) -> list[int]:
-    values = given if isinstance(given, tuple | list) or np.ndim(given) == 1 else [given]
-    if len(values) in counts and all(
-        isinstance(value, int | np.integer) and 0 <= value <= most for value in values
-    ):
+    if type(given) is int and 1 in counts and 0 <= given <= most:
+        return [given]
+    values = given if type(given) is tuple or np.ndim(given) == 1 else [given]
+    if len(values) in counts and all(isinstance(value, _INTEGERS) and 0 <= value <= most for value in values):
         return [int(value) for value in values]
     raise BindingError(f"{name} is {shown(given)}; pass {rule}, none of them negative.")

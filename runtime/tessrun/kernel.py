@@ -72,12 +72,13 @@ class Kernel:
         self._read_source, self._entries, self._run = read_source, entries, entries.run
         self._input, self._output = Port(input, "input", False), Port(output, "output", True)
 
-    def _given(self, *numbers: int) -> Kernel:
-        """This kernel with the numerical parameters that its entries take first."""
-        kernel = object.__new__(Kernel)
-        entries = self._entries.given(*numbers)
-        vars(kernel).update(vars(self), _entries=entries, _run=entries.run)
-        return kernel
+    def _call_with(self, numbers: tuple[int, ...], input: Any, out: Any) -> Any:
+        """Call a kernel whose entries take their numerical parameters first."""
+        result = self._output.allocate() if out is None else out
+        buffers = *self._input.take(input), *self._output.take(result)
+        if status := self._run(*numbers, *buffers):
+            raise self._error(status, *buffers)
+        return result
 
     def _attach(self, ffi: Any, lib: Any, record: dict[str, Any]) -> None:
         """Where a kind of kernel has further entries, find them."""

@@ -47,7 +47,7 @@ class Library:
     @functools.cached_property
     def pack(self) -> Pack:
         """The boundary of the model pack that the library was built from."""
-        return Pack(self.contents["pack"], self.kernels)
+        return Pack(self.contents["pack"], self.kernels, self.lib)
 
     def _kernel(self, name: str, record: Record) -> Kernel:
         specs = spec_from(record["input"]), spec_from(record["output"])

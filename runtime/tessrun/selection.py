@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .arrays import Array
-from .buffers import Pointer, Port, first_byte
+from .buffers import Port, Span, first_byte
 from .errors import BindingError, CapacityError, Error
 from .kernel import Kernel
 from .records import Record
@@ -16,7 +16,7 @@ from .specs import TensorSpec
 from .status import Status, error_for
 from .storage import shown
 
-Source = tuple[Pointer, int]
+_NUMBERS = float, int, np.floating, np.integer
 
 
 class Candidates(NamedTuple):
@@ -55,8 +55,8 @@ class SelectKernel(Kernel):
         """The `int32` index of the greatest channel, or with `group` of the greatest in each such run."""
         return self._argmax(self._input.take(input), self._shape, group, out)
 
-    def _candidates(self, source: Source, threshold: Any, capacity: Any) -> Candidates:
-        if isinstance(threshold, bool) or not isinstance(threshold, float | int | np.floating | np.integer):
+    def _candidates(self, source: Span, threshold: Any, capacity: Any) -> Candidates:
+        if isinstance(threshold, bool) or not isinstance(threshold, _NUMBERS):
             raise BindingError(f"threshold is {shown(threshold)}; pass a number.")
         room = self._positions if capacity is None else min(_count(capacity, "capacity", 0), self._positions)
         longs, ints, floats, sizes = self._types
@@ -81,7 +81,7 @@ class SelectKernel(Kernel):
             raise self._refusal(status, source)
         return result
 
-    def _gather(self, source: Source, positions: Any) -> Array:
+    def _gather(self, source: Span, positions: Any) -> Array:
         try:
             given = np.asarray(positions)
         except ValueError:  # a ragged list
@@ -91,7 +91,7 @@ class SelectKernel(Kernel):
                 f"positions is {shown(positions)}; pass a list of integers, as candidates gives."
             )
         indices, values = (
-            np.require(given, np.int64, ["C", "A"]),
+            given.astype(np.int64),
             np.empty((given.size, self._channels), np.float32),
         )
         arrays = self._from_buffer(self._types[0], indices), self._from_buffer(self._types[2], values)
@@ -106,7 +106,7 @@ class SelectKernel(Kernel):
             raise self._refusal(status, source)
         return values
 
-    def _argmax(self, source: Source, positions: tuple[int, ...], group: Any, out: Any) -> Array:
+    def _argmax(self, source: Span, positions: tuple[int, ...], group: Any, out: Any) -> Array:
         size = self._channels if group is None else _count(group, "group", 1)
         if self._channels % size:
             raise BindingError(
@@ -127,7 +127,7 @@ class SelectKernel(Kernel):
             raise self._refusal(status, source)
         return result
 
-    def _refusal(self, status: int, source: Source) -> Error:
+    def _refusal(self, status: int, source: Span) -> Error:
         return self._input.misfit(*source) or error_for(status)
 
 

@@ -82,7 +82,8 @@ static inline size_t share(size_t extent, size_t step, unsigned part, unsigned p
     return part == parts ? extent : (steps / parts * part + steps % parts * part / parts) * step;
 }
 
-INLINE void traverse(const uint8_t *input, uint8_t *output, struct parameters p, unsigned part, unsigned parts)
+INLINE void traverse(const uint8_t *input, uint8_t *output, struct parameters p,
+                     unsigned part, unsigned parts)
 {
     for (size_t tile_h = share(20, 1, part, parts), tile_h_end = share(20, 1, part + 1, parts);
          tile_h < tile_h_end; ++tile_h) {

@@ -38,6 +38,8 @@ def contenders(input_bytes: int, output_bytes: int) -> dict[str, Contender]:
     ffi, lib = loading.load({"src/streams.c": source}, declarations, CPU_TARGETS[target].flags)
 
     def bind(kind: str, source: Array, result: Array) -> Any:
-        return functools.partial(getattr(lib, kind), ffi.from_buffer(source), ffi.from_buffer(result))
+        call = functools.partial(getattr(lib, kind), ffi.from_buffer(source), ffi.from_buffer(result))
+        vars(call)["library"] = lib  # a function alone does not keep its library loaded
+        return call
 
     return {f"{kind} loop": functools.partial(bind, kind) for kind in kinds}

@@ -53,14 +53,14 @@ def medians(contenders: Mapping[str, Contender], pairs: list[Pair], seconds: flo
     """Seconds a call. Contenders take turns in short batches, so that all see the same machine."""
     calls = {name: [contender(*pair) for pair in pairs] for name, contender in contenders.items()}
     turn = itertools.cycle(range(len(pairs)))  # shared, so that no contender warms a pair for the next
+    untimed = 5 if len(pairs) == 1 else 1  # a large cache takes a few passes to forget the last contender
 
     def batch(name: str, count: int) -> float:
-        # Untimed calls first, to undo what the last contender did to the caches.
-        chosen = [calls[name][next(turn)] for _ in range(count + 2)]
-        for call in chosen[:2]:
+        chosen = [calls[name][next(turn)] for _ in range(untimed + count)]
+        for call in chosen[:untimed]:
             call()
         start = time.perf_counter()
-        for call in chosen[2:]:
+        for call in chosen[untimed:]:
             call()
         return (time.perf_counter() - start) / count
 

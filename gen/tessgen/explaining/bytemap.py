@@ -88,7 +88,7 @@ def of_dense(plan: Plan) -> ByteMap:
     """The side that has more to show: a sliced or strided one, or else the narrower."""
     sides = {"input": plan.input, "output": plan.output}
     role = min(sides, key=lambda role: (sides[role].layout is None, ITEMSIZE[sides[role].dtype]))
-    role = "input" if plan.input.shape != plan.output.shape else role
+    role = "input" if plan.is_slice else role
     spec = sides[role]
     steps = sorted((stride, axis) for axis, stride in enumerate(dense_strides(spec)) if spec.shape[axis] > 1)
     axis = steps[0][1] if steps else None
@@ -101,7 +101,7 @@ def of_dense(plan: Plan) -> ByteMap:
 
 
 def _subject(plan: Plan, spec: TensorSpec, axis: int | None) -> _Subject:
-    if spec.shape == plan.output.shape:
+    if spec.shape == plan.output.shape or not plan.is_slice:
         return _Subject(spec, axis, None)
     box = zip(plan.origin, plan.output.shape, strict=True)
     return _Subject(spec, axis, tuple(range(start, start + extent) for start, extent in box))

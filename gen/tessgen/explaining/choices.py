@@ -17,7 +17,7 @@ from ..lowering.sides import LANES
 from ..plan import Plan
 from ..targets import CPU_TARGETS, EV74
 
-_RUNS = ("run", "blocks")
+_RUNS = ("run", "span")
 _SHORTCUTS = {
     "half_product": "multiplying in FP16",
     "half_from_bf16": "rescaling BF16 into FP16",

@@ -1,5 +1,6 @@
 """Gather the facts about plans and packs as plain data. Programs read it, so keys are only ever added."""
 
+import dataclasses
 import math
 
 from tessrun.dtypes import ITEMSIZE
@@ -34,7 +35,7 @@ def of_plan(plan: Plan, target: str) -> Record:
     return {
         "op": type(plan.op).__name__.lower(),
         "summary": describe.request(plan),
-        "parameters": dict(vars(plan.op)),
+        "parameters": dataclasses.asdict(plan.op),
         "origin": plan.origin,
         "input": _side(plan.input),
         "output": _side(plan.output),

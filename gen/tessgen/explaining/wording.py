@@ -39,7 +39,7 @@ def storage(plan: Plan, kernel: Record) -> Lines:
     lines = {"numbers": [describe.numbers(plan)]} if describe.numbers(plan) else {}
     for role, spec in (("input", plan.input), ("output", plan.output)):
         lines[role] = [f"{spec}{'' if spec.layout else ', contiguous'}", _bytes(kernel[role])]
-    if plan.input.shape != plan.output.shape:
+    if plan.is_slice:
         lines["origin"] = [f"the output begins at element {plan.origin} of the input"]
     if tiles := _tiles(kernel):
         slices = f", in each of {tiles['slices']:,} slices" if tiles["slices"] > 1 else ""

@@ -18,7 +18,7 @@ from ..pixels import frame_channels
 from ..plan import Plan
 from ..targets import Target
 from . import nests, rewrites, shuffles
-from .movers import Mover, Run, Shuffle
+from .movers import Mover, Run
 from .pixel_arithmetic import Arithmetic, cheapest
 from .regions import Fill, Loop, Region, gap_fills, regions
 from .sides import LANES, Side, Sides
@@ -44,7 +44,7 @@ class Frames:
 
     arithmetic: Arithmetic
     order: tuple[int, ...]
-    reorders: dict[int, Shuffle]  # by the frame's channel count: its bytes into the tensor's order
+    reorders: dict[int, shuffles.Pattern]  # by the frame's channel count: 16 pixels into the tensor's order
     pixel_bytes: int  # once converted
     line_bytes: int  # of the staged row; 0 if none is staged
 
@@ -129,7 +129,7 @@ def frames_of(plan: Plan, target: Target, nodes: tuple[nests.Node, ...]) -> Fram
         group, inner = Loop("", LANES, count, channels), Loop("", channels, 1, 1)
         pattern = shuffles.pattern(plain, group, inner, 0, 0, (0, 0), order)
         assert pattern is not None
-        reorders[count] = Shuffle(count, pixel, 0, LANES, channels, 0, pattern)
+        reorders[count] = pattern
     staged = any(isinstance(move.mover, Span) and move.mover.staged for move in nests.moves(nodes))
     line = sides_of(plan).readable_bytes if staged else 0
     return Frames(cheapest(plan.op, "shuffle" in target.abilities), order, reorders, pixel, line)

@@ -23,7 +23,7 @@ TITLES = {
 def obstacles(plan: Plan) -> dict[str, str | None]:
     """For each route, in order of priority, why it does not apply, or None if it does."""
     tiling = plan.tiling
-    if tiling is None or plan.empty or plan.input.shape != plan.output.shape or plan.conversion == "pixels":
+    if tiling is None or plan.empty or plan.is_slice or plan.conversion == "pixels":
         reason = "the tensor is empty" if plan.empty else "the kernel does not move whole tiles"
         return {route: None if route == "general" else reason for route in TITLES}
     dense = plan.input if plan.output.tiled else plan.output

@@ -89,6 +89,7 @@ def selection_of(plan: Plan) -> Selection:
             at = tiling.axes.index(axis)
             weight = 1 << (len(ragged) - 1 - ragged.index(at)) if at in ragged else 0
             tile, full = tiling.tile[at], tiling.extents[at] // tiling.tile[at]
+            tile *= tiling.grid[at] > 1  # 0 where one tile spans the axis
             axes.append(
                 Axis(PIXEL_LOOPS[at], shape[axis], plan.origin[axis], 0, "dhw"[at], tile, full, weight)
             )

@@ -55,9 +55,10 @@ def build_program(
 ) -> list[str]:
     """Link a bundle with the C text `main` in `folder`, and return the command that runs the program."""
     target = bundle.target
+    quick = () if compiler else target.header_flags  # a compiler of the caller's gets only the caller's flags
     prefix, compiler = emulator(target), compiler or toolchain.find(target.machine)
     flags = [*flags, *target.flags]
-    objects = units.compile_objects(compiler, folder, bundle.files, flags)
+    objects = units.compile_objects(compiler, folder, bundle.files, [*flags, *quick])
     (folder / "main.c").write_text(main)
     compiler.run([*flags, "-c", "main.c", "-o", "main.o"], folder)
     # An emulator would have to be told where the other machine's C library is.

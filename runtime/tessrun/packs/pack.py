@@ -13,8 +13,9 @@ from ..errors import BindingError, located
 from ..frames import PixelKernel
 from ..kernel import Kernel
 from ..records import Record
+from ..status import Status
 from . import calls, storage
-from .calls import Call, Span
+from .calls import Call
 from .tensors import Head, Tensor, find
 
 
@@ -25,8 +26,13 @@ class Stage:
     `mla_output_bytes` are the sizes of the MLA's buffers, in its order.
     """
 
-    def __init__(self, record: Record, kernels: Mapping[str, Kernel]) -> None:
+    def __init__(self, record: Record, kernels: Mapping[str, Kernel], lib: Any) -> None:
         self.name: str = record["name"]
+        # The C entries do a whole call at once. Where there are none, or one refuses, we go kernel by kernel.
+        prefix = record.get("entries")
+        self._native_pre, self._native_post = (
+            prefix and getattr(lib, prefix + side) for side in ("pre", "post")
+        )
         self._batch: int = record["batch"]
         self._source = storage.MlaOutputs(record)
         self._steps = [(kernels[step["kernel"]], step) for step in record["steps"]]
@@ -34,6 +40,7 @@ class Stage:
         self.inputs = tuple(Tensor(tensor, "input", writes=False) for tensor in record["inputs"])
         self.outputs = tuple(Head(head, kernels, self._source) for head in record["outputs"])
         self.mla_input_bytes = tuple(size * self._batch for size in record["mla_inputs"])
+        self._forms = [((size,), f"MLA input {index}") for index, size in enumerate(self.mla_input_bytes)]
         self.mla_output_bytes = tuple(size * self._batch for size in record["mla_outputs"])
 
     def pre(
@@ -51,28 +58,29 @@ class Stage:
         sizes = self.mla_input_bytes
         results = [allocate_bytes(size) for size in sizes] if out is None else _listed(out, len(sizes))
         writes = [
-            storage.exact(result, (size,), f"MLA input {index}", writes=True)
-            for index, (result, size) in enumerate(zip(results, sizes, strict=True))
+            storage.exact(result, *form, True) for result, form in zip(results, self._forms, strict=True)
         ]
-        work, reads = [], []
+        if self._native_pre and threads == 1 and not self._takes_frames:
+            reads = [tensor._take(array) for tensor, array in zip(self.inputs, given, strict=True)]
+            if self._native_pre(reads, len(reads), writes, len(writes)) == Status.OK:
+                return results
+
+        work: list[Call] = []
+        reads = []
         for kernel, step in self._steps:
-            tensor, array, target = self.inputs[step["input"]], given[step["input"]], writes[step["buffer"]]
+            tensor, array = self.inputs[step["input"]], given[step["input"]]
             if isinstance(kernel, PixelKernel):
-                role = tensor._port.role
-                entries, *span = kernel._place(
-                    array, (0, 0) if at is None else at, 0 if fill is None else fill, role
-                )
-                source = Span(span[0], span[1], role)
+                place = (0, 0) if at is None else at, 0 if fill is None else fill
+                entries, source, source_bytes = kernel._place(array, *place, tensor._port.role)
             else:
-                entries, source = kernel._entries, tensor._take(array)
-            reads.append(source)
-            size = source.nbytes // self._batch
+                entries, (source, source_bytes) = kernel._entries, tensor._take(array)
+            reads.append((source, source_bytes))
+            target, target_bytes = writes[step["buffer"]]
+            size, skipped = source_bytes // self._batch, step["input_offset"]
             for sample in range(self._batch):
-                start = source.pointer + (sample * size + step["input_offset"])
-                place = target.pointer + (sample * target.nbytes // self._batch + step["offset"])
-                if misfit := kernel._output.misfit(place, kernel._output.nbytes):
-                    raise BindingError(f"{target.role}: {misfit}")
-                work.append(Call(entries, (start, size - step["input_offset"], place, kernel._output.nbytes)))
+                result = target + (sample * target_bytes // self._batch + step["offset"])
+                arguments = source + (sample * size + skipped), size - skipped, result, kernel._output.nbytes
+                work.append((kernel, entries, arguments))
         calls.run(work, reads, writes, threads)
         return results
 
@@ -81,10 +89,12 @@ class Stage:
         reads, heads = self._source.take(buffers), self.outputs
         results = [head._port.allocate() for head in heads] if out is None else _listed(out, len(heads))
         writes = [head._take(result) for head, result in zip(heads, results, strict=True)]
-        work = []
-        for head, target in zip(heads, writes, strict=True):
-            work += head._calls(head._kernel, *self._source.find(reads, head._piece), target)
-        calls.run(work, reads, writes, threads)
+        native = self._native_post if threads == 1 else None
+        if native is None or native(reads, len(reads), writes, len(writes)) != Status.OK:
+            work = []
+            for head, target in zip(heads, writes, strict=True):
+                work += head._calls(head._kernel, *self._source.find(reads, head._piece), target)
+            calls.run(work, reads, writes, threads)
         return results
 
     def head(self, key: int | str) -> Head:
@@ -126,10 +136,10 @@ class Pack:
     are the first stage's, and its `post`, `outputs` and `head` are the last's.
     """
 
-    def __init__(self, record: Record, kernels: Mapping[str, Kernel]) -> None:
+    def __init__(self, record: Record, kernels: Mapping[str, Kernel], lib: Any) -> None:
         self.kernels = dict(kernels)
         self.fingerprint: str = record["fingerprint"]
-        self.stages = tuple(Stage(stage, kernels) for stage in record["stages"])
+        self.stages = tuple(Stage(stage, kernels, lib) for stage in record["stages"])
         first, last = self.stages[0], self.stages[-1]
         self.pre, self.inputs, self.mla_input_bytes = first.pre, first.inputs, first.mla_input_bytes
         self.post, self.outputs, self.mla_output_bytes = last.post, last.outputs, last.mla_output_bytes

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, as_array, untyped_memory
-from ..buffers import Pointer, Port
+from ..buffers import Pointer, Port, Span
 from ..errors import BindingError
 from ..kernel import Kernel
 from ..records import Record
-from ..selection import Candidates, SelectKernel, Source
+from ..selection import Candidates, SelectKernel
 from ..specs import TensorSpec
 from . import calls
-from .calls import Call, Span
+from .calls import Call
 from .storage import MlaOutputs
 
 _NOT_CONTIGUOUS = (
@@ -65,9 +65,9 @@ class Tensor:
             elif buffer.shape == (1, *self.shape):
                 buffer = np.asarray(buffer)[0, ...]
         pointer, nbytes = port.take(buffer)
-        if misfit := port.misfit(pointer, nbytes):
+        if nbytes < port.nbytes and (misfit := port.misfit(pointer, nbytes)):
             raise misfit
-        return Span(pointer, port.nbytes, port.role)
+        return pointer, port.nbytes
 
 
 class Head(Tensor):
@@ -111,7 +111,7 @@ class Head(Tensor):
         selector, source, _held = self._selector(buffers)
         return selector._argmax(source, self._positions, group, out)
 
-    def _selector(self, buffers: tuple[Any, ...]) -> tuple[SelectKernel, Source, list[Span]]:
+    def _selector(self, buffers: tuple[Any, ...]) -> tuple[SelectKernel, Span, list[Span]]:
         """The kernel, this head's bytes, and the spans that keep those alive."""
         kernel = self._kernel
         if not isinstance(kernel, SelectKernel):
@@ -127,14 +127,12 @@ class Head(Tensor):
         return result
 
     def _calls(self, kernel: Kernel, first: Pointer, step: int, target: Span) -> list[Call]:
-        size, needed = target.nbytes // self._source.batch, kernel._input.nbytes
-        return [
-            Call(
-                kernel._entries,
-                (first + (sample * step + self._offset), needed, target.pointer + sample * size, size),
-            )
-            for sample in range(self._source.batch)
-        ]
+        batch, needed = self._source.batch, kernel._input.nbytes
+        size = target[1] // batch
+        places = (
+            (first + (sample * step + self._offset), target[0] + sample * size) for sample in range(batch)
+        )
+        return [(kernel, kernel._entries, (source, needed, result, size)) for source, result in places]
 
 
 def find(tensors: tuple[Any, ...], key: Any, what: str) -> int:
