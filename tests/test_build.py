@@ -16,7 +16,7 @@ from support.paths import EXAMPLES
 from support.tools import need_target
 from tessgen import reference, specfile
 from tessgen.compiling import extension
-from tessgen.operations import PUBLIC
+from tessgen.operations import NAMED
 from tessgen.targets import CPU_TARGETS
 from tessrun import cpu
 
@@ -80,7 +80,7 @@ def test_every_operation_has_a_toml_name_a_python_kernel_and_a_c_entry(tmp_path)
         (tmp_path / "operations/include/operations.h").read_text(),
     )
     plans = specfile.parse((EXAMPLES / "operations.toml").read_text())
-    assert {type(plan.op) for plan in plans.values()} >= set(PUBLIC)
+    assert {type(plan.op) for plan in plans.values()} == set(NAMED)
     for name, plan in plans.items():
         source = np.random.default_rng(0).integers(0, 256, plan.input.nbytes, np.uint8)
         expected = np.zeros(plan.output.nbytes, np.uint8)
