@@ -60,7 +60,10 @@ class Stage:
         writes = [
             storage.exact(result, *form, True) for result, form in zip(results, self._forms, strict=True)
         ]
-        if self._native_pre and threads == 1 and not self._takes_frames:
+        whole = not self._takes_frames or (
+            at is fill is None and all(map(Tensor._is_whole, self.inputs, given))
+        )
+        if self._native_pre and threads == 1 and whole:
             reads = [tensor._take(array) for tensor, array in zip(self.inputs, given, strict=True)]
             if self._native_pre(reads, len(reads), writes, len(writes)) == Status.OK:
                 return results
