@@ -45,9 +45,10 @@ rng = np.random.default_rng(0)
 for plan in (random_plan(operation, 1) for operation in PUBLIC):
     kernel, source = tg.prepare(plan), samples.random_input(plan, rng)
     expected = samples.prefill(plan, rng).copy()
-    out = bytearray(expected)
+    before = expected.tobytes()
     tg.reference.run(plan, source, expected)
-    assert kernel(source.tobytes(), out=out) == expected.tobytes(), plan
+    assert kernel(source.tobytes(), out=bytearray(before)) == expected.tobytes(), plan
+assert tg.prepare(plan, "ev74")(source.tobytes(), out=bytearray(before)) == expected.tobytes()
 
 assert tessgen.cli.main(["build", sys.argv[1], "-o", "."]) == 0
 import kernels

@@ -234,6 +234,11 @@ def test_names_that_c_or_the_package_also_use(tmp_path):
     assert [getattr(module, name)(ONES)[0] for name in names] == [1] * len(names)
 
 
+def test_an_entry_may_not_take_the_name_of_a_private_function(tmp_path, capsys):
+    assert build(tmp_path, named("bytes"), "--name", "store") == 1
+    assert "would share the C name store_bytes" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("name", ["../up", "numpy", "json", "9lives", ""])
 def test_package_names_that_are_refused(tmp_path, name):
     assert build(tmp_path, GOOD, "--name", name) == 1

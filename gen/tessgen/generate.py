@@ -7,7 +7,7 @@ from tessrun.package import FORMAT
 from tessrun.records import Record
 from tessrun.status import Status
 
-from . import emitter, names
+from . import ctext, emitter, names
 from .bundle import Bundle, kernel_record
 from .lowering import lower
 from .lowering.selection import selection_of
@@ -43,9 +43,11 @@ def generate(
             suffixes += names.FRAME_SUFFIXES
         if kernel in selecting or isinstance(plan.op, SelectOperation):
             selection = selection_of(plan)
-            files[f"src/{kernel}-select.c"] = emitter.selection_source(schedule, selection, kernel, entry)
+            files[selection_path(kernel)] = emitter.selection_source(schedule, selection, kernel, entry)
             records[kernel]["channel_axis"] = selection.channel_axis
             suffixes += names.SELECTION_SUFFIXES
+        private, _ = ctext.private_names(files[path])
+        symbols += [(symbol, "the emitted code") for symbol in private if symbol == entry]
         symbols += [(entry + suffix, f"the kernel {kernel!r}") for suffix in suffixes]
     names.check_symbols(symbols)
     return Bundle(
@@ -56,6 +58,11 @@ def generate(
         {"format": FORMAT, "name": name, "target": target, "kernels": records},
         {f"include/{name}.h": "package/header.h.j2", "CMakeLists.txt": "package/CMakeLists.txt.j2"},
     )
+
+
+def selection_path(kernel: str) -> str:
+    """Where a kernel's selections are. No kernel's own name has a hyphen."""
+    return f"src/{kernel}-select.c"
 
 
 def selecting_heads(pack: Record | None) -> list[str]:

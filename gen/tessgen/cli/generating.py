@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from .. import packaging, targets
+from ..generate import selection_path
 from ..templating import counted
 from . import options
 
@@ -34,4 +35,5 @@ def show(arguments: argparse.Namespace) -> None:
     target, project = targets.resolve(arguments.target), options.read_project(arguments)
     kernels, bundle = project.only(arguments.kernel), project.generate(target)
     paths = dict.fromkeys(bundle.contents["kernels"][kernel]["source"] for kernel in kernels)
+    paths |= dict.fromkeys(path for kernel in kernels if (path := selection_path(kernel)) in bundle.files)
     print("\n".join(bundle.files[path] for path in paths), end="")
