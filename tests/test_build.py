@@ -91,7 +91,7 @@ def test_every_operation_has_a_toml_name_a_python_kernel_and_a_c_entry(tmp_path)
 
 
 def test_show_prints_the_source_that_build_writes(built, capsys):
-    assert tessgen("show", built.parents[1] / "net.toml", "camera", "--target", "portable") == 0
+    assert tessgen("show", built.parents[1] / "net.toml", "--target", "portable", "camera") == 0
     assert (
         capsys.readouterr().out == (built / "src" / "camera.c").read_text() == imported(built).camera.source
     )
@@ -189,7 +189,7 @@ def named(*names):
 REFUSALS = [
     (GOOD + "zero_point = 128", "net.toml: kernels.camera: zero_point is 128; QuantTess takes -128 to 127"),
     (GOOD + "zeropoint = 1", "Did you mean 'zero_point'"),
-    (GOOD + "scale = 1", "the key 'scale' is not known"),
+    (GOOD + "scale = 1", "the key 'scale' is not known here; quantizing takes a multiplier"),
     (GOOD.replace("multiplier", "multipler"), "Did you mean 'multiplier'"),
     (GOOD.replace("op =", "opp ="), "Did you mean 'op'"),
     (GOOD.replace("tile_shape", "tileshape"), "output: .*Did you mean 'tile_shape'"),

@@ -71,7 +71,7 @@ def unaligned(values):
     [
         (VALUES.astype(np.float64), r"dtype float64.*astype\('float32'\)"),
         (VALUES.astype(">f4"), "byte-swapped"),
-        (VALUES.view(np.uint8), "dtype uint8"),
+        (VALUES.view(np.uint8), "dtype uint8.*build with pixels"),
         (VALUES.ravel(), r"shape \(105,\)"),
         (np.asfortranarray(VALUES), r"byte strides \(4, 20, 140\).*TensorSpec.of"),
         (VALUES[::-1], "flipped"),

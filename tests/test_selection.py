@@ -66,7 +66,8 @@ def test_too_many_candidates_are_reported(kernel):
     with pytest.raises(tg.CapacityError, match="4 positions exceed 0; the capacity is 3") as caught:
         kernel.candidates(CODES, 0, capacity=3)
     assert (caught.value.found, caught.value.candidates.positions.tolist()) == (4, [0, 1, 2])
-    assert kernel.candidates(CODES, 9, capacity=0).positions.size == 0
+    assert not kernel.candidates(CODES, 9, capacity=0)
+    assert kernel.candidates(CODES, 4)
 
 
 def test_refusals(kernel):

@@ -83,7 +83,9 @@ def _check_sides(op: Operation, input: TensorSpec, output: TensorSpec) -> None:
         storage_bytes(spec, role)
     if fault := _misfit(TABLE[type(op)], input, output):
         fitting = [other.__name__ for other in NAMED if not _misfit(TABLE[other], input, output)]
-        way_out = f"Use {fitting[0]} for these two specs." if fitting else "Change the spec to match."
+        way_out = (
+            f"Use {fitting[0]} for these two specs." if fitting else "Convert the data, or change its spec."
+        )
         raise AdmissionError(f"{fault[0]}; {type(op).__name__} takes {' or '.join(fault[1])}. {way_out}")
 
 

@@ -99,6 +99,11 @@ def _table(value: Any, what: str) -> Table:
 def _check_keys(table: Table, required: list[str], optional: list[str]) -> None:
     known = list(dict.fromkeys(required + optional))
     for key in table:
+        if {key, *known} >= {"scale", "multiplier"} and key not in known:
+            raise AdmissionError(
+                f"the key {key!r} is not known here; quantizing takes a multiplier and dequantizing a scale, "
+                "and each is the other's reciprocal. Give the other one."
+            )
         if key not in known:
             raise AdmissionError(f"the key {shown(key)} is not known here. {suggestion(key, known)}")
     for key in required:

@@ -25,9 +25,11 @@ def as_array(buffer: Any, role: str, writes: bool) -> Array:
         from . import dlpack
 
         return dlpack.view(buffer, role, writes)
+    is_list = isinstance(buffer, list | tuple)
+    given = f"a {type(buffer).__name__}" if is_list else shown(buffer)
     raise BindingError(
-        f"{role} is {shown(buffer)}; a kernel needs memory that it can address. "
-        "Pass a NumPy array, a CPU tensor or an object with the buffer protocol."
+        f"{role} is {given}; a kernel needs memory that it can "
+        "address. Pass a NumPy array, a CPU tensor or a buffer" + ", or spread several with *" * is_list + "."
     )
 
 

@@ -123,6 +123,12 @@ class Port:
             return np.empty(self.spec.shape, dtype)
         return np.ndarray(self.spec.shape, dtype, allocate_bytes(self.nbytes), strides=self._strides)
 
+    def wrong_size(self, nbytes: int) -> BindingError:
+        """For raw bytes that must be exactly the tensor, since nothing else shows what they hold."""
+        return BindingError(
+            f"{self.role} holds {nbytes} bytes; {self.spec} has {self.nbytes}. Pass such an array."
+        )
+
     def misfit(self, pointer: Pointer, nbytes: int) -> BindingError | None:
         """What is wrong with the capacity or the alignment of a buffer, if anything."""
         if nbytes < self.nbytes:
@@ -150,9 +156,11 @@ class Port:
                 "order. Convert it with array.astype(array.dtype.newbyteorder())."
             )
         if array.dtype != self._dtype and element_type(array) != spec.dtype:
+            way_out = f"Convert it with astype({spec.dtype!r})."
+            if array.dtype == np.uint8 and not self.writes and spec.dtype != "int8":
+                way_out = "Normalize a frame to the model's floats, or build with pixels."
             raise BindingError(
-                f"{role} has dtype {array.dtype}; this kernel was planned for {spec.dtype}. "
-                f"Convert it with astype({spec.dtype!r})."
+                f"{role} has dtype {array.dtype}; this kernel was planned for {spec.dtype}. {way_out}"
             )
         if array.shape != spec.shape:
             raise BindingError(

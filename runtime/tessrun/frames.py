@@ -48,13 +48,15 @@ class PixelKernel(Kernel):
         """The entries for this frame's geometry, and its pointer and span."""
         array = self._rows(frame, role)
         (height, width, channels), (most_height, most_width) = array.shape, self.input.shape[-3:-1]
-        top, left = _integers(at, (2,), "at", "two integers, (top, left)")
+        top, left = _integers(at, (2,), "at", "(top, left), as integers from 0 up")
         if not (height and width and 0 <= top <= most_height - height and 0 <= left <= most_width - width):
             raise BindingError(
                 f"{role} is {height}x{width} at {(top, left)}; it must lie inside the tensor's "
                 f"{most_height}x{most_width}, and not be empty. Crop or resize it first."
             )
-        fills = _integers(fill, (1, channels), "fill", f"one pixel value from 0 to 255, or {channels}", 255)
+        fills = _integers(
+            fill, (1, channels), "fill", "one value from 0 to 255, or one for each channel", 255
+        )
         row = width * channels
         pitch = array.strides[0] if height > 1 else row
         if (
@@ -72,9 +74,9 @@ class PixelKernel(Kernel):
     def _rows(self, frame: Any, role: str) -> Any:
         """A frame as (height, width, channels)."""
         if type(frame) is not np.ndarray and (raw := untyped_memory(frame)) is not None:
-            if misfit := self._input.misfit(first_byte(raw), raw.size):
-                raise misfit
-            return raw[: self._input.nbytes].reshape(self.input.shape[-3:])
+            if raw.size != self._input.nbytes:
+                raise self._input.wrong_size(raw.size)
+            return raw.reshape(self.input.shape[-3:])
         array = as_array(frame, role, writes=False)
         if array.dtype != np.uint8:
             raise BindingError(
@@ -88,7 +90,7 @@ class PixelKernel(Kernel):
         if array.ndim != 3 or array.shape[2] not in self.frame_channels:
             raise BindingError(
                 f"{role} has shape {shape}; pass (height, width, channels), with "
-                f"{' or '.join(map(str, self.frame_channels))} channels. Others need another channel_order."
+                f"{' or '.join(map(str, self.frame_channels))} channels; others need another channel_order."
             )
         return array
 
@@ -99,4 +101,4 @@ def _integers(given: Any, counts: tuple[int, ...], name: str, rule: str, most: i
     values = given if type(given) is tuple or np.ndim(given) == 1 else [given]
     if len(values) in counts and all(isinstance(value, _INTEGERS) and 0 <= value <= most for value in values):
         return [int(value) for value in values]
-    raise BindingError(f"{name} is {shown(given)}; pass {rule}, none of them negative.")
+    raise BindingError(f"{name} is {shown(given)}; pass {rule}.")

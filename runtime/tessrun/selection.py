@@ -26,6 +26,10 @@ class Candidates(NamedTuple):
     channels: Array
     values: Array
 
+    def __bool__(self) -> bool:
+        """Whether there is any candidate. As a tuple of three, it would always be true."""
+        return self.positions.size > 0
+
 
 class SelectKernel(Kernel):
     """A kernel of `SelectDequant` or `SelectCast`. Each method equals NumPy on what calling it would give."""

@@ -23,7 +23,10 @@ class _Brief(reprlib.Repr):
         return repr(x) if x.bit_length() <= 128 else f"an integer of {x.bit_length()} bits"
 
 
-shown = _Brief().repr  # a user's value for a message, on one short line
+def shown(value: Any) -> str:
+    """A user's value for a message, on one short line."""
+    text = " ".join(_Brief().repr(value).split("\n"))
+    return text if len(text) <= 160 else f"{text[:157]}..."
 
 
 def is_integer(value: Any) -> bool:
@@ -41,7 +44,7 @@ def storage_bytes(spec: TensorSpec, role: str) -> int:
     if not isinstance(spec.dtype, str) or spec.dtype not in ITEMSIZE:
         raise AdmissionError(
             f"{role} dtype is {shown(spec.dtype)}; it must be {', '.join(KERNEL_DTYPES)}, in native "
-            "byte order. Convert the data with astype, or name one of these."
+            "byte order. Name one of these, or convert an array with astype."
         )
     if isinstance(spec.layout, TiledLayout):
         _check_tiles(spec.layout, len(spec.shape), role)

@@ -59,7 +59,7 @@ INLINE bytes quantize(const uint8_t *from, struct parameters p)
     return vreinterpretq_u8_s8(vqmovn_high_s16(codes, vqaddq_s16(second, zero_point)));
 }
 
-/* Moves `count` elements, at least 16, that are contiguous on both sides. */
+/* Moves `count` elements, a multiple of 64, that are contiguous on both sides. */
 INLINE void move_run(const uint8_t *from, uint8_t *to, size_t count, struct parameters p)
 {
     size_t at = 0;

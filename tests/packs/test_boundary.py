@@ -111,6 +111,7 @@ def test_inputs_by_name_and_with_or_without_the_batch_axis(assorted):
     assert same(assorted.pre(*(array[None] for array in arrays.values()), threads=2), expected)
     for given, message in [
         ((arrays["text"],), "1 inputs were given"),
+        ((arrays | {"text": arrays["text"].astype(np.float64).tobytes()},), "holds 896 bytes; .* has 448"),
         (({"text": arrays["text"]},), r"the inputs \['text'\] were given"),
         ((arrays | {"txt": 0},), "the input 'txt' is not known"),
         ((arrays["image"], arrays["text"], arrays["mask"]), "input 'text' has shape .* order of the inputs"),

@@ -39,7 +39,13 @@ def parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
-    arguments = parser().parse_args(argv)
+    top = parser()
+    arguments, extra = top.parse_known_args(argv)
+    # argparse gives up on an optional KERNEL once it has seen a flag after SPEC.
+    if len(extra) == 1 and not extra[0].startswith("-") and getattr(arguments, "kernel", "") is None:
+        arguments.kernel = extra.pop()
+    if extra:
+        top.error(f"unrecognized arguments: {' '.join(extra)}")
     try:
         status: int = arguments.run(arguments) or 0
         sys.stdout.flush()

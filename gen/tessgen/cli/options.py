@@ -52,8 +52,8 @@ def add_spec(parser: argparse.ArgumentParser, kernel: bool = True) -> None:
     packs.add_argument(
         "--pixels", action="store_true", help="images are uint8 frames; implied by those below"
     )
-    packs.add_argument("--mean", type=float, nargs="+", help="one, or one for each channel (default: 0)")
-    packs.add_argument("--std", type=float, nargs="+", help="one, or one for each channel (default: 255)")
+    packs.add_argument("--mean", type=float, nargs="+", help="in pixel units, 0 to 255 (default: 0)")
+    packs.add_argument("--std", type=float, nargs="+", help="in pixel units too (default: 255)")
     packs.add_argument("--channel-order", type=int, nargs="+", metavar="C", help="2 1 0 for BGR frames")
     packs.add_argument("--pixel-values", type=Path, metavar="NPY", help="each channel's 256 FP32 values")
 

@@ -21,7 +21,7 @@ _RUNS = ("run", "span")
 _SHORTCUTS = {
     "half_product": "multiplying in FP16",
     "half_from_bf16": "rescaling BF16 into FP16",
-    "small_zero_point": "subtracting the zero point as an integer",
+    "small_zero_point": "subtracting an INT8 zero point as the codes are widened",
     "half_up": "rounding to BF16 by adding a half",
 }
 

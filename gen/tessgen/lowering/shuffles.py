@@ -40,6 +40,7 @@ class Pattern:
 
     loads: tuple[int, ...]
     stores: tuple[Store, ...]
+    backs_up: bool  # the last load starts before the first element that it is for
 
     @property
     def picks(self) -> list[Pick]:
@@ -94,7 +95,8 @@ def pattern(
             picks.setdefault(source, [NO_LANE] * LANES)[position % LANES] = lane
         built = tuple(tuple(Pick(key, tuple(picks[key])) for key in sorted(picks)) for picks in vectors)
         stores.append(Store(start * sides.output.unit, count, built))
-    return Pattern(tuple(start * sides.input.unit for start in loads), tuple(stores))
+    backs_up = loads[-1] < (loads[-2] + LANES if len(loads) > 1 else 0)
+    return Pattern(tuple(start * sides.input.unit for start in loads), tuple(stores), backs_up)
 
 
 def _place(side: Side, address: int, byte: int, planes: int) -> tuple[int, int]:

@@ -9,11 +9,12 @@ from typing import Any
 
 from ..arrays import Array
 from ..buffers import allocate_bytes
-from ..errors import BindingError, located
+from ..errors import AdmissionError, BindingError, located
 from ..frames import PixelKernel
 from ..kernel import Kernel
 from ..records import Record
 from ..status import Status
+from ..storage import shown
 from . import calls, storage
 from .calls import Call
 from .tensors import Head, Tensor, find
@@ -152,6 +153,8 @@ class Pack:
         """Whether the pack at `path` has the graph, the layouts and the scales that this was built for."""
         from . import archive, manifest
 
+        if not isinstance(path, str | os.PathLike):
+            raise AdmissionError(f"path is {shown(path)}; pass the path of a model pack.")
         with located(path):
             return manifest.parse(archive.manifest_text(Path(path))).fingerprint == self.fingerprint
 

@@ -15,7 +15,7 @@ def exact(buffer: Any, sizes: Sequence[int], role: str, writes: bool = False) ->
         allowed = " or ".join(map(str, dict.fromkeys(sizes)))
         raise BindingError(
             f"{role} holds {span[1]} bytes; it must hold exactly {allowed}. "
-            "Pass the MLA's raw bytes for this very model, not decoded, cut or padded."
+            "Pass what this very model's MLA wrote, not decoded, cut or padded."
         )
     return span
 

@@ -19,7 +19,7 @@ from .calls import Call
 from .storage import MlaOutputs
 
 _NOT_CONTIGUOUS = (
-    "Copy it with numpy.ascontiguousarray; for a transposed NCHW array, build with nchw instead."
+    "Copy it with numpy.ascontiguousarray, or build for the order in which it lies: NCHW or not."
 )
 
 
@@ -51,7 +51,7 @@ class Tensor:
         return f"<{type(self).__name__} {self.name!r}: {self._port.spec}{''.join(given)}>"
 
     def _port_for(self, dtype: str, role: str, writes: bool) -> Port:
-        shape_advice = "Check the order of the inputs and of the axes; NCHW is an option when building."
+        shape_advice = "Check the batch, the order of the inputs, and whether this was built for NCHW."
         return Port(TensorSpec(self.shape, dtype), role, writes, (shape_advice, _NOT_CONTIGUOUS))
 
     def _is_whole(self, array: Any) -> bool:
@@ -70,8 +70,8 @@ class Tensor:
             elif buffer.shape == (1, *self.shape):
                 buffer = np.asarray(buffer)[0, ...]
         pointer, nbytes = port.take(buffer)
-        if nbytes < port.nbytes and (misfit := port.misfit(pointer, nbytes)):
-            raise misfit
+        if nbytes < port.nbytes or (nbytes > port.nbytes and not port.writes):
+            raise port.wrong_size(nbytes)
         return pointer, port.nbytes
 
 
