@@ -27,6 +27,7 @@ def paths_of(schedule):
         yield from ["twin"] * bool(move.mover.twin) + ["aligns"] * schedule.aligns(move)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", CPU_TARGETS)
 def test_the_benchmark_rows(target):
     plans = [row.plan for row in ROWS]

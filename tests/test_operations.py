@@ -57,6 +57,7 @@ def test_images_reach_every_mover(target):
     assert_exact(plans, target)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", CPU_TARGETS)
 def test_parts_write_disjoint_bytes_that_add_up_to_the_whole(target):
     plans = [random_plan(operation, seed, most=200_000) for operation in PUBLIC for seed in range(100, 112)]

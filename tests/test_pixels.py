@@ -104,6 +104,7 @@ def random_pixel_plan(seed):
     return pixel_plan(op, shape, layout)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", CPU_TARGETS)
 def test_random_layouts_orders_and_placements(target):
     tiny = [pixel_plan(tg.PixelCast(BGR), shape, tg.MlaTiled((1, 2, 3))) for shape in ((1, 1, 3), (3, 5, 3))]

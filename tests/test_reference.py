@@ -12,7 +12,7 @@ import pytest
 
 import tessgen as tg
 from tessgen import reference
-from tessgen.operations import TABLE, Copy
+from tessgen.operations import CORE, Copy
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -384,7 +384,7 @@ def narrow(word):
 
 def convert(op, word, source, target):
     """The output bits for the input bits `word`."""
-    conversion = TABLE[type(op)].conversion
+    conversion = CORE[type(op)].conversion
     if conversion == "quantize":
         value = decode(word, source)
         if value != value:
@@ -458,7 +458,7 @@ def random_layout(rng, kind, shape, dtype, axes):
 
 
 def random_plan(rng, kind):
-    row = TABLE[kind]
+    row = CORE[kind]
     dense = tg.Strided in row.input_layouts and tg.Strided in row.output_layouts
     shape = [rng.randint(1, 3) for _ in range(rng.randint(0 if dense else 1, 5))]
     axes = []
@@ -499,7 +499,7 @@ def random_word(rng, op, dtype):
     return (word + rng.randint(-1, 1)) % 256 ** ITEMSIZE[dtype]
 
 
-@pytest.mark.parametrize("kind", TABLE, ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize("kind", CORE, ids=lambda kind: kind.__name__)
 def test_run_agrees_with_the_scalar_statement(kind):
     rng = random.Random(kind.__name__)
     for _ in range(25):

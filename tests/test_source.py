@@ -60,6 +60,7 @@ def varied(count):
     return [*plans, CAMERA, SCORES, quanttess((0, 3), tg.MlaTiled((3,)))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", CPU_TARGETS)
 @pytest.mark.parametrize("level", ["-O0", "-O3"])
 @pytest.mark.parametrize("name", ["gcc", "clang"])
@@ -74,6 +75,7 @@ def test_clean_and_exact_when_optimized_over_many_requests(name, target):
     assert_exact(varied(14), target, ("-O3", "-Wpedantic", *WARNINGS), compiler_for(name, target))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", CPU_TARGETS)
 def test_a_source_stands_alone_in_c_and_cpp_and_holds_nothing_unused(target, tmp_path):
     """Unlike gcc, clang reports unused inline functions and macros, though only in the main file."""

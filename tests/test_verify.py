@@ -23,6 +23,7 @@ from tessgen.verifying import frames, selections, trials
 SPEC = EXAMPLES / "operations.toml"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["native", "a65"])
 def test_every_kind_of_kernel_verifies(target, capsys):
     need_target("a65" if target == "a65" else "portable")

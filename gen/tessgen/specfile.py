@@ -22,6 +22,8 @@ from .plan import Plan
 VERSION = 1
 _OPERATIONS = {operation.__name__.lower(): operation for operation in NAMED}
 
+_FACTORS = {"multiplier", "scale"}
+
 Table = dict[str, Any]
 
 
@@ -99,7 +101,7 @@ def _table(value: Any, what: str) -> Table:
 def _check_keys(table: Table, required: list[str], optional: list[str]) -> None:
     known = list(dict.fromkeys(required + optional))
     for key in table:
-        if {key, *known} >= {"scale", "multiplier"} and key not in known:
+        if key in _FACTORS and key not in known and _FACTORS & set(known):
             raise AdmissionError(
                 f"the key {key!r} is not known here; quantizing takes a multiplier and dequantizing a scale, "
                 "and each is the other's reciprocal. Give the other one."

@@ -50,9 +50,8 @@ def test_our_manifests_match_the_unfused_transforms(load, make, target):
     assert_matches_unfused(load(make(), target=target), make())
 
 
-@pytest.mark.parametrize(
-    "target", ["native", *(pytest.param(t, marks=pytest.mark.slow) for t in ("portable", "ev74"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["native", "portable", "ev74"])
 @pytest.mark.parametrize("path", REAL_PACKS, ids=lambda path: path.stem)
 def test_real_manifests_match_the_unfused_transforms(path, target):
     assert_matches_unfused(tg.load_pack(path, target), json.loads(path.read_text()))
