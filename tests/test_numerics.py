@@ -122,6 +122,7 @@ def test_hard_values_in_every_lane(target):
                 assert_same_bytes(actual, expected.view(np.uint8), f"{plan.op} {plan.output}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", CPU_TARGETS)
 def test_dequant_of_all_codes(target):
     scales = (1.0, 0.074, f32(0x3F808000), f32(1), f32(0x007FFFFF), f32(0x00012345), 2.0**-126, 1e30, 3.4e38)

@@ -49,6 +49,7 @@ def image_plans():
                 yield plan_of(tg.DetessCast(), shape, "bfloat16", "float32", layout, wide)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", CPU_TARGETS)
 def test_images_reach_every_mover(target):
     plans = list(image_plans())

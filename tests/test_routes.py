@@ -66,6 +66,7 @@ def test_all_48_combinations(target):
     assert_exact(plans, target, FLAGS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", CPU_TARGETS)
 def test_channel_runs_in_three_dimensions(target):
     cases = itertools.product((17, 32), ("compact", "pad16"), FLOATS, ROUNDINGS)

@@ -20,6 +20,7 @@ def rng():
     return np.random.default_rng(74)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hundred", range(7))
 def test_generated_dequant_cases(hundred, rng):
     for seed in range(100 * hundred, 100 * hundred + 100):

@@ -6,6 +6,7 @@ import subprocess
 
 import cffi
 import numpy as np
+import pytest
 
 from support import manifests
 from support.commands import imported, run, tessgen
@@ -118,6 +119,7 @@ target_link_libraries(both PRIVATE first second::second)
 """
 
 
+@pytest.mark.slow
 def test_a_cmake_project_links_two_packages(tmp_path):
     cmake, _ = need_program("cmake"), need_program("c++")
     first, second = manifests.detector(), manifests.staged()
