@@ -77,7 +77,8 @@ def numpy_converter(plan: Plan, source: Array, result: Array) -> list[Step]:
 
 def numpy_copier(result: Array, source: Array) -> list[Step]:
     """Copy bytes between views. NumPy is slow on a short last axis, so that becomes one item or a loop."""
-    if source.ndim and source.strides[-1] == result.strides[-1] == 1:
+    # Items of three bytes have no quick loop of their own.
+    if source.ndim and source.strides[-1] == result.strides[-1] == 1 and source.shape[-1] != 3:
         item = f"V{source.shape[-1]}"
         return [_call(np.copyto, result.view(item), source.view(item))]
     if source.ndim > 1 and source.shape[-1] <= 4:
