@@ -14,14 +14,14 @@ from tessgen.targets import CPU_TARGETS as TARGETS
 
 EXPECTED = {
     "a65": {"run", "shuffle", "interleave", "transpose", "band", "small_zero_point", "half_up"},
-    "avx2": {"run", "shuffle", "transpose", "band", "twin", "aligns", "optimistic", "prefetches", "streams"},
+    "avx2": {"run", "shuffle", "transpose", "band", "twin", "aligns", "optimistic", "prefetch", "streams"},
     "portable": {"run", "gather", "band"},
 }
 
 
 def paths_of(schedule):
     yield from schedule.shortcuts
-    yield from (name for name in ("optimistic", "prefetches", "streams") if getattr(schedule, name))
+    yield from (name for name in ("optimistic", "prefetch", "streams") if getattr(schedule, name))
     for move in nests.moves(schedule.body):
         yield from [move.mover.kind, *(loop.name for loop in move.loops)]
         yield from ["twin"] * bool(move.mover.twin) + ["aligns"] * schedule.aligns(move)

@@ -117,7 +117,7 @@ def test_it_opens_by_saying_what_it_is():
 @pytest.mark.parametrize("target", CPU_TARGETS)
 def test_a_billion_tiles_take_no_more_text_than_a_thousand(target):
     sources = [tg.emit(quanttess((n, n, 33), tg.MlaTiled((8, 5, 17))), target) for n in (163, 160_003)]
-    assert len(sources[0].splitlines()) == len(sources[1].splitlines())
+    assert 0 <= len(sources[1].splitlines()) - len(sources[0].splitlines()) <= 2  # one long loop is cut up
     assert not re.search(r"malloc|alloca|[ \t]\n|\n\n\n", sources[1])
 
 

@@ -143,8 +143,8 @@ FAULTS = {
     ),
     "ties rounded up": (
         A65,
-        "vorrq_u16(magnitude, vdupq_n_u16(0x7FFE))",
-        "vdupq_n_u16(0x7FFF)",
+        "vbicq_u16(vdupq_n_u16(1), high)",
+        "vdupq_n_u16(0)",
         "a65",
         "CastTess",
     ),

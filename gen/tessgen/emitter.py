@@ -51,7 +51,7 @@ def selection_source(schedule: Schedule, selection: Selection, name: str, entry:
     # Values are compared with one another and with a threshold, and any of those may be subnormal.
     checks = Status.FLOAT_ROUNDING, Status.FLOAT_TRAPS, Status.FLOAT_FLUSH
     positions, channels = counted(selection.positions, "position"), counted(selection.channels, "channel")
-    plain = replace(schedule, streams=False, prefetches=False, float_checks=schedule.float_checks or checks)
+    plain = replace(schedule, streams=0, prefetch=0, float_checks=schedule.float_checks or checks)
     return _source(
         "cpu/selection.c.j2",
         plain,
@@ -77,7 +77,7 @@ def _source(template: str, schedule: Schedule, name: str, summary: str, *statuse
         "statuses": sorted({Status.OK, Status.BAD_ARGUMENT, *possible}),
         "float_checks": [status.name for status in schedule.float_checks],
         "factor": _FACTORS.get(plan.conversion),
-        "has_parameters": plan.conversion in _FACTORS or schedule.optimistic,
+        "has_parameters": plan.conversion in _FACTORS or schedule.optimistic or schedule.streams > 0,
         "input_size": ITEMSIZE[(plan.output if schedule.frames else plan.input).dtype],
         "output_size": ITEMSIZE[plan.output.dtype],
         "alignments": {side: size for side, size in alignments.items() if size > 1},

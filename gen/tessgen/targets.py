@@ -22,9 +22,9 @@ class Target:
     groups: int = 1  # of 16 elements in a vector, each loaded and stored at an address of its own
     unroll: int = 1  # vectors in a step of a long run
     # What it can do: "shuffle" bytes, "interleave" as it loads and stores, "prefetch" to measured gain,
-    # "stream" past the caches,
-    # compute in "half" precision, and "branch" on a vector's lanes for less than handling NaN costs.
+    # "stream" past the caches, compute in "half" precision, and "widen" codes best as it loads them.
     abilities: frozenset[str] = frozenset()
+    optimistic: tuple[str, ...] = ()  # conversions in which noticing a NaN costs less than handling it
 
     @property
     def build_flags(self) -> tuple[str, ...]:
@@ -51,6 +51,7 @@ CPU_TARGETS = {
         ("-mcpu=cortex-a65",),
         unroll=4,
         abilities=frozenset({"shuffle", "interleave", "half"}),
+        optimistic=("cast",),
     ),
     "avx2": Target(
         "avx2",
@@ -60,7 +61,8 @@ CPU_TARGETS = {
         header_flags=_WITHOUT_AVX512,
         groups=2,
         unroll=2,
-        abilities=frozenset({"shuffle", "prefetch", "stream", "branch"}),
+        abilities=frozenset({"shuffle", "prefetch", "stream", "widen"}),
+        optimistic=("quantize", "cast"),
     ),
     "portable": Target("portable", None, (), ()),
 }

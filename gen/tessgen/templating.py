@@ -79,6 +79,7 @@ def environment() -> jinja2.Environment:
         has_remainder=lambda counts, step: any(count % step for count in counts),
         int32=lambda value: "INT32_MIN" if value == -(2**31) else str(value),
         lane=lambda lane: f"{lane:2}" if lane < 16 else "NO",
+        less=lambda counts, taken: [count - taken for count in counts],
         times=times,
         zip=zip,
     )

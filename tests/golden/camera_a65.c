@@ -31,14 +31,15 @@ enum status {
     FLOAT_FLUSH = 10,
 };
 
+typedef uint8x16_t bytes;
+
 struct parameters {
     float multiplier;
     int32_t zero_point;
 };
 
-typedef uint8x16_t bytes;
-
 INLINE void store_bytes(uint8_t *to, bytes vector) { vst1q_u8(to, vector); }
+INLINE bytes splat(uint8_t byte) { return vdupq_n_u8(byte); }
 
 /* Quantizes 16 elements. */
 INLINE bytes quantize(const uint8_t *from, struct parameters p)
@@ -54,9 +55,7 @@ INLINE bytes quantize(const uint8_t *from, struct parameters p)
     /* The conversion saturates, and turns NaN into 0. */
     const int16x8_t first = vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(x0)), vcvtnq_s32_f32(x1));
     const int16x8_t second = vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(x2)), vcvtnq_s32_f32(x3));
-    const int16x8_t zero_point = vdupq_n_s16((int16_t)p.zero_point);
-    const int8x8_t codes = vqmovn_s16(vqaddq_s16(first, zero_point));
-    return vreinterpretq_u8_s8(vqmovn_high_s16(codes, vqaddq_s16(second, zero_point)));
+    return veorq_u8(vqmovun_high_s16(vqmovun_s16(first), second), splat(0x80)); /* adds -128 */
 }
 
 /* Moves `count` elements, a multiple of 64, that are contiguous on both sides. */

@@ -36,14 +36,14 @@ enum status {
     HALF_FORMAT = 11,
 };
 
+typedef struct {
+    uint8_t lane[16];
+} bytes;
+
 struct parameters {
     float multiplier;
     int32_t zero_point;
 };
-
-typedef struct {
-    uint8_t lane[16];
-} bytes;
 
 INLINE void store_bytes(uint8_t *to, bytes vector) { memcpy(to, &vector, sizeof vector); }
 

@@ -36,10 +36,9 @@ def assert_exact(plans, target, flags=QUICK, compiler=None, inputs=None):
     with compiled(plans, target, flags, compiler) as runner:
         for index, plan in enumerate(plans):
             what = f"{describe.request(plan)}, {describe.numbers(plan)}"
-            for at_end in (True, False):
-                source = (
-                    inputs[index].view(np.uint8) if inputs else samples.random_input(plan, rng, tame=at_end)
-                )
+            trials = [(True, 0), (False, None)] + [(True, 1)] * (plan.input.nbytes > 1 << 14 and not inputs)
+            for at_end, wild in trials:
+                source = inputs[index].view(np.uint8) if inputs else samples.random_input(plan, rng, wild)
                 prefill = samples.prefill(plan, rng)
                 try:
                     actual = runner.run(f"k{index}", source, prefill, at_end)

@@ -1,6 +1,7 @@
 """Buffers to time with, and medians of calls that take turns."""
 
 import itertools
+import random
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -67,8 +68,10 @@ def medians(contenders: Mapping[str, Contender], pairs: list[Pair], seconds: flo
     counts = {name: max(1, int(_BATCH_SECONDS / batch(name, 1))) for name in calls}
     samples: dict[str, list[float]] = {name: [] for name in calls}
     rounds, deadline = 0, time.perf_counter() + seconds
+    # In a fixed order, one contender would always inherit the caches that a streaming loop has emptied.
+    rng = random.Random(0)
     while rounds < 5 or time.perf_counter() < deadline:
         rounds += 1
-        for name, count in counts.items():
-            samples[name].append(batch(name, count))
+        for name in rng.sample(list(calls), len(calls)):
+            samples[name].append(batch(name, counts[name]))
     return {name: statistics.median(times) for name, times in samples.items()}

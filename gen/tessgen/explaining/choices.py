@@ -23,6 +23,9 @@ _SHORTCUTS = {
     "half_from_bf16": "rescaling BF16 into FP16",
     "small_zero_point": "subtracting an INT8 zero point as the codes are widened",
     "half_up": "rounding to BF16 by adding a half",
+    "integer_scale": "scaling by an INT16, which is close enough for BF16",
+    "no_zero_point": "adding no zero point",
+    "unsigned_codes": "adding a zero point of -128 by flipping the top bit",
 }
 
 
@@ -85,6 +88,8 @@ def _candidates(schedule: Schedule) -> dict[str, str]:
     if plan.conversion == "dequantize":
         candidates["small_zero_point"] = f"the zero point, {plan.parameters.zero_point}, is not an INT8"
         if plan.output.dtype == "bfloat16":
+            candidates["integer_scale"] = "none gives the same result for all 256 codes"
+        if plan.output.dtype == "bfloat16" and "integer_scale" not in schedule.shortcuts:
             candidates["half_up"] = "some code lands on a tie that must round down to even"
     return candidates
 
@@ -107,9 +112,9 @@ def _paths(schedule: Schedule, kinds: set[str]) -> Iterator[Record]:
         yield _option("shuffles", "shuffles in place of gathers", "gather" not in kinds, why_not)
     if schedule.optimistic:
         yield _option("optimistic", "no steps for NaN or overflow until a value needs them", True, None)
-    if "stream" in target.abilities and schedule.sides.output.converts:
-        why_not = "it pays only for tensors that outgrow them, written end to end"
-        yield _option("streaming", "storing past the caches", schedule.streams, why_not)
+    if "stream" in target.abilities:
+        why_not = "it pays only for tensors that outgrow them, written in whole cache lines"
+        yield _option("streaming", "storing past the caches", schedule.streams > 0, why_not)
     yield _option("threads", "splitting among threads", schedule.shared, "there is too little work to divide")
 
 

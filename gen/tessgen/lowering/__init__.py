@@ -4,29 +4,26 @@ regions    cut the plan into boxes whose addresses are linear
 routes     apply one of the four routes, built from `rewrites`
 movers     choose each box's innermost function, with `shuffles` for short pixels
 nests      fuse the remaining loops into one tree, and share it among parts
+memory     decide on bands, prefetching and stores past the caches
+attempts   mark the stretches that an optimistic kernel may have to redo
 shortcuts  prove cheaper arithmetic for the parameters at hand
 frames     feed the movers from a camera frame, with `pixel_arithmetic`
 selection  address single positions of a head
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from tessrun.status import Status
-from tessrun.tiling import C, W
 
 from ..plan import Plan
 from ..targets import Target
-from . import frames, movers, nests, rewrites, routes, shortcuts
+from . import attempts, frames, memory, movers, nests, rewrites, routes, shortcuts
 from .frames import Frames
 from .regions import Fill, Region, padding_fills
-from .sides import LANES, Sides
+from .sides import Sides
 
 _WORTH_SHARING = 1 << 15  # bytes on both sides together; for less, waking a second core costs more
-_BEYOND_L2, _BEYOND_THE_CACHES = 512 << 10, 24 << 20
-# Along a dense row, each tile that it crosses is a stream of its own for the prefetcher, which follows few.
-_MOST_STREAMS, _BAND_ROWS = 12, 8
 
 
 @dataclass(frozen=True)
@@ -42,15 +39,21 @@ class Schedule:
     fixed_parameters: bool
     shortcuts: shortcuts.Shortcuts
     optimistic: bool  # convert without the steps for NaN and overflow, until a value needs them
-    prefetches: bool  # ask for the input some way ahead of its use
-    streams: bool  # store past the caches
+    prefetch: int  # bytes ahead of its use that the input is asked for, or 0
+    streams: int  # store past the caches if the output is so aligned; 0 for never
     float_checks: tuple[Status, ...]  # the floating-point states that the entry refuses
     frames: Frames | None = None  # for a pixel operation
 
     def aligns(self, move: nests.Move) -> bool:
         """Whether a move should step to an aligned output: a long run of vectors wider than 16 bytes."""
-        wide = self.target.groups > 1 and self.sides.output.converts
-        return wide and isinstance(move.mover, movers.Run) and not move.mover.twin and move.count >= 8 * LANES
+        # That writes some bytes twice, which is slow past the caches unless the run is endless.
+        wide = self.target.groups > 1 and self.sides.output.converts and self.streams <= 1
+        return (
+            wide
+            and isinstance(move.mover, movers.Run)
+            and not move.mover.twin
+            and move.count >= movers.LONG_RUN
+        )
 
 
 def lower(plan: Plan, target: Target, fixed_parameters: bool = True) -> Schedule:
@@ -59,23 +62,29 @@ def lower(plan: Plan, target: Target, fixed_parameters: bool = True) -> Schedule
         return _lower_pixels(plan, target)
     route, sides = routes.route_of(plan), Sides.of(plan)
     leaves = list(_leaves(plan, route, sides, target))
+    streams = memory.stream_alignment(plan, target, leaves, sides)
+    prefetch = memory.prefetch_distance(plan, target)
+    if prefetch:
+        leaves = [memory.with_prefetch(leaf) for leaf in leaves]
+    optimistic = sides.input.converts and plan.conversion in target.optimistic
+    if optimistic:
+        leaves = [piece for leaf in leaves for piece in attempts.in_pieces(leaf)]
     body, nbytes = nests.fuse(leaves, sides), plan.input.nbytes + plan.output.nbytes
     shared = nbytes >= _WORTH_SHARING and nests.can_share(body)
+    body = nests.share(body) if shared else body
     proved = shortcuts.find(plan, target) if fixed_parameters else {}
     return Schedule(
         plan=plan,
         target=target,
         route=route,
         sides=sides,
-        body=nests.share(body) if shared else body,
+        body=attempts.mark(body) if optimistic else body,
         shared=shared,
         fixed_parameters=fixed_parameters,
         shortcuts=proved,
-        optimistic="branch" in target.abilities and sides.input.converts,
-        prefetches="prefetch" in target.abilities and nbytes >= _BEYOND_L2,
-        streams="stream" in target.abilities
-        and nbytes >= _BEYOND_THE_CACHES
-        and _can_stream(plan, leaves, sides),
+        optimistic=optimistic,
+        prefetch=prefetch,
+        streams=streams,
         float_checks=_float_checks(plan, target, proved, fixed_parameters),
     )
 
@@ -95,19 +104,11 @@ def _lower_pixels(plan: Plan, target: Target) -> Schedule:
         fixed_parameters=True,
         shortcuts={},
         optimistic=False,
-        prefetches=False,
-        streams=False,
+        prefetch=0,
+        streams=0,
         float_checks=(Status.FLOAT_ROUNDING, Status.FLOAT_TRAPS) * (needs.arithmetic.kind == "scaled"),
         frames=needs,
     )
-
-
-def _can_stream(plan: Plan, leaves: list[nests.Leaf], sides: Sides) -> bool:
-    """Whether the output is the wide side, and is written in whole vectors that leave no hole."""
-    runs = [leaf for leaf in leaves if isinstance(leaf, nests.Move) and isinstance(leaf.mover, movers.Run)]
-    solid = plan.output.nbytes == math.prod(plan.output.shape) * sides.output.unit
-    whole = len(runs) == len(leaves) and all(run.count % LANES == 0 or not run.loops for run in runs)
-    return sides.output.converts and solid and whole
 
 
 def _float_checks(
@@ -126,10 +127,11 @@ def _float_checks(
 
 def _leaves(plan: Plan, route: str, sides: Sides, target: Target) -> Iterator[nests.Leaf]:
     """The moves and fills, each with its loops in the order in which they are to nest."""
-    grid = plan.tiling.grid if plan.tiling else (1, 1, 1, 1)
-    banded = grid[W] * grid[C] > _MOST_STREAMS
+    banded = memory.wants_bands(plan)
     for item in routes.rewrite(plan, route):
-        for part in rewrites.in_bands(item, _BAND_ROWS) if banded and isinstance(item, Region) else [item]:
+        for part in (
+            rewrites.in_bands(item, memory.BAND_ROWS) if banded and isinstance(item, Region) else [item]
+        ):
             for leaf in [part] if isinstance(part, Fill) else _moves(part, sides, target, target.groups == 2):
                 loops = rewrites.reorder(rewrites.drop(leaf.loops), sides.leading_stride)
                 yield replace(leaf, loops=rewrites.rows_inside_tiles(loops) if banded else loops)

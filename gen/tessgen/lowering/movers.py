@@ -11,6 +11,8 @@ from . import rewrites, shuffles
 from .regions import CHANNEL, Loop, Region
 from .sides import LANES, Side, Sides
 
+LONG_RUN = 1024  # steps; only a count of several times this is ever cut into shares or pieces
+
 
 @dataclass(frozen=True)
 class Mover:
@@ -27,6 +29,10 @@ class Mover:
     def step(self) -> int:
         return LANES
 
+    def wants_a_twin(self, count: int) -> bool:
+        """Whether its own steps would leave too many second groups empty."""
+        return _waste(-(-count // self.step), 2) > _TOLERABLE_WASTE
+
     def describe(self, count: int) -> str:
         raise NotImplementedError
 
@@ -36,9 +42,28 @@ class Run(Mover):
     """Elements that are contiguous on both sides."""
 
     kind = "run"
+    direct: bool = False  # each group is widened straight from the input, with no vector of codes between
+    padding: int = 0  # written after the last element, as part of the last vector
+    ahead: int = 0  # bytes further on in the input that each call prefetches
+
+    def wants_a_twin(self, count: int) -> bool:
+        return not self.direct and (self.padding > 0 or super().wants_a_twin(count))
 
     def describe(self, count: int) -> str:
         return f"runs of {count} elements"
+
+
+@dataclass(frozen=True)
+class ShortRun(Mover):
+    """Fewer than 16 contiguous elements: a whole group is widened, and part of it kept."""
+
+    kind = "short_run"
+
+    def wants_a_twin(self, count: int) -> bool:
+        return False
+
+    def describe(self, count: int) -> str:
+        return f"short runs of {count} elements"
 
 
 @dataclass(frozen=True)
@@ -64,6 +89,9 @@ class Gather(Mover):
     def step(self) -> int:
         return 1
 
+    def wants_a_twin(self, count: int) -> bool:
+        return False
+
     def describe(self, count: int) -> str:
         return f"gathers of {count} element{'s' * (count > 1)}"
 
@@ -77,6 +105,7 @@ class Shuffle(Mover):
     elements: int
     padding: int
     pattern: shuffles.Pattern
+    stores: tuple[shuffles.Store, ...]  # the pattern's, as this target does them
 
     @property
     def step(self) -> int:
@@ -103,6 +132,21 @@ class Transpose(Mover):
 
 
 @dataclass(frozen=True)
+class Spread(Mover):
+    """Pixels of up to 16 codes, dequantized into FP32 planes. Widening does half of the transposing."""
+
+    kind = "spread"
+    channels: int
+    plane_stride: int
+
+    def wants_a_twin(self, count: int) -> bool:
+        return False
+
+    def describe(self, count: int) -> str:
+        return f"pixels spread over {self.channels} planes"
+
+
+@dataclass(frozen=True)
 class Choice:
     """A mover, the loop that it counts along, and what it leaves to the nest around it."""
 
@@ -126,12 +170,13 @@ def choose(region: Region, sides: Sides, target: Target) -> list[Choice]:
     by_output = min(region.loops, key=lambda loop: loop.output_stride, default=by_input)
     loads, stores = by_input.input_stride == sides.input.unit, by_output.output_stride == sides.output.unit
     if loads and stores and by_input == by_output and by_input.extent >= LANES:
-        run = Run(sides.input.unit, sides.output.unit, region.planes)
-        return [Choice(region, run, by_input, region.without(by_input), False, 0)]
+        return [_run(region, sides, target, by_input)]
 
     options = [[_gather(region, sides, loop)] for loop in reversed(region.loops or (by_input,))]
+    if loads and stores and by_input == by_output and _widens(sides, target):
+        options += _short_runs(region, sides, by_input)
     if "shuffle" in target.abilities:
-        options += [[choice] for choice in _shuffles(region, sides, by_input, by_output)]
+        options += [[choice] for choice in _shuffles(region, sides, target, by_input, by_output)]
         if loads and stores and by_input != by_output:
             if "interleave" in target.abilities and (
                 choice := _interleave(region, sides, by_input, by_output)
@@ -143,11 +188,10 @@ def choose(region: Region, sides: Sides, target: Target) -> list[Choice]:
 
 def paired(choice: Choice, sides: Sides) -> list[Choice]:
     """For vectors of two groups: pair a mover along an outer loop if its own steps pair up badly."""
-    steps = -(-choice.along.extent // choice.mover.step)
     partners = [loop for loop in choice.outer if _waste(loop.extent, 2) <= _TOLERABLE_WASTE]
-    if isinstance(choice.mover, Gather) or _waste(steps, 2) <= _TOLERABLE_WASTE or not partners:
+    if not partners or not choice.mover.wants_a_twin(choice.along.extent):
         return [choice]
-    loop = min(partners, key=sides.leading_stride)
+    loop = min(partners, key=lambda loop: (loop.extent % 2, sides.leading_stride(loop)))
     inner = choice.region.without(*choice.outer)
     pairs, *odd = rewrites.split(choice.region, loop, 2, f"{loop.name}_pair")
     twins = replace(choice.mover, twin=(loop.input_stride, loop.output_stride))
@@ -155,6 +199,26 @@ def paired(choice: Choice, sides: Sides) -> list[Choice]:
         replace(choice, region=pairs, mover=twins, outer=pairs.without(*inner, loop)),
         *(replace(choice, region=last, outer=last.without(*inner)) for last in odd),
     ]
+
+
+def _run(region: Region, sides: Sides, target: Target, along: Loop) -> Choice:
+    short = along.name == CHANNEL and along.extent < LONG_RUN
+    pads = short and sides.code_bytes == 1 and "shuffle" in target.abilities
+    run = Run(
+        sides.input.unit, sides.output.unit, region.planes, _widens(sides, target), region.padding * pads
+    )
+    return Choice(region, run, along, region.without(along), pads, 0)
+
+
+def _short_runs(region: Region, sides: Sides, along: Loop) -> Iterator[list[Choice]]:
+    if along.extent + sides.slack(region)[1] >= LANES:
+        cost = (_access_cost(sides.input) + _access_cost(sides.output, along.extent)) / along.extent
+        mover = ShortRun(sides.input.unit, sides.output.unit, region.planes)
+        yield [Choice(region, mover, along, region.without(along), False, cost)]
+
+
+def _widens(sides: Sides, target: Target) -> bool:
+    return sides.output.converts and "widen" in target.abilities
 
 
 def _interleave(region: Region, sides: Sides, by_input: Loop, by_output: Loop) -> Choice | None:
@@ -190,7 +254,9 @@ def _gather(region: Region, sides: Sides, loop: Loop) -> Choice:
     return Choice(region, Gather(*strides, region.planes), loop, region.without(loop), False, cost)
 
 
-def _shuffles(region: Region, sides: Sides, by_input: Loop, by_output: Loop) -> Iterator[Choice]:
+def _shuffles(
+    region: Region, sides: Sides, target: Target, by_input: Loop, by_output: Loop
+) -> Iterator[Choice]:
     single = Loop("element", 1, 0, 0)
     if region.padding:
         inners = [replace(region.loop(CHANNEL), output_stride=1)]
@@ -204,11 +270,13 @@ def _shuffles(region: Region, sides: Sides, by_input: Loop, by_output: Loop) -> 
         )
         for along in dict.fromkeys(nearest):
             for pixels in sorted({min(size, along.extent) for size in (1, 2, 4, 8, 16)}):
-                if choice := _shuffle(region, sides, inner, along, pixels):
+                if choice := _shuffle(region, sides, target, inner, along, pixels):
                     yield choice
 
 
-def _shuffle(region: Region, sides: Sides, inner: Loop, along: Loop, pixels: int) -> Choice | None:
+def _shuffle(
+    region: Region, sides: Sides, target: Target, inner: Loop, along: Loop, pixels: int
+) -> Choice | None:
     pattern = shuffles.pattern(
         # The size of the input matters only through the slack, and leaving it out lets patterns be reused.
         replace(sides, readable_bytes=min(sides.readable_bytes, 1)),
@@ -224,7 +292,9 @@ def _shuffle(region: Region, sides: Sides, inner: Loop, along: Loop, pixels: int
     cost += sum(_access_cost(sides.output, store.count) for store in pattern.stores)
     cost += 2 * sum(pick.source != shuffles.PADDING for pick in pattern.picks)
     strides = along.input_stride, along.output_stride
-    mover = Shuffle(*strides, region.planes, pixels, inner.extent, region.padding, pattern)
+    wide = target.groups == 2 and sides.output.unit == 1
+    stores = shuffles.in_pairs(pattern.stores) if wide else pattern.stores
+    mover = Shuffle(*strides, region.planes, pixels, inner.extent, region.padding, pattern, stores)
     each = cost * _waste(along.extent, pixels) / (pixels * inner.extent)
     return Choice(region, mover, along, region.without(inner, along), True, each)
 
@@ -238,20 +308,24 @@ def _transposes(
         if along.extent < LANES:
             continue
         if across.extent <= LANES:
-            yield [_transpose(region, sides, along, across)]
+            yield [_transpose(region, sides, target, along, across)]
         else:
             whole, *rest = rewrites.split(region, across, LANES, f"{across.name}_panel")
-            panels = _transpose(whole, sides, along, whole.loop(across.name))
+            panels = _transpose(whole, sides, target, along, whole.loop(across.name))
             yield [panels, *(choice for tail in rest for choice in choose(tail, sides, target))]
 
 
-def _transpose(region: Region, sides: Sides, along: Loop, across: Loop) -> Choice:
+def _transpose(region: Region, sides: Sides, target: Target, along: Loop, across: Loop) -> Choice:
     pads = across.name == CHANNEL
     if along.input_stride == sides.input.unit:
         loads = across.extent, across.input_stride, LANES
         stores = LANES, along.output_stride, across.extent + region.padding * pads
     else:
         whole = across.extent + sides.slack(region)[1] >= LANES
+        if whole and _widens(sides, target) and (sides.code_bytes, sides.output.unit) == (1, 4):
+            spread = Spread(along.input_stride, along.output_stride, 0, across.extent, across.output_stride)
+            each = _access_cost(sides.output) / LANES + 2 / across.extent
+            return Choice(region, spread, along, region.without(along, across), False, each)
         loads = LANES, along.input_stride, LANES if whole else across.extent
         stores = across.extent, across.output_stride, LANES
     mover = Transpose(along.input_stride, along.output_stride, region.planes, *loads, *stores)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from .movers import Mover, Run
+from .movers import LONG_RUN, Mover, Run
 from .regions import Fill, Loop
 from .sides import Sides
 
 ENOUGH_STEPS = 16  # a loop this long shares out well enough among the chip's eight cores
-_TINY = 128  # elements
+_TINY = 256  # elements
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,15 @@ class For:
     shared: bool = False  # each part takes its own share of the extent
 
     @property
-    def unrolled(self) -> bool:
-        """Whether the loop is so short, and its body so small, that counting it would be much of its cost."""
+    def unroll(self) -> int:
+        """How many steps to do at a time, where the body is so small that counting is much of its cost."""
         leaves = [node for node in self.body if isinstance(node, Move | Fill)]
-        runs = [move.count if isinstance(move.mover, Run) else _TINY + 1 for move in moves(leaves)]
-        return not self.shared and len(leaves) == len(self.body) and 0 < self.extent * sum(runs) <= _TINY
+        elements = sum(move.count if isinstance(move.mover, Run) else _TINY for move in moves(leaves))
+        if self.shared or len(leaves) < len(self.body) or not elements:
+            return 1
+        if self.extent * elements <= _TINY and self.extent <= 16:
+            return self.extent
+        return 4 if 8 * elements <= _TINY else 1
 
 
 @dataclass(frozen=True)
@@ -50,8 +54,15 @@ class FirstPart:
     body: tuple[Node, ...]
 
 
+@dataclass(frozen=True)
+class Attempt:
+    """Work that is tried the quick way, and done the careful way if that fails or has failed before."""
+
+    body: tuple[Node, ...]
+
+
 Leaf = Move | Fill
-Node = For | FirstPart | Move | Fill
+Node = For | FirstPart | Attempt | Move | Fill
 
 
 def fuse(leaves: Sequence[Leaf], sides: Sides, depth: int = 0) -> tuple[Node, ...]:
@@ -105,7 +116,7 @@ def _steps(node: Node) -> int:
     if isinstance(node, For):
         return max(node.extent, *map(_steps, node.body))
     # A count is worth cutting only into pieces of many vectors.
-    return node.count // 1024 if isinstance(node, Move) else 0
+    return node.count // LONG_RUN if isinstance(node, Move) else 0
 
 
 def moves(nodes: Sequence[Node]) -> Iterator[Move]:

@@ -3,11 +3,14 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from .regions import CHANNEL, PIXEL_LOOPS, Fill, Loop, Region
 
-Nested = TypeVar("Nested", bound=Region | Fill)
+if TYPE_CHECKING:
+    from .nests import Move
+
+Nested = TypeVar("Nested", bound="Region | Fill | Move")
 
 
 def drop(loops: Iterable[Loop]) -> tuple[Loop, ...]:
@@ -34,7 +37,7 @@ def _continues(outer: Loop, inner: Loop) -> bool:
 
 
 def with_loops(nest: Nested, loops: Iterable[Loop]) -> Nested:
-    """The same region or fill over other loops."""
+    """The same region, move or fill over other loops."""
     return _changed(nest, loops=tuple(loops))
 
 
@@ -43,23 +46,24 @@ def reorder(loops: Iterable[Loop], stride: Callable[[Loop], int]) -> tuple[Loop,
     return tuple(sorted(loops, key=stride, reverse=True))
 
 
-def split(region: Region, loop: Loop, size: int, name: str) -> list[Region]:
+def split(nest: Nested, loop: Loop, size: int, name: str) -> list[Nested]:
     """Cut a loop into whole groups of `size`, counted by a new loop `name`, and the rest."""
     groups, rest = divmod(loop.extent, size)
     outer = Loop(name, groups, loop.input_stride * size, loop.output_stride * size)
-    others = region.without(loop)
-    whole = replace(region, loops=drop((*others, outer, replace(loop, extent=size))))
-    if loop.name == CHANNEL and region.padding:
+    at = nest.loops.index(loop)
+    before, after = nest.loops[:at], nest.loops[at + 1 :]
+    whole = with_loops(nest, drop((*before, outer, replace(loop, extent=size), *after)))
+    if isinstance(nest, Region) and loop.name == CHANNEL and nest.padding:
         assert rest, "padding must stay with the last channels"
-        whole = replace(whole, padding=0)
-    tail = replace(_advanced(region, outer, groups), loops=drop((*others, replace(loop, extent=rest))))
+        whole = _changed(whole, padding=0)
+    tail = with_loops(advanced(nest, outer, groups), drop((*before, replace(loop, extent=rest), *after)))
     return [whole, tail] if rest else [whole]
 
 
 def in_bands(region: Region, rows: int) -> list[Region]:
-    """Cut the rows of tall tiles into bands."""
+    """Cut the rows of tall tiles into bands. A tile of two bands is better finished at once."""
     row = region.loop("row")
-    return split(region, row, rows, "band") if row.extent > rows else [region]
+    return split(region, row, rows, "band") if row.extent > 2 * rows else [region]
 
 
 def rows_inside_tiles(loops: tuple[Loop, ...]) -> tuple[Loop, ...]:
@@ -77,7 +81,7 @@ def peel(nest: Nested, loop: Loop) -> tuple[Nested, Nested]:
     """A region or fill without the last step of a loop, and that step alone."""
     shorter = (replace(loop, extent=loop.extent - 1) if other == loop else other for other in nest.loops)
     last = with_loops(nest, (other for other in nest.loops if other != loop))
-    return with_loops(nest, shorter), _advanced(last, loop, loop.extent - 1)
+    return with_loops(nest, shorter), advanced(last, loop, loop.extent - 1)
 
 
 def unroll(nest: Nested, loops: tuple[Loop, ...]) -> Iterator[Nested]:
@@ -86,12 +90,13 @@ def unroll(nest: Nested, loops: tuple[Loop, ...]) -> Iterator[Nested]:
     for point in itertools.product(*(range(loop.extent) for loop in loops)):
         copy = rest
         for loop, index in zip(loops, point, strict=True):
-            copy = _advanced(copy, loop, index)
+            copy = advanced(copy, loop, index)
         yield copy
 
 
-def _advanced(nest: Nested, loop: Loop, steps: int) -> Nested:
-    if isinstance(nest, Region):
+def advanced(nest: Nested, loop: Loop, steps: int) -> Nested:
+    """The same nest, starting some steps further along a loop."""
+    if not isinstance(nest, Fill):
         nest = _changed(nest, input_offset=nest.input_offset + steps * loop.input_stride)
     return _changed(nest, output_offset=nest.output_offset + steps * loop.output_stride)
 

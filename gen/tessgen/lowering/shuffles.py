@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .regions import Loop
@@ -27,7 +28,7 @@ class Pick:
 
 @dataclass(frozen=True)
 class Store:
-    """`count` elements at `offset`, built from one 16-byte vector, or two for dense BF16 codes."""
+    """`count` elements at `offset`, from one 16-byte vector, or two for dense BF16 codes or 32 bytes."""
 
     offset: int
     count: int
@@ -97,6 +98,17 @@ def pattern(
         stores.append(Store(start * sides.output.unit, count, built))
     backs_up = loads[-1] < (loads[-2] + LANES if len(loads) > 1 else 0)
     return Pattern(tuple(start * sides.input.unit for start in loads), tuple(stores), backs_up)
+
+
+def in_pairs(stores: Iterable[Store]) -> tuple[Store, ...]:
+    """Stores of bytes, with each two whole vectors that follow one another joined."""
+    joined: list[Store] = []
+    for store in stores:
+        if joined and joined[-1].count == store.count == store.offset - joined[-1].offset == LANES:
+            joined[-1] = Store(joined[-1].offset, 2 * LANES, joined[-1].vectors + store.vectors)
+        else:
+            joined.append(store)
+    return tuple(joined)
 
 
 def _place(side: Side, address: int, byte: int, planes: int) -> tuple[int, int]:

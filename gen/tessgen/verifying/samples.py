@@ -40,10 +40,10 @@ def hard_values(plan: Plan) -> Array:
     return np.concatenate([bits, bits, bits + one, bits - one])
 
 
-def random_input(plan: Plan, rng: np.random.Generator, tame: bool = False) -> Array:
+def random_input(plan: Plan, rng: np.random.Generator, wild: int | None = None) -> Array:
     """Storage for the input, as bytes. Holes and padding get the same mix as the elements.
 
-    A kernel may switch to a careful path at its first NaN or overflow, so a `tame` input has only one.
+    A kernel may switch to a careful way near its first NaN or overflow. With `wild`, there are only so many.
     """
     storage = np.frombuffer(rng.bytes(plan.input.nbytes), np.uint8).copy()
     if not plan.input.tiled:
@@ -51,14 +51,15 @@ def random_input(plan: Plan, rng: np.random.Generator, tame: bool = False) -> Ar
         hard = rng.random(elements.size, np.float32) < 0.8
         values = hard_values(plan)
         elements[hard] = rng.choice(values, np.count_nonzero(hard))
-        if tame and elements.size and (wild := _is_wild(plan, values)).any():
-            replaced = _is_wild(plan, elements)
-            elements[replaced] = rng.choice(values[~wild], np.count_nonzero(replaced))
-            elements[rng.integers(elements.size // 2, elements.size)] = rng.choice(values[wild])
+        if wild is not None and elements.size and (doubtful := is_wild(plan, values)).any():
+            replaced = is_wild(plan, elements)
+            elements[replaced] = rng.choice(values[~doubtful], np.count_nonzero(replaced))
+            elements[rng.integers(0, elements.size, wild)] = rng.choice(values[doubtful], wild)
     return storage
 
 
-def _is_wild(plan: Plan, bits: Array) -> Array:
+def is_wild(plan: Plan, bits: Array) -> Array:
+    """Which input patterns an optimistic kernel may have doubts about."""
     if plan.input.dtype not in FORMATS:
         return np.zeros(bits.shape, bool)
     magnitudes = np.abs(FORMATS[plan.input.dtype].decode(bits))

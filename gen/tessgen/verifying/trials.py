@@ -87,17 +87,18 @@ def compare(plan: Plan, source: Array, actual: Array, expected: Array, context: 
 def try_samples(bench: Bench, kernel: str, plan: Plan) -> None:
     """Hard and random values, against the guard page on each side."""
     rng = np.random.default_rng(0)
-    for tame in (True, False):
+    for wild in (0, 1, None):
         for at_end in (True, False):
-            source, prefill = samples.random_input(plan, rng, tame), samples.prefill(plan, rng)
+            source, prefill = samples.random_input(plan, rng, wild), samples.prefill(plan, rng)
             check(bench, kernel, plan, source, prefill, at_end)
 
 
 def try_narrow_domain(bench: Bench, kernel: str, plan: Plan) -> None:
-    """Every 8- or 16-bit pattern through a plan from `conversion_of`, both in order and reversed."""
+    """Every 8- or 16-bit pattern through a plan from `conversion_of`, by the quick way and the careful."""
     bits = np.arange(1 << 16).astype(f"u{ITEMSIZE[plan.input.dtype]}")
     prefill = samples.prefill(plan, np.random.default_rng(0))
-    for order in (bits, np.roll(bits, 1 << 15), bits[::-1].copy()):  # the first NaN changes a kernel's path
+    tame = np.where(samples.is_wild(plan, bits), 0, bits)
+    for order in (tame, bits, bits[::-1].copy()):  # a NaN at the start makes the whole call careful
         if isinstance(plan.input.layout, TiledLayout):
             order = reference.tile(order if order.itemsize == 2 else order.view(np.int8), plan.input.layout)
         check(bench, kernel, plan, order.view(np.uint8), prefill)
