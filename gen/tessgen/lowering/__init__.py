@@ -2,7 +2,7 @@
 
 regions    cut the plan into boxes whose addresses are linear
 routes     apply one of the four routes, built from `rewrites`
-movers     choose each box's innermost function, with `shuffles` for short pixels
+choosing   pick each box's innermost function from `movers`, with `shuffles` for short pixels
 nests      fuse the remaining loops into one tree, and share it among parts
 memory     decide on bands, prefetching and stores past the caches
 attempts   mark the stretches that an optimistic kernel may have to redo
@@ -18,7 +18,7 @@ from tessrun.status import Status
 
 from ..plan import Plan
 from ..targets import Target
-from . import attempts, frames, memory, movers, nests, rewrites, routes, shortcuts
+from . import attempts, choosing, frames, memory, movers, nests, rewrites, routes, shortcuts
 from .frames import Frames
 from .regions import Fill, Region, padding_fills
 from .sides import Sides
@@ -138,8 +138,8 @@ def _leaves(plan: Plan, route: str, sides: Sides, target: Target) -> Iterator[ne
 
 
 def _moves(region: Region, sides: Sides, target: Target, pairs: bool) -> Iterator[nests.Leaf]:
-    for chosen in movers.choose(region, sides, target):
-        for choice in movers.paired(chosen, sides) if pairs else [chosen]:
+    for chosen in choosing.choose(region, sides, target):
+        for choice in choosing.paired(chosen, sides) if pairs else [chosen]:
             part = choice.region
             offsets = part.input_offset, part.output_offset
             yield nests.Move(part.label, *offsets, choice.outer, choice.mover, choice.along.extent)

@@ -10,7 +10,7 @@ from tessrun.tiling import C, W
 
 from ..plan import Plan
 from ..targets import Target
-from .movers import Mover, Run, Shuffle, Spread, Transpose
+from .movers import Mover, Run, Shuffle, Transpose
 from .nests import Leaf, Move
 from .sides import LANES, Sides
 
@@ -64,9 +64,8 @@ def _alignment(move: Move, sides: Sides) -> int:
     # How the bursts repeat, innermost first.
     repeats = [(2, mover.twin[1])] if mover.twin else []
     repeats += [(loop.extent, loop.output_stride) for loop in reversed(move.loops)]
-    if isinstance(mover, Transpose | Spread):  # these write a line of each plane in turn
-        planes = mover.plane_stride if isinstance(mover, Spread) else mover.store_stride
-        burst, repeats = min(burst, _LINE), [(1, planes), *repeats]
+    if isinstance(mover, Transpose):  # it writes a line of each plane in turn
+        burst, repeats = min(burst, _LINE), [(1, mover.stores.stride), *repeats]
     while repeats and repeats[0][1] == burst:
         burst *= repeats.pop(0)[0]
     if burst >= _LONG_BURST:
@@ -88,4 +87,6 @@ def _burst(mover: Mover, count: int, sides: Sides) -> int:
         offsets = [store.offset for store in mover.pattern.stores if store.count == LANES]
         solid = len(offsets) * LANES * unit == mover.step * mover.output_stride
         return nbytes * (solid and offsets == [index * LANES * unit for index in range(len(offsets))])
-    return nbytes * (isinstance(mover, Transpose | Spread) and mover.output_stride == unit == _LINE // LANES)
+    return nbytes * (
+        isinstance(mover, Transpose) and mover.step * mover.output_stride == LANES * unit == _LINE
+    )
