@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..arrays import Array
-from ..buffers import allocate_bytes
+from ..buffers import Span, allocate_bytes
 from ..errors import AdmissionError, BindingError, located
 from ..frames import PixelKernel
 from ..kernel import Kernel
 from ..records import Record
-from ..status import Status
 from ..storage import shown
 from . import calls, storage
 from .calls import Call
@@ -58,43 +59,25 @@ class Stage:
             )
         sizes = self.mla_input_bytes
         results = [allocate_bytes(size) for size in sizes] if out is None else _listed(out, len(sizes))
-        writes = [
-            storage.exact(result, *form, True) for result, form in zip(results, self._forms, strict=True)
-        ]
+        writes = list(map(storage.writable, results, self._forms))
         whole = not self._takes_frames or (
             at is fill is None and all(map(Tensor._is_whole, self.inputs, given))
         )
         if self._native_pre and threads == 1 and whole:
-            reads = [tensor._take(array) for tensor, array in zip(self.inputs, given, strict=True)]
-            if self._native_pre(reads, len(reads), writes, len(writes)) == Status.OK:
+            reads = list(map(Tensor._take, self.inputs, given))
+            if not self._native_pre(reads, len(reads), writes, len(writes)):
                 return results
-
-        work: list[Call] = []
-        reads = []
-        for kernel, step in self._steps:
-            tensor, array = self.inputs[step["input"]], given[step["input"]]
-            if isinstance(kernel, PixelKernel):
-                place = (0, 0) if at is None else at, 0 if fill is None else fill
-                entries, source, source_bytes = kernel._place(array, *place, tensor._port.role)
-            else:
-                entries, (source, source_bytes) = kernel._entries, tensor._take(array)
-            reads.append((source, source_bytes))
-            target, target_bytes = writes[step["buffer"]]
-            size, skipped = source_bytes // self._batch, step["input_offset"]
-            for sample in range(self._batch):
-                result = target + (sample * target_bytes // self._batch + step["offset"])
-                arguments = source + (sample * size + skipped), size - skipped, result, kernel._output.nbytes
-                work.append((kernel, entries, arguments))
-        calls.run(work, reads, writes, threads)
+        place = (0, 0) if at is None else at, 0 if fill is None else fill
+        self._pre_by_kernels(given, writes, place, threads)
         return results
 
     def post(self, *buffers: Any, out: Any = None, threads: int = 1) -> list[Array]:
         """The outputs, shaped and in the model's order, from the MLA's buffers or from one for each head."""
         reads, heads = self._source.take(buffers), self.outputs
         results = [head._port.allocate() for head in heads] if out is None else _listed(out, len(heads))
-        writes = [head._take(result) for head, result in zip(heads, results, strict=True)]
+        writes = list(map(Tensor._take, heads, results))
         native = self._native_post if threads == 1 else None
-        if native is None or native(reads, len(reads), writes, len(writes)) != Status.OK:
+        if native is None or native(reads, len(reads), writes, len(writes)):
             work = []
             for head, target in zip(heads, writes, strict=True):
                 work += head._calls(head._kernel, *self._source.find(reads, head._piece), target)
@@ -108,8 +91,28 @@ class Stage:
     def __repr__(self) -> str:
         return f"<Stage {self.name!r}: {len(self.inputs)} in, {len(self.outputs)} out>"
 
+    def _pre_by_kernels(
+        self, given: Sequence[Any], writes: Sequence[Span], place: tuple[Any, Any], threads: int
+    ) -> None:
+        work: list[Call] = []
+        reads = []
+        for kernel, step in self._steps:
+            tensor, array = self.inputs[step["input"]], given[step["input"]]
+            if isinstance(kernel, PixelKernel):
+                entries, source, source_bytes = kernel._place(array, *place, tensor._port.role)
+            else:
+                entries, (source, source_bytes) = kernel._entries, tensor._take(array)
+            reads.append((source, source_bytes))
+            target, target_bytes = writes[step["buffer"]]
+            size, skipped = source_bytes // self._batch, step["input_offset"]
+            for sample in range(self._batch):
+                result = target + (sample * target_bytes // self._batch + step["offset"])
+                arguments = source + (sample * size + skipped), size - skipped, result, kernel._output.nbytes
+                work.append((kernel, entries, arguments))
+        calls.run(work, reads, writes, threads)
+
     def _in_order(self, inputs: tuple[Any, ...]) -> Sequence[Any]:
-        if len(inputs) == 1 and isinstance(inputs[0], Mapping):
+        if len(inputs) == 1 and type(inputs[0]) is not np.ndarray and isinstance(inputs[0], Mapping):
             by_index = {find(self.inputs, name, "input"): array for name, array in inputs[0].items()}
             if len(by_index) == len(inputs[0]) == len(self.inputs):
                 return [by_index[index] for index in range(len(by_index))]
@@ -125,7 +128,7 @@ class Stage:
 
 
 def _listed(out: Any, count: int) -> list[Any]:
-    results = list(out) if isinstance(out, list | tuple) else [out]
+    results = list(out) if isinstance(out, (list, tuple)) else [out]
     if len(results) != count:
         raise BindingError(
             f"out holds {len(results)} buffers; there are {count} results. Pass a list of {count}."

@@ -7,9 +7,16 @@ from ..buffers import Pointer, Span, address_of, allocate_bytes, ffi, raw_storag
 from ..errors import BindingError
 from ..records import Record
 
+Form = tuple[Sequence[int], str]  # the sizes that a buffer may have, and its name in errors
 
-def exact(buffer: Any, sizes: Sequence[int], role: str, writes: bool = False) -> Span:
-    """A raw buffer that has exactly one of the sizes."""
+
+def writable(buffer: Any, form: Form) -> Span:
+    """One of the MLA's inputs."""
+    return _exact(buffer, form, True)
+
+
+def _exact(buffer: Any, form: Form, writes: bool) -> Span:
+    sizes, role = form
     span = raw_storage(buffer, role, writes)
     if span[1] not in sizes:
         allowed = " or ".join(map(str, dict.fromkeys(sizes)))
@@ -31,7 +38,7 @@ class MlaOutputs:
         self._whole: list[int] = stage["mla_outputs"]
         self._pieces: list[Record] = stage["pieces"]
         self._has_bf16 = any(head["mla_dtype"] == "bfloat16" for head in stage["outputs"])
-        # By the number of buffers given: the size of each, and its name in errors.
+        # By the number of buffers given.
         self._forms = {
             len(sizes): [((size * self.batch,), f"MLA output {index}") for index, size in enumerate(sizes)]
             for sizes in ([piece["bytes"] for piece in self._pieces], self._whole)
@@ -46,7 +53,7 @@ class MlaOutputs:
                 f"{len(buffers)} buffers were given; this model's MLA makes {len(self._whole)}{by_head}. "
                 "Pass each as an argument of its own, as in post(*buffers)."
             )
-        return [self._readable(buffer, *wanted) for buffer, wanted in zip(buffers, form, strict=True)]
+        return list(map(self._readable, buffers, form))
 
     def find(self, spans: Sequence[Span], piece: int) -> tuple[Pointer, int]:
         """Where one head's first sample is in the spans from `take`, and the step to its next sample."""
@@ -62,15 +69,15 @@ class MlaOutputs:
             return spans, *self.find(spans, piece)
         record = self._pieces[piece]
         whole, own = self._whole[record["buffer"]], record["bytes"]
-        span = self._readable(buffers[0], (whole * self.batch, own * self.batch), "the MLA's output")
+        span = self._readable(buffers[0], ((whole * self.batch, own * self.batch), "the MLA's output"))
         if span[1] == own * self.batch:
             return [span], span[0], own
         return [span], span[0] + record["offset"], whole
 
-    def _readable(self, buffer: Any, sizes: Sequence[int], role: str) -> Span:
-        span = exact(buffer, sizes, role)
+    def _readable(self, buffer: Any, form: Form) -> Span:
+        span = _exact(buffer, form, False)
         if self._has_bf16 and address_of(span[0]) % 2:  # bytes may lie anywhere, but dense BF16 may not
-            moved = raw_storage(allocate_bytes(span[1]), role, True)
+            moved = raw_storage(allocate_bytes(span[1]), form[1], True)
             ffi.memmove(moved[0], *span)
             return moved
         return span

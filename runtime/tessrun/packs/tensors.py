@@ -62,6 +62,8 @@ class Tensor:
     def _take(self, buffer: Any, port: Port | None = None) -> Span:
         """Check a caller's array, which may have or lack a leading axis of one."""
         port = port or self._port
+        if type(buffer) is np.ndarray and buffer.shape == self.shape:
+            return port.take(buffer)
         if type(buffer) is not np.ndarray and untyped_memory(buffer) is None:
             buffer = as_array(buffer, port.role, port.writes)
         if isinstance(buffer, np.ndarray) and buffer.shape != self.shape:
