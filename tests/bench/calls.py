@@ -57,10 +57,17 @@ def whole_pack(pack, seconds):
     ends = np.cumsum([array.size for array in out])
     sides = [limits(frame, tiles), *map(limits, np.split(raw, ends[:-1]), out)]
     loops = {f"{index} {name}": call for index, side in enumerate(sides) for name, call in side.items()}
-    times = race(seconds, ours=lambda: (pack.pre(frame, out=[tiles]), pack.post(raw, out=out)), **loops)
+    in_turn = {kind: lambda kind=kind: [side[kind]() for side in sides] for kind in sides[0]}
+    times = race(
+        seconds, ours=lambda: (pack.pre(frame, out=[tiles]), pack.post(raw, out=out)), **loops, **in_turn
+    )
     limit = sum(min(times[f"{index} {name}"] for name in side) for index, side in enumerate(sides))
     yield "YOLOv8s `pre` and `post` with `out=`, µs", times["ours"] * 1e6
     yield "the same / the sum of its limits", times["ours"] / limit
+    yield (
+        "the same / its limit loops run in turn, as its kernels are",
+        times["ours"] / min(map(times.get, in_turn)),
+    )
 
 
 def nans(seconds):

@@ -54,7 +54,7 @@ def medians(contenders: Mapping[str, Contender], pairs: list[Pair], seconds: flo
     """Seconds a call. Contenders take turns in short batches, so that all see the same machine."""
     calls = {name: [contender(*pair) for pair in pairs] for name, contender in contenders.items()}
     turn = itertools.cycle(range(len(pairs)))  # shared, so that no contender warms a pair for the next
-    untimed = 5 if len(pairs) == 1 else 1  # a large cache takes a few passes to forget the last contender
+    untimed = 8 if len(pairs) == 1 else 1  # a large cache takes a few passes to forget the last contender
 
     def batch(name: str, count: int) -> float:
         chosen = [calls[name][next(turn)] for _ in range(untimed + count)]
