@@ -11,7 +11,10 @@ from support.requests import f32, plan_of, quanttess
 from support.tools import CPU_TARGETS
 from tessgen import reference
 from tessgen.compiling.units import FLAGS
+from tessgen.lowering import shortcuts
 from tessgen.operations import ROUNDINGS
+from tessgen.targets import CPU_TARGETS as TARGETS
+from tessgen.verifying import samples
 
 ALL_WORDS = np.arange(1 << 16, dtype=np.uint16)
 HALVES = ("float16", "bfloat16")
@@ -45,7 +48,9 @@ def test_all_16_bit_inputs_in_each_rounding_mode(target):
         (3e38, 1),
     ]
     plans = [every_word(dtype, *pair, mode) for dtype in HALVES for pair in numbers for mode in ROUNDINGS]
-    assert_exact(plans, target, FLAGS, inputs=[ALL_WORDS] * len(plans))
+    # Reversed, they start with a NaN, which sends all of them the careful way.
+    inputs = [(samples.tamed(plan, ALL_WORDS), ALL_WORDS[::-1].copy()) for plan in plans]
+    assert_exact(plans, target, FLAGS, inputs=inputs)
 
 
 @pytest.mark.parametrize("dtype", HALVES)
@@ -132,6 +137,19 @@ def test_dequant_of_all_codes(target):
     assert_exact(plans, target, inputs=[np.arange(256, dtype=np.uint8)] * len(plans))
 
 
+@pytest.mark.parametrize("target", ["a65", "avx2"])
+def test_an_integer_scale_gives_every_code_its_bf16(target):
+    rng = np.random.default_rng(5)
+    numbers = [(10 ** rng.uniform(-5, 4), int(rng.integers(-128, 128))) for _ in range(30)]
+    numbers += [(1.0, 127), (0.99999, -128), (2.0**-18, 0), (16383.9, 3), (f32(0x3F808000), 0), (3.0, -66)]
+    plans = [plan_of(tg.Dequant(*pair), (256,), "int8", "bfloat16") for pair in numbers]
+    scales = [shortcuts.find(plan, TARGETS[target]).get("integer_scale") for plan in plans]
+    assert None in scales
+    assert sum(scale.half == 0x8000 for scale in filter(None, scales)) > 10
+    assert any(scale.half != 0x8000 for scale in filter(None, scales))
+    assert_exact(plans, target, inputs=[np.arange(256, dtype=np.uint8)] * len(plans))
+
+
 @pytest.mark.parametrize("target", CPU_TARGETS)
 def test_all_bf16_patterns_survive(target):
     shape, plans, inputs = (64, 32, 32), [], []
@@ -156,4 +174,6 @@ def test_cast_of_every_high_half_at_each_rounding_boundary(target):
         plan_of(tg.Cast(), values.shape, "float32", "bfloat16"),
         plan_of(tg.Cast(), (1 << 16,), "bfloat16", "float32"),
     ]
-    assert_exact(plans, target, FLAGS, inputs=[values, ALL_WORDS])
+    assert_exact(
+        plans, target, FLAGS, inputs=[(samples.tamed(plans[0], values), values[::-1].copy()), ALL_WORDS]
+    )

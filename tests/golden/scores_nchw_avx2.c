@@ -63,12 +63,13 @@ INLINE __m256i real_values(__m256i codes, struct parameters p)
     return _mm256_castps_si256(_mm256_mul_ps(x, _mm256_set1_ps(p.scale)));
 }
 
-/* Loads eight pixels of 16 codes, made unsigned. Each INT32 of quads[i] holds channels 4i to 4i + 3 of one pixel. */
-INLINE void load_quads(bytes quads[4], const uint8_t *from, size_t pitch)
+/* Loads two groups of four pixels of 16 codes, and makes the codes unsigned.
+ * Each INT32 of quads[i] holds channels 4i to 4i + 3 of one pixel. */
+INLINE void load_quads(bytes quads[4], const uint8_t *from, size_t pitch, size_t apart)
 {
     bytes pixels[4];
     UNROLL for (size_t i = 0; i < 4; ++i)
-        pixels[i] = _mm256_xor_si256(load_bytes(from + i * pitch, 4 * pitch), splat(0x80));
+        pixels[i] = _mm256_xor_si256(load_bytes(from + i * pitch, apart), splat(0x80));
     const bytes a = _mm256_unpacklo_epi32(pixels[0], pixels[1]), b = _mm256_unpacklo_epi32(pixels[2], pixels[3]);
     const bytes c = _mm256_unpackhi_epi32(pixels[0], pixels[1]), d = _mm256_unpackhi_epi32(pixels[2], pixels[3]);
     quads[0] = _mm256_unpacklo_epi64(a, b), quads[1] = _mm256_unpackhi_epi64(a, b);
@@ -91,8 +92,8 @@ INLINE void spread(const uint8_t *from, uint8_t *to, size_t count, struct parame
         const uint8_t *in = from + at * 16;
         uint8_t *out = to + at * 4;
         bytes first[4], second[4];
-        load_quads(first, in, 16);
-        load_quads(second, in + 128, 16);
+        load_quads(first, in, 16, 64);
+        load_quads(second, in + 128, 16, 64);
         UNROLL for (size_t channel = 0; channel < 16; ++channel) {
             dequantize_channel(out + channel * 25600, first, channel, p);
             dequantize_channel(out + channel * 25600 + 32, second, channel, p);

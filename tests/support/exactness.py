@@ -30,18 +30,24 @@ def compiled(plans, target, flags=QUICK, compiler=None):
     return Runner(generate("test", {f"k{i}": plan for i, plan in enumerate(plans)}, target), flags, compiler)
 
 
+def sources_for(plan, given, rng):
+    """A given input twice, a given pair, or else random ones with no NaN, with many and perhaps with one."""
+    if given is not None:
+        return [source.view(np.uint8) for source in (given if isinstance(given, tuple) else (given, given))]
+    wilds = (0, None, 1) if plan.input.nbytes > 1 << 14 else (0, None)
+    return [samples.random_input(plan, rng, wild) for wild in wilds]
+
+
 def assert_exact(plans, target, flags=QUICK, compiler=None, inputs=None):
     """Run each plan against both guard pages, on `inputs` or on hard and random values."""
     rng = np.random.default_rng(7)
     with compiled(plans, target, flags, compiler) as runner:
         for index, plan in enumerate(plans):
             what = f"{describe.request(plan)}, {describe.numbers(plan)}"
-            trials = [(True, 0), (False, None)] + [(True, 1)] * (plan.input.nbytes > 1 << 14 and not inputs)
-            for at_end, wild in trials:
-                source = inputs[index].view(np.uint8) if inputs else samples.random_input(plan, rng, wild)
+            for turn, source in enumerate(sources_for(plan, inputs[index] if inputs else None, rng)):
                 prefill = samples.prefill(plan, rng)
                 try:
-                    actual = runner.run(f"k{index}", source, prefill, at_end)
+                    actual = runner.run(f"k{index}", source, prefill, turn % 2 == 0)
                 except KernelFaultError as fault:
                     raise AssertionError(f"{what}: {fault}") from None
                 assert_same_bytes(actual, expected_bytes(plan, source, prefill), what)

@@ -12,15 +12,17 @@ selection  address single positions of a head
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from tessrun.status import Status
 
 from ..plan import Plan
 from ..targets import Target
-from . import attempts, choosing, frames, memory, movers, nests, rewrites, routes, shortcuts
+from . import attempts, choosing, frames, memory, nests, rewrites, routes, shortcuts
 from .frames import Frames
+from .movers import LONG_RUN, Run
 from .regions import Fill, Region, padding_fills
+from .shortcuts import Shortcuts
 from .sides import Sides
 
 _WORTH_SHARING = 1 << 15  # bytes on both sides together; for less, waking a second core costs more
@@ -36,24 +38,19 @@ class Schedule:
     sides: Sides
     body: tuple[nests.Node, ...]
     shared: bool  # whether the body is divided among parts, or all left to part 0
-    fixed_parameters: bool
-    shortcuts: shortcuts.Shortcuts
-    optimistic: bool  # convert without the steps for NaN and overflow, until a value needs them
-    prefetch: int  # bytes ahead of its use that the input is asked for, or 0
-    streams: int  # store past the caches if the output is so aligned; 0 for never
     float_checks: tuple[Status, ...]  # the floating-point states that the entry refuses
+    fixed_parameters: bool = True
+    shortcuts: Shortcuts = field(default_factory=dict)
+    optimistic: bool = False  # convert without the steps for NaN and overflow, until a value needs them
+    prefetch: int = 0  # bytes ahead of its use that the input is asked for, or 0
+    streams: int = 0  # store past the caches if the output is so aligned; 0 for never
     frames: Frames | None = None  # for a pixel operation
 
     def aligns(self, move: nests.Move) -> bool:
         """Whether a move should step to an aligned output: a long run of vectors wider than 16 bytes."""
         # That writes some bytes twice, which is slow past the caches unless the run is endless.
         wide = self.target.groups > 1 and self.sides.output.converts and self.streams <= 1
-        return (
-            wide
-            and isinstance(move.mover, movers.Run)
-            and not move.mover.twin
-            and move.count >= movers.LONG_RUN
-        )
+        return wide and isinstance(move.mover, Run) and move.count >= LONG_RUN
 
 
 def lower(plan: Plan, target: Target, fixed_parameters: bool = True) -> Schedule:
@@ -61,11 +58,9 @@ def lower(plan: Plan, target: Target, fixed_parameters: bool = True) -> Schedule
     if plan.conversion == "pixels":
         return _lower_pixels(plan, target)
     route, sides = routes.route_of(plan), Sides.of(plan)
-    leaves = list(_leaves(plan, route, sides, target))
+    leaves = memory.with_prefetches(plan, target, list(_leaves(plan, route, sides, target)))
     streams = memory.stream_alignment(plan, target, leaves, sides)
-    prefetch = memory.prefetch_distance(plan, target)
-    if prefetch:
-        leaves = [memory.with_prefetch(leaf) for leaf in leaves]
+    prefetch = memory.prefetch_distance(plan, target, leaves)
     optimistic = sides.input.converts and plan.conversion in target.optimistic
     if optimistic:
         leaves = [piece for leaf in leaves for piece in attempts.in_pieces(leaf)]
@@ -101,18 +96,13 @@ def _lower_pixels(plan: Plan, target: Target) -> Schedule:
         sides=sides,
         body=body,
         shared=nests.is_shared(body),
-        fixed_parameters=True,
-        shortcuts={},
-        optimistic=False,
-        prefetch=0,
-        streams=0,
         float_checks=(Status.FLOAT_ROUNDING, Status.FLOAT_TRAPS) * (needs.arithmetic.kind == "scaled"),
         frames=needs,
     )
 
 
 def _float_checks(
-    plan: Plan, target: Target, proved: shortcuts.Shortcuts, fixed_parameters: bool
+    plan: Plan, target: Target, proved: Shortcuts, fixed_parameters: bool
 ) -> tuple[Status, ...]:
     if plan.empty or plan.conversion in ("cast", "copy"):  # these work on bits alone
         return ()
@@ -129,9 +119,7 @@ def _leaves(plan: Plan, route: str, sides: Sides, target: Target) -> Iterator[ne
     """The moves and fills, each with its loops in the order in which they are to nest."""
     banded = memory.wants_bands(plan)
     for item in routes.rewrite(plan, route):
-        for part in (
-            rewrites.in_bands(item, memory.BAND_ROWS) if banded and isinstance(item, Region) else [item]
-        ):
+        for part in memory.in_bands(item) if banded and isinstance(item, Region) else [item]:
             for leaf in [part] if isinstance(part, Fill) else _moves(part, sides, target, target.groups == 2):
                 loops = rewrites.reorder(rewrites.drop(leaf.loops), sides.leading_stride)
                 yield replace(leaf, loops=rewrites.rows_inside_tiles(loops) if banded else loops)

@@ -60,12 +60,6 @@ def split(nest: Nested, loop: Loop, size: int, name: str) -> list[Nested]:
     return [whole, tail] if rest else [whole]
 
 
-def in_bands(region: Region, rows: int) -> list[Region]:
-    """Cut the rows of tall tiles into bands. A tile of two bands is better finished at once."""
-    row = region.loop("row")
-    return split(region, row, rows, "band") if row.extent > 2 * rows else [region]
-
-
 def rows_inside_tiles(loops: tuple[Loop, ...]) -> tuple[Loop, ...]:
     """Finish a band of one tile before going on to the tile beside it."""
     names = [loop.name for loop in loops]

@@ -51,15 +51,19 @@ def random_input(plan: Plan, rng: np.random.Generator, wild: int | None = None) 
         hard = rng.random(elements.size, np.float32) < 0.8
         values = hard_values(plan)
         elements[hard] = rng.choice(values, np.count_nonzero(hard))
-        if wild is not None and elements.size and (doubtful := is_wild(plan, values)).any():
-            replaced = is_wild(plan, elements)
+        if wild is not None and elements.size and (doubtful := _is_wild(plan, values)).any():
+            replaced = _is_wild(plan, elements)
             elements[replaced] = rng.choice(values[~doubtful], np.count_nonzero(replaced))
             elements[rng.integers(0, elements.size, wild)] = rng.choice(values[doubtful], wild)
     return storage
 
 
-def is_wild(plan: Plan, bits: Array) -> Array:
-    """Which input patterns an optimistic kernel may have doubts about."""
+def tamed(plan: Plan, bits: Array) -> Array:
+    """Input patterns with zeros in place of any that would send a kernel the careful way."""
+    return np.where(_is_wild(plan, bits), 0, bits)
+
+
+def _is_wild(plan: Plan, bits: Array) -> Array:
     if plan.input.dtype not in FORMATS:
         return np.zeros(bits.shape, bool)
     magnitudes = np.abs(FORMATS[plan.input.dtype].decode(bits))

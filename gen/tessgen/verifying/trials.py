@@ -97,8 +97,7 @@ def try_narrow_domain(bench: Bench, kernel: str, plan: Plan) -> None:
     """Every 8- or 16-bit pattern through a plan from `conversion_of`, by the quick way and the careful."""
     bits = np.arange(1 << 16).astype(f"u{ITEMSIZE[plan.input.dtype]}")
     prefill = samples.prefill(plan, np.random.default_rng(0))
-    tame = np.where(samples.is_wild(plan, bits), 0, bits)
-    for order in (tame, bits, bits[::-1].copy()):  # a NaN at the start makes the whole call careful
+    for order in (samples.tamed(plan, bits), bits, bits[::-1].copy()):  # the last starts with a NaN
         if isinstance(plan.input.layout, TiledLayout):
             order = reference.tile(order if order.itemsize == 2 else order.view(np.int8), plan.input.layout)
         check(bench, kernel, plan, order.view(np.uint8), prefill)
