@@ -121,6 +121,14 @@ def test_a_billion_tiles_take_no_more_text_than_a_thousand(target):
     assert not re.search(r"malloc|alloca|[ \t]\n|\n\n\n", sources[1])
 
 
+@pytest.mark.parametrize("target", ["a65", "avx2"])
+def test_no_line_after_the_first_is_wider_than_a_screen(target):
+    blocks = plan_of(tg.DetessCast(), HEAD, "bfloat16", "float32", tg.MlaCBlocked((16, 4, 80)))
+    lines = [line for plan in (blocks, *varied(3)) for line in tg.emit(plan, target).splitlines()[1:]]
+    assert [line for line in lines if len(line) > 120] == []
+    assert any(line.lstrip().startswith("+ ") for line in lines)
+
+
 def test_any_text_stays_inside_a_comment():
     comment = c_comment(["a */ b /* c ??/", "d\n#error e\\"])
     assert comment.count("*/") == comment.count("/*") == comment.count("\n") == 1

@@ -141,6 +141,7 @@ FAULTS = {
         "avx2",
         "QuantTess",
     ),
+    "a doubt overlooked": (A65, ">= 0xFF00; }", "> 0xFFFE; }", "a65", "CastTess"),
     "ties rounded up": (
         A65,
         "vbicq_u16(vdupq_n_u16(1), high)",
@@ -160,7 +161,7 @@ FAULTS = {
         "at = count - {{ span }};",
         "at = count - {{ span }} - 1;",
         "a65",
-        "QuantTess",
+        "Dequant",
     ),
     "byte planes swapped": (
         "templates/cpu/words.c.j2",

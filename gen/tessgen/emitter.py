@@ -11,7 +11,7 @@ from . import ctext, describe
 from .lowering import Schedule, frames, nests
 from .lowering.movers import Mover
 from .lowering.selection import CHUNK, Selection
-from .templating import counted, render
+from .templating import counted, folded, render
 
 _FACTORS = {"quantize": "multiplier", "dequantize": "scale"}
 _ROUTE_FUNCTIONS = {
@@ -82,7 +82,7 @@ def _source(template: str, schedule: Schedule, name: str, summary: str, *statuse
         "output_size": ITEMSIZE[plan.output.dtype],
         "alignments": {side: size for side, size in alignments.items() if size > 1},
     }
-    return ctext.prune(render(template, **common | own))
+    return folded(ctext.prune(render(template, **common | own)))
 
 
 def _names(movers: list[Mover]) -> dict[Mover, str]:

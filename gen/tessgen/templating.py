@@ -1,7 +1,7 @@
 """The Jinja2 environment, and the filters with which templates spell C."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import jinja2
 
 from .exact import FLOAT32, float32_text
 
+_WIDTH = 120
 _LINE = 96  # leaves room for the indentation of a few loops
 
 
@@ -33,6 +34,35 @@ def call(function: str, arguments: Sequence[str]) -> str:
     if len(short) <= _LINE:
         return short
     return f"{function}(" + f",\n{' ' * (len(function) + 1)}".join(arguments) + ")"
+
+
+def folded(source: str) -> str:
+    """C with its over-long statements broken after a comma or before a plus, and aligned in their call."""
+    return "\n".join(part for line in source.split("\n") for part in _folded(line))
+
+
+def _folded(line: str) -> Iterator[str]:
+    indent = len(line) - len(line.lstrip())
+    if len(line) <= _WIDTH or not indent or "*/" in line or line.lstrip().startswith(("*", "/*")):
+        yield line
+        return
+    # For each place to break: how deep in calls it is, whether it splits an argument, and where to go on.
+    places, columns = [], [indent]
+    for at, character in enumerate(line[:_WIDTH]):
+        if character == "(":
+            columns.append(at + 1)
+        elif character == ")" and len(columns) > 1:
+            columns.pop()
+        elif line[at - 1 : at + 1] == ", " or line.startswith(" + ", at):
+            column = columns[-1] + 4 * (line[at - 1] != ",")
+            if column < at and column + len(line) - at - 1 <= _WIDTH:
+                places.append((len(columns), line[at - 1] != ",", -at, column))
+    if not places:
+        yield line
+        return
+    *_, before, column = min(places)
+    yield line[:-before]
+    yield " " * column + line[1 - before :]
 
 
 def c_comment(lines: Sequence[str]) -> str:
