@@ -59,12 +59,28 @@ def test_a_panel_takes_its_rows_from_several_narrow_tiles(target):
         ("DetessCast", BF16, F32, 4, 16),
         ("QuantTess", F32, I8, 4, 13),
         ("CastTess", F32, BF16, 8, 16),
+        ("DetessCast", BF16, F32, 5, 16),
+        ("QuantTess", F32, I8, 5, 16),
+        ("QuantTess", F32, I8, 3, 13),
     ]
     plans = [
         plan(op, (1, 3, 40, channels), source, result, tg.MlaCBlocked((3, width, channels)), nchw=True)
         for op, source, result, width, channels in cases
     ]
     assert all("narrow" in paths_of(each, target) for each in plans)
+    assert_exact(plans, target)
+
+
+@pytest.mark.parametrize("target", VECTOR_TARGETS)
+def test_only_the_end_of_the_input_gets_partial_loads(target):
+    plans = [
+        plan("QuantTess", (1, 16, width, 16), F32, I8, tg.MlaCBlocked((16, tile, 16)), nchw=True)
+        for width, tile in ((40, 5), (40, 10))
+    ]
+    for each in plans:
+        bulk, *_, last = nests.moves(lower(each, TARGETS[target]).body)
+        assert bulk.mover.loads.length == 16
+        assert "row" not in [loop.name for loop in last.loops]
     assert_exact(plans, target)
 
 

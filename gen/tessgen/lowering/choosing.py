@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from operator import attrgetter
@@ -40,11 +41,25 @@ class Choice:
 
 # Rough costs in vector instructions, good enough to rank movers.
 _CONVERT_COST, _PARTIAL_COST, _SCALAR_COST = 10, 8, 2
+_WORTH_PEELING = 1 << 13  # elements
 _MOST_PICKS = 48  # beyond this a shuffle's tables are neither fast nor readable
 
 
 def choose(region: Region, sides: Sides, target: Target) -> list[Choice]:
-    """The cheapest movers for a merged region."""
+    """The movers for a merged region."""
+    choices, unit = _cheapest(region, sides, target), sides.input.unit
+    long_steps = [x for x in region.loops if x.input_stride >= LANES * unit and x.name != CHANNEL]
+    large = math.prod(loop.extent for loop in region.loops) >= _WORTH_PEELING
+    if large and long_steps and choices[0].cost and sides.slack(region)[1] < LANES:
+        # Only near the end of the input must loads stop short of a vector. Elsewhere they may be whole.
+        bulk, last = rewrites.peel(region, max(long_steps, key=attrgetter("extent")))
+        bulk = rewrites.with_loops(bulk, rewrites.drop(bulk.loops))
+        if (freer := _cheapest(bulk, sides, target))[0].cost < 0.8 * choices[0].cost:
+            return freer + _cheapest(last, sides, target)
+    return choices
+
+
+def _cheapest(region: Region, sides: Sides, target: Target) -> list[Choice]:
     by_input = min(region.loops, key=lambda loop: loop.input_stride, default=region.loop(CHANNEL))
     by_output = min(region.loops, key=lambda loop: loop.output_stride, default=by_input)
     loads, stores = by_input.input_stride == sides.input.unit, by_output.output_stride == sides.output.unit
@@ -187,13 +202,13 @@ def _transposes(
         else:
             whole, *rest = rewrites.split(region, across, LANES, f"{across.name}_panel")
             panels = _transpose(whole, sides, target, along, whole.loop(across.name), tiles)
-            yield [panels, *(choice for tail in rest for choice in choose(tail, sides, target))]
+            yield [panels, *(choice for tail in rest for choice in _cheapest(tail, sides, target))]
 
 
 def _continuation(region: Region, short: Loop, across: Loop, in_the_input: bool) -> Loop | None:
     """A loop that goes on where a short one ends, on one side, so that the two fill a panel together."""
     side = attrgetter("input_stride" if in_the_input else "output_stride")
-    for loop in region.without(short, across) if LANES % short.extent == 0 else ():
+    for loop in region.without(short, across) if 2 * short.extent <= LANES else ():
         if side(loop) == side(short) * short.extent and loop.extent * short.extent >= LANES:
             return loop
     return None
@@ -203,21 +218,24 @@ def _transpose(
     region: Region, sides: Sides, target: Target, along: Loop, across: Loop, tiles: Loop | None
 ) -> Choice:
     counted, width = (tiles, along.extent) if tiles else (along, LANES)
-    kind, pads = Transpose, across.name == CHANNEL
+    kind, pads, positions = Transpose, across.name == CHANNEL, LANES // width * width
+
+    def readable(length: int) -> int:
+        return LANES if length + sides.slack(region)[1] >= LANES else length
+
     if along.input_stride == sides.input.unit:
         length = across.extent + region.padding * pads
-        loads = Rows(across.extent, LANES, across.input_stride)
-        stores = Rows(LANES, length, along.output_stride, width, counted.output_stride)
+        loads = Rows(across.extent, readable(positions), across.input_stride)
+        stores = Rows(positions, length, along.output_stride, width, counted.output_stride)
     else:
-        length = LANES if across.extent + sides.slack(region)[1] >= LANES else across.extent
-        loads = Rows(LANES, length, along.input_stride, width, counted.input_stride)
-        stores = Rows(across.extent, LANES, across.output_stride)
+        loads = Rows(positions, readable(across.extent), along.input_stride, width, counted.input_stride)
+        stores = Rows(across.extent, positions, across.output_stride)
         to_floats = _widens(sides, target) and (sides.code_bytes, sides.output.unit) == (1, 4)
-        if to_floats and length == LANES and width >= 4:
+        if to_floats and loads.length == LANES and width % 4 == 0:
             kind = Spread
     cost = loads.count * _access_cost(sides.input, loads.length)
     cost += stores.count * _access_cost(sides.output, stores.length)
     cost += LANES * (1 if kind is Spread else 4 * sides.code_bytes)
     mover = kind(counted.input_stride, counted.output_stride, region.planes, loads, stores)
     outer = region.without(along, across, counted)
-    return Choice(region, mover, counted, outer, pads, cost / (LANES * across.extent))
+    return Choice(region, mover, counted, outer, pads, cost / (positions * across.extent))

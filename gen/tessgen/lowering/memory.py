@@ -85,7 +85,7 @@ def stream_alignment(plan: Plan, target: Target, leaves: Sequence[Leaf], sides: 
     if "stream" not in target.abilities or _nbytes(plan) < _BEYOND_THE_CACHES:
         return 0
     needs = [_alignment(leaf, sides) if isinstance(leaf, Move) else 0 for leaf in leaves]
-    return max(needs) if all(needs) else 0
+    return max(needs, default=0) if all(needs) else 0
 
 
 def _alignment(move: Move, sides: Sides) -> int:
