@@ -18,7 +18,7 @@ from .sides import LANES, Sides
 
 _BAND_ROWS = 4
 _LINE, _PAGE = 64, 4096
-_BEYOND_L2, _STRAINS_L3, _BEYOND_THE_CACHES = 512 << 10, 4 << 20, 24 << 20  # bytes on both sides together
+_BEYOND_L2, _STRAINS_L3, _BEYOND_THE_CACHES = 512 << 10, 8 << 20, 24 << 20  # bytes on both sides together
 _MOST_READ_STREAMS, _MOST_WRITE_STREAMS = 12, 24  # that the processor's own prefetcher keeps up with
 # Bursts so long that a split cache line at each end does not matter, and that one written twice does not.
 _LONG_BURST, _ENDLESS_BURST = 1 << 10, 1 << 18
