@@ -142,6 +142,7 @@ def dequant(scale, zero_point):
         (quanttess((97,), tg.MlaTiled((32,)), "float16"), "avx2", "half_product", "no FP16 arithmetic"),
         (plan_of(tg.Quant(0.1), (64,), "bfloat16", "int8"), "a65", "half_from_bf16", "not exact"),
         (dequant(1.0, 0), "a65", "integer_scale", None),
+        (dequant(2.0**-40, 0), "a65", "integer_scale", "a scale from 2"),
         (dequant(2.0**-40, 0), "a65", "half_up", None),
         (dequant(2.0**-40, 0), "portable", "half_up", "no use for it"),
         (dequant(1.0, 200), "a65", "half_up", "tie"),

@@ -17,7 +17,7 @@ from ..lowering.sides import LANES
 from ..plan import Plan
 from ..targets import CPU_TARGETS, EV74
 
-_RUNS = ("run", "span")
+_RUNS = ("run", "short_run", "span")
 _SHORTCUTS = {
     "half_product": "multiplying in FP16",
     "half_from_bf16": "rescaling BF16 into FP16",
@@ -87,9 +87,10 @@ def _candidates(schedule: Schedule) -> dict[str, str]:
         )
     if plan.conversion == "dequantize":
         candidates["small_zero_point"] = f"the zero point, {plan.parameters.zero_point}, is not an INT8"
-        if plan.output.dtype == "bfloat16":
-            candidates["integer_scale"] = "none gives the same result for all 256 codes"
         if plan.output.dtype == "bfloat16" and "integer_scale" not in schedule.shortcuts:
+            candidates["integer_scale"] = (
+                "it needs an INT8 zero point, and a scale from 2^-18 to 2^14 that 15 bits can stand for"
+            )
             candidates["half_up"] = "some code lands on a tie that must round down to even"
     return candidates
 
