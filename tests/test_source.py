@@ -117,7 +117,9 @@ def test_it_opens_by_saying_what_it_is():
 @pytest.mark.parametrize("target", CPU_TARGETS)
 def test_a_billion_tiles_take_no_more_text_than_a_thousand(target):
     sources = [tg.emit(quanttess((n, n, 33), tg.MlaTiled((8, 5, 17))), target) for n in (163, 160_003)]
-    assert 0 <= len(sources[1].splitlines()) - len(sources[0].splitlines()) <= 2  # one long loop is cut up
+    loops = [source.count("for (") for source in sources]
+    assert loops[1] - loops[0] == (target == "avx2")  # which cuts one long loop into attempts
+    assert sources[0].count(";") - 2 * loops[0] == sources[1].count(";") - 2 * loops[1]
     assert not re.search(r"malloc|alloca|[ \t]\n|\n\n\n", sources[1])
 
 
