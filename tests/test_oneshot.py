@@ -6,7 +6,7 @@ import pytest
 import tessgen as tg
 from support.tools import need_module
 from tessgen import reference
-from tessgen.compiling import loading
+from tessgen.building import loading
 
 X = np.random.default_rng(0).normal(0, 40, (3, 5, 20)).astype(np.float32)
 CODES, WORDS = reference.quantize(X, 1), reference.cast(X)

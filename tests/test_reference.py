@@ -12,7 +12,7 @@ import pytest
 
 import tessgen as tg
 from tessgen import reference
-from tessgen.operations import CORE, Copy
+from tessgen.planning.operations import CORE, Copy
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -384,7 +384,7 @@ def narrow(word):
 
 def convert(op, word, source, target):
     """The output bits for the input bits `word`."""
-    conversion = CORE[type(op)].conversion
+    conversion = CORE[type(op)].conversion(source).name
     if conversion == "quantize":
         value = decode(word, source)
         if value != value:
@@ -395,7 +395,7 @@ def convert(op, word, source, target):
         code = word - 256 * (word > 127)
         word = encode(fp32(code - fp32(op.zero_point)) * fp32(op.scale), "float32")
         return word if target == "float32" else narrow(word)
-    if conversion == "cast":
+    if conversion in ("round_to_bf16", "widen_bf16"):
         return word << 16 if target == "float32" else narrow(word)
     return word
 
@@ -471,9 +471,9 @@ def random_plan(rng, kind):
 
     factor = rng.choice([0.1, 0.5, 255.12, number(rng.randrange(1, 2**23)), 2.0 ** rng.uniform(-126, 127)])
     byte = rng.randint(-128, 127)
-    if row.conversion == "quantize":
+    if row.conversion(source).name == "quantize":
         op = kind(factor, byte, rng.choice(list(ROUND)))
-    elif row.conversion == "dequantize":
+    elif row.conversion(source).name == "dequantize":
         op = kind(factor, rng.choice([byte, 2**24 + byte, rng.randrange(-(2**31), 2**31)]))
     else:
         op = kind(byte) if kind is tg.Tess else kind()

@@ -1,9 +1,9 @@
 """Generate exact, vectorized kernels for the tensors at the edge of SiMa.ai's MLA.
 
-op + two specs --admit--> Plan --lower--> Schedule --render--> source --compile--> library --load--> Kernel
-
-Only the names in `__all__` are public.
+Only the names in `__all__` are public. `pipeline.py` has the stages in order.
 """
+
+import sys as _sys
 
 from tessrun import (
     AdmissionError,
@@ -24,7 +24,6 @@ from tessrun import (
 )
 
 from . import ev74, reference
-from .admission import check_inference
 from .api import emit, load_pack, prepare
 from .oneshot import (
     cast,
@@ -38,7 +37,8 @@ from .oneshot import (
     quanttess,
     tess,
 )
-from .operations import (
+from .planning.admission import check_inference
+from .planning.operations import (
     Cast,
     CastTess,
     Dequant,
@@ -54,8 +54,16 @@ from .operations import (
     SelectDequant,
     Tess,
 )
-from .pixels import Pixels
-from .plan import Plan
+from .planning.pixels import Pixels
+from .planning.plan import Plan
+
+# Plans that earlier releases pickled name these modules.
+_sys.modules.update(
+    {
+        f"{__name__}.{name}": _sys.modules[f"{__name__}.planning.{name}"]
+        for name in ("operations", "pixels", "plan")
+    }
+)
 
 __all__ = [
     "AdmissionError",

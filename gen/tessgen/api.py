@@ -4,25 +4,25 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tessrun.errors import AdmissionError
-from tessrun.kernel import Kernel
+from tessrun.errors import AdmissionError, brief_repr
+from tessrun.kernels.tensor import Kernel
 from tessrun.packs.pack import Pack
-from tessrun.storage import shown
 
-from . import bundle, project, targets
-from .admission import require_plan
-from .generate import generate
-from .packs.boundary import Nchw, Options
-from .pixels import Pixels
-from .plan import Plan
+from . import pipeline
+from .planning.admission import require_plan
+from .planning.pixels import Pixels
+from .planning.plan import Plan, Request
+from .reading import project
+from .reading.packs.boundary import Nchw, Options
+from .reading.project import Project
 
 _LIBRARY, _KERNEL = "tessgen", "kernel"
 
 
 def emit(plan: Plan, target: str = "native") -> str:
     """A plan's source, for any target on any machine. On a CPU its entry is `tessgen_kernel`."""
-    generated = _generate(plan, target)
-    return generated.files[generated.contents["kernels"][_KERNEL]["source"]]
+    require_plan(plan)
+    return pipeline.source(_LIBRARY, _KERNEL, Request.of(plan), pipeline.resolve(target))
 
 
 def prepare(plan: Plan, target: str = "native", device: Any = None) -> Kernel:
@@ -30,12 +30,10 @@ def prepare(plan: Plan, target: str = "native", device: Any = None) -> Kernel:
 
     `device` is for the target `"ev74"`, where the default is `ev74.Model()`.
     """
-    return bundle.load(_generate(plan, target), device).kernels[_KERNEL]
-
-
-def _generate(plan: Plan, target: str) -> bundle.Bundle:
     require_plan(plan)
-    return generate(_LIBRARY, {_KERNEL: plan}, targets.resolve(target))
+    return pipeline.load(Project.of(_LIBRARY, {_KERNEL: plan}), pipeline.resolve(target), device).kernels[
+        _KERNEL
+    ]
 
 
 def load_pack(
@@ -53,8 +51,8 @@ def load_pack(
     each input that is an image is a `uint8` frame.
     """
     if not isinstance(path, str | os.PathLike):
-        raise AdmissionError(f"path is {shown(path)}; pass the path of a model pack.")
+        raise AdmissionError(f"path is {brief_repr(path)}; pass the path of a model pack.")
     read = project.read(Path(path), "model", Options(nchw, pixels))
     if read.pack is None:
         raise AdmissionError(f"{path} is a spec file, not a model pack. Build it with tessgen build.")
-    return bundle.load(read.generate(targets.resolve(target)), device).pack
+    return pipeline.load(read, pipeline.resolve(target), device).pack

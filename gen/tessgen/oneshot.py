@@ -9,17 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from tessrun.arrays import Array, as_array, spec_of, untyped_memory
-from tessrun.dtypes import dtype_name
-from tessrun.errors import AdmissionError, BindingError
-from tessrun.kernel import Kernel
+from tessrun.arrays.dtypes import dtype_name
+from tessrun.arrays.views import Array, as_array, untyped_memory
+from tessrun.errors import AdmissionError, BindingError, brief_repr
+from tessrun.kernels.tensor import Kernel
 from tessrun.specs import TensorSpec, TiledLayout
-from tessrun.storage import shown, storage_bytes
+from tessrun.specs.spec import spec_of
+from tessrun.specs.storage import storage_bytes
 
-from . import bundle, targets
-from . import operations as ops
-from .admission import admit_parameters, check_inference
-from .generate import generate
+from . import pipeline
+from .planning import operations as ops
+from .planning.admission import admit_parameters, check_inference
+from .planning.plan import Request
+from .reading.project import Project
 
 _KERNELS = 256  # kept in memory; the cache on disk has the rest
 _known: dict[Hashable, Kernel] = {}
@@ -140,15 +142,21 @@ def _admitted(operation: Any, *numbers: Any) -> tuple[tuple[int, ...], Hashable]
 
 def _kernel_for(op: ops.Operation, input: TensorSpec, dtype: Any, layout: Any, typed: Array | None) -> Kernel:
     if not isinstance(input, TensorSpec):
-        raise AdmissionError(f"spec is {shown(input)}; pass the TensorSpec of the tiles, with their layout.")
+        raise AdmissionError(
+            f"spec is {brief_repr(input)}; pass the TensorSpec of the tiles, with their layout."
+        )
     storage_bytes(input, "input")
     if typed is not None:
         output = spec_of(typed)
         if dtype is not None and dtype_name(dtype) != output.dtype:
-            raise BindingError(f"dtype is {shown(dtype)}, but out has dtype {output.dtype}. Give only one.")
+            raise BindingError(
+                f"dtype is {brief_repr(dtype)}, but out has dtype {output.dtype}. Give only one."
+            )
     else:
         usual = ops.TABLE[type(op)].dtypes.get(input.dtype, (input.dtype,))[0]
         output = TensorSpec(input.shape, usual if dtype is None else dtype, layout)
-    plans = {"kernel": check_inference(op, input, output)}
-    fixed = not isinstance(op, ops.Quantizing | ops.Dequantizing)
-    return bundle.load(generate("tessgen", plans, targets.resolve("native"), fixed)).kernels["kernel"]
+    plan = check_inference(op, input, output)
+    request = Request.of(plan, fixed_parameters=plan.conversion.factor is None)
+    return pipeline.load(Project("tessgen", {"kernel": request}), pipeline.resolve("native")).kernels[
+        "kernel"
+    ]

@@ -18,11 +18,11 @@ from numpy.typing import ArrayLike, NDArray
 from tessrun.errors import AdmissionError, BindingError
 from tessrun.specs import MlaCBlocked, MlaTiled, Strided, TensorSpec
 
-from . import operations as ops
+from .planning import operations as ops
 
 if TYPE_CHECKING:
-    from .pixels import Pixels
-    from .plan import Plan
+    from .planning.pixels import Pixels
+    from .planning.plan import Plan
 
 __all__ = ["cast", "dequantize", "normalize", "quantize", "run", "storage_bytes", "tile", "untile", "view"]
 

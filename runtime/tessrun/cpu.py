@@ -5,10 +5,9 @@ import platform
 from collections.abc import Sequence
 from pathlib import Path
 
-# Bits of the kernel's AT_HWCAP: FP16 arithmetic, and what a compiler may use unasked for a Cortex-A65.
+# Bits of the kernel's AT_HWCAP, by the names that /proc/cpuinfo gives them.
 _ARM_HWCAP = {"asimd": 1, "fphp": 9, "asimdhp": 10, "asimdrdm": 12, "asimddp": 20}
 _AT_HWCAP = 16
-A65_FEATURES = tuple(_ARM_HWCAP)
 
 
 def machine() -> str:
@@ -19,7 +18,7 @@ def machine() -> str:
 
 @functools.cache
 def features() -> frozenset[str]:
-    """The instruction sets that matter to a target and that this processor has."""
+    """This processor's features, by their Linux names."""
     if machine() == "aarch64":
         # Not from /proc/cpuinfo, which under an emulator describes the host.
         import ctypes
@@ -31,10 +30,10 @@ def features() -> frozenset[str]:
             flags = next((line.split() for line in lines if line.startswith("flags")), [])
     except OSError:
         flags = []
-    return frozenset(flags) & {"avx2", "f16c"}
+    return frozenset(flags)
 
 
-def obstacle(wanted_machine: str | None, wanted_features: Sequence[str]) -> str | None:
+def why_not_runnable(wanted_machine: str | None, wanted_features: Sequence[str]) -> str | None:
     """Why code built for a machine and its features cannot run here, or None if it can."""
     if wanted_machine not in (None, machine()):
         return f"it needs an {wanted_machine} processor, and this one is {machine()}"

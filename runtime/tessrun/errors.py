@@ -1,6 +1,7 @@
-"""The errors that tessgen and its generated packages raise."""
+"""The errors that tessgen and its generated packages raise, and how they show a value."""
 
 import contextlib
+import reprlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -43,3 +44,20 @@ def located(where: object) -> Iterator[None]:
         yield
     except AdmissionError as error:
         raise AdmissionError(f"{where}: {error}") from None
+
+
+class _Brief(reprlib.Repr):
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxstring = self.maxother = 80
+        self.maxtuple = self.maxlist = 12
+
+    def repr_int(self, x: int, level: int) -> str:
+        # Python refuses to print an integer of thousands of digits.
+        return repr(x) if x.bit_length() <= 128 else f"an integer of {x.bit_length()} bits"
+
+
+def brief_repr(value: Any) -> str:
+    """A user's value for a message, on one short line."""
+    text = " ".join(_Brief().repr(value).split("\n"))
+    return text if len(text) <= 160 else f"{text[:157]}..."

@@ -15,15 +15,14 @@ from types import ModuleType
 from typing import Any
 
 from . import cpu
+from .contents import CONTENTS, EV74, FORMAT, Record, spec_from
+from .contents.kernels import kind_of
+from .contents.packs import pack_from
 from .errors import BuildError
-from .frames import PixelKernel
-from .kernel import Entries, Kernel
+from .kernels import CLASSES
+from .kernels.entries import Entries
+from .kernels.tensor import Kernel
 from .packs.pack import Pack
-from .records import Record, spec_from
-from .selection import SelectKernel
-
-FORMAT = 1
-CONTENTS = "tessgen.json"
 
 
 class PackageError(BuildError, ImportError):
@@ -37,7 +36,7 @@ class Library:
         self, contents: Record, ffi: Any, lib: Any, read_file: Callable[[str], str], device: Any = None
     ) -> None:
         self.contents, self.ffi, self.lib, self._read_file = contents, ffi, lib, read_file
-        if contents["target"] == "ev74":
+        if contents["target"] == EV74:
             from .ev74.library import kernels
 
             self.kernels: dict[str, Kernel] = kernels(contents, ffi, lib, read_file, device)
@@ -47,19 +46,13 @@ class Library:
     @functools.cached_property
     def pack(self) -> Pack:
         """The boundary of the model pack that the library was built from."""
-        return Pack(self.contents["pack"], self.kernels, self.lib)
+        return Pack(pack_from(self.contents["pack"]), self.kernels, self.lib)
 
     def _kernel(self, name: str, record: Record) -> Kernel:
         specs = spec_from(record["input"]), spec_from(record["output"])
         source = functools.partial(self._read_file, record["source"])
         entries = Entries.of(self.lib, record["entry"])
-        kind = (
-            PixelKernel
-            if "frame_channels" in record
-            else SelectKernel
-            if "channel_axis" in record
-            else Kernel
-        )
+        kind = CLASSES[kind_of(record)]
         kernel = kind(name, *specs, self.contents["target"], record["route"], source, entries)
         kernel._attach(self.ffi, self.lib, record)
         return kernel
@@ -77,9 +70,9 @@ def open_package(init_file: str, format: int) -> Library:
     except (OSError, ValueError) as error:
         raise _damaged(folder, error) from error
     built = f"{folder} was built for {contents['target']}"
-    if obstacle := cpu.obstacle(contents["machine"], contents["features"]):
+    if why_not := cpu.why_not_runnable(contents["machine"], contents["features"]):
         raise PackageError(
-            f"{built}, and cannot run here: {obstacle}. Copy it to the machine that it is for, "
+            f"{built}, and cannot run here: {why_not}. Copy it to the machine that it is for, "
             "or run tessgen build again with --target native."
         )
     if contents["binary"] is None:

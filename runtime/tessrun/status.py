@@ -2,10 +2,7 @@
 
 import enum
 
-from .dtypes import ITEMSIZE
 from .errors import BindingError, Error, FloatStateError
-from .specs import TensorSpec
-from .tiling import BLOCK
 
 
 class Status(enum.IntEnum):
@@ -49,13 +46,6 @@ _FLOAT_REMEDIES = {
     "on; turn it off, or restore the default with fesetenv(FE_DFL_ENV).",
     Status.HALF_FORMAT: "Clear AHP and FZ16 in FPCR.",
 }
-
-
-def alignment(spec: TensorSpec, writes: bool) -> int:
-    """What a buffer's address must be a multiple of, on a CPU."""
-    if spec.tiled:
-        return BLOCK if writes else 1
-    return ITEMSIZE[spec.dtype]
 
 
 def error_for(status: int) -> Error:

@@ -14,7 +14,7 @@ from bench.workloads import QUANTIZE, ROWS
 from support.commands import python
 from support.manifests import Builder, written
 from support.requests import plan_of, quanttess
-from tessgen.benchmarking import streams, timing
+from tessgen.tools.bench import streams, timing
 
 
 def yolo_manifest():

@@ -10,7 +10,7 @@ import numpy as np
 
 import tessgen as tg
 from support.commands import run
-from tessgen.benchmarking.timing import usual_input
+from tessgen.tools.bench.timing import usual_input
 
 MAIN = """
 #include <stdio.h>

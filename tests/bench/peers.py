@@ -9,8 +9,8 @@ import cffi
 import numpy as np
 
 import tessgen as tg
-from tessgen import benchmarking
-from tessgen.benchmarking import timing, two_pass
+from tessgen.tools import bench
+from tessgen.tools.bench import timing, two_pass
 
 
 class Unsupported(Exception):
@@ -59,7 +59,7 @@ def xnnpack_step(kind, source, result, *numbers):
 def xnnpack(plan, source, result):
     """XNNPACK has no BF16, so PyTorch casts for it."""
     op, floats = plan.op, two_pass.scratch(source.shape, "float32", "floats")
-    if plan.conversion == "dequantize":
+    if plan.conversion.name == "dequantize":
         if result.dtype == np.float32:
             return [xnnpack_step("qs8_f32", source, result, op.scale, op.zero_point)]
         return [
@@ -101,10 +101,10 @@ def torch_copier(result, source):
 
 def pytorch(plan, source, result):
     torch, op = torch_module(), plan.op
-    if plan.conversion == "cast":
+    if plan.conversion.name in ("round_to_bf16", "widen_bf16"):
         return torch_copier(result, source)
     floats = result if result.dtype == np.float32 else two_pass.scratch(source.shape, "float32", "floats")
-    if plan.conversion == "dequantize":
+    if plan.conversion.name == "dequantize":
         values = tensor(floats)
         steps = [*torch_copier(floats, source), lambda: values.sub_(op.zero_point).mul_(op.scale)]
         return steps if floats is result else steps + torch_copier(result, floats)
@@ -161,7 +161,7 @@ COPIERS = {"NumPy": two_pass.numpy_copier, "PyTorch": torch_copier}
 
 
 def compositions(plan):
-    converters = {"": two_pass.numpy_converter} if plan.conversion == "copy" else CONVERTERS
+    converters = {"": two_pass.numpy_converter} if plan.conversion.name == "copy" else CONVERTERS
     copiers = COPIERS if plan.tiling else {"": two_pass.numpy_copier}
     return {
         " + ".join(dict.fromkeys(filter(None, (first, second)))): two_pass.contender(plan, convert, copy)
@@ -175,7 +175,7 @@ def finalists(plan):
     pairs, working = timing.buffers(plan, cold=False), {}
     for name, contender in compositions(plan).items():
         try:
-            benchmarking.check(plan, name, contender, pairs[0], exact=False)
+            bench.check(plan, name, contender, pairs[0], exact=False)
         except Unsupported:
             continue
         working[name] = contender

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import tessgen as tg
 from bench import peers
-from tessgen import benchmarking
+from tessgen.tools import bench
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class Result:
 def measure(row, runs, seconds):
     plan, large = row.plan, row.times(10).plan
     kernel, finalists = tg.prepare(plan), peers.finalists(plan)
-    warm = [benchmarking.measure(plan, kernel, False, seconds, finalists) for _ in range(runs)]
-    cold = [benchmarking.measure(plan, kernel, True, seconds / 2, {}) for _ in range(runs)]
-    tenfold = [benchmarking.measure(large, tg.prepare(large), False, seconds / 2, {}) for _ in range(runs)]
+    warm = [bench.measure(plan, kernel, False, seconds, finalists) for _ in range(runs)]
+    cold = [bench.measure(plan, kernel, True, seconds / 2, {}) for _ in range(runs)]
+    tenfold = [bench.measure(large, tg.prepare(large), False, seconds / 2, {}) for _ in range(runs)]
     best = min(finalists, key=lambda name: statistics.median(times.peers[name] for times in warm))
     return Result(
         row.name,

@@ -6,14 +6,14 @@ import numpy as np
 
 import tessgen as tg
 from support.exactness import assert_same_bytes, expected_bytes
-from support.requests import SIZES, f32, plan_of
-from tessgen import describe
-from tessgen.compiling import loading
-from tessgen.ev74 import bundling, workers
-from tessgen.operations import CORE, Dequantizing, Quantizing
-from tessgen.verifying import samples
-from tessrun.buffers import allocate_bytes
+from support.requests import SIZES, bundle_of, f32, plan_of
+from tessgen.building import loading
+from tessgen.ev74 import generate, workers
+from tessgen.planning import describe
+from tessgen.planning.operations import CORE, Dequantizing, Quantizing
+from tessgen.tools.verify import samples
 from tessrun.ev74.device import Program
+from tessrun.kernels.buffers import allocate_bytes
 from tessrun.package import Library
 
 NAME = "test"
@@ -35,9 +35,9 @@ def sources():
 
 def compiled(texts, flags=("-O0",)):
     """A program whose workers have these texts."""
-    declarations = bundling.generate(NAME, {}).declarations
-    all_flags = (*bundling.MODEL_TARGET.flags, *flags)
-    return Program(NAME, *loading.load(bundling.files(NAME, texts), declarations, all_flags))
+    declarations = bundle_of(NAME, {}, "ev74").declarations
+    all_flags = (*generate.MODEL_PLATFORM.flags, *flags)
+    return Program(NAME, *loading.load(generate.files(NAME, texts), declarations, all_flags))
 
 
 @functools.cache
@@ -47,7 +47,7 @@ def every_worker():
 
 def kernel_of(plan, device=None, program=None):
     program = program or every_worker()
-    bundle = bundling.generate(NAME, {"kernel": plan})
+    bundle = bundle_of(NAME, {"kernel": plan}, "ev74")
     library = Library(bundle.contents, program.ffi, program.lib, bundle.files.__getitem__, device)
     return library.kernels["kernel"]
 

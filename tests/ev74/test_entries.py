@@ -8,8 +8,8 @@ import pytest
 import tessgen as tg
 from ev74.harness import compiled, every_worker
 from support.requests import f32, plan_of
-from tessrun.buffers import allocate_bytes
 from tessrun.ev74.status import DeviceStatus as S
+from tessrun.kernels.buffers import allocate_bytes
 
 DEQUANT = plan_of(tg.Dequant(0.5, -3), (2, 3), "int8", "float32", tg.Strided((4, 1)))
 TABLE = plan_of(tg.Dequant(f32(9)), (6,), "int8", "float32")

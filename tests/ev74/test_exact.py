@@ -8,8 +8,8 @@ import pytest
 import tessgen as tg
 from ev74.harness import MODES, WORKERS, assert_exact, assert_exact_in_every_mode, busy_plan, kernel_of
 from support.requests import FLOATS, SIZES, f32, permuted, plan_of, random_plan
-from tessgen.admission import check_window
-from tessgen.operations import CORE, ROUNDINGS
+from tessgen.planning.admission import check_window
+from tessgen.planning.operations import CORE, ROUNDINGS
 
 SCALES = pytest.mark.parametrize("scale", [0.074, f32(0x00345677)], ids=["arithmetic", "table"])
 RESULTS = pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

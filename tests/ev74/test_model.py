@@ -11,8 +11,8 @@ from ev74 import harness
 from ev74.harness import WORKERS, assert_exact, busy_plan, compiled, kernel_of, plan_for, tiles_for
 from support.requests import SIZES, f32, permuted, plan_of
 from tessgen.ev74 import workers
-from tessgen.operations import CORE
-from tessrun.buffers import allocate_bytes
+from tessgen.planning.operations import CORE
+from tessrun.kernels.buffers import allocate_bytes
 
 WAIT = re.compile(r"wait_group_events\(1, &[\w\[\]]+\)")
 # In the order of the text. Only a worker with a table has the last.

@@ -16,11 +16,11 @@ from support.commands import run
 from support.exactness import assert_same_bytes, expected_bytes
 from support.requests import random_plan
 from support.tools import missing, need_program
-from tessgen import describe
-from tessgen.compiling.units import write_files
-from tessgen.ev74 import bundling, control, workers
-from tessgen.operations import CORE
-from tessgen.verifying import samples
+from tessgen.building.units import write_files
+from tessgen.ev74 import control, generate, workers
+from tessgen.planning import describe
+from tessgen.planning.operations import CORE
+from tessgen.tools.verify import samples
 from tessrun.ev74.status import DeviceStatus
 
 HOSTS = Path(__file__).with_name("hosts")
@@ -29,7 +29,7 @@ OPENCL = ("-target", "spir", "-x", "cl", "-cl-std=CL1.2", *STRICT, "-fsyntax-onl
 ARC = ("-target", "arc", "-std=c11", "-ffreestanding", *STRICT, "-fsyntax-only")
 MODEL = (
     "-std=c11",
-    *bundling.MODEL_TARGET.flags,
+    *generate.MODEL_PLATFORM.flags,
     *STRICT,
     "src/entries.c",
     "model/model.c",
@@ -40,7 +40,7 @@ DEQUANT = "src/dequantize_int8_to_float32.cl"
 
 @pytest.fixture
 def folder(tmp_path):
-    write_files(tmp_path, bundling.files(harness.NAME, harness.sources()))
+    write_files(tmp_path, generate.files(harness.NAME, harness.sources()))
     return tmp_path
 
 

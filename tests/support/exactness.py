@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from support.requests import bundle_of
 from support.tools import need_target
-from tessgen import describe, reference
-from tessgen.generate import generate
-from tessgen.verifying import samples
-from tessgen.verifying.runner import KernelFaultError, Runner
+from tessgen import reference
+from tessgen.planning import describe
+from tessgen.tools.verify import samples
+from tessgen.tools.verify.runner import KernelFaultError, Runner
 
 # Most of a test's time is the compiler's, and these tests are about addresses and bits, not optimization.
 QUICK = ("-std=c11", "-O1", "-Wall", "-Wextra", "-Werror")
@@ -27,15 +28,15 @@ def assert_same_bytes(actual, expected, what):
 def compiled(plans, target, flags=QUICK, compiler=None):
     """A runner whose kernels are named k0, k1 and so on."""
     need_target(target)
-    return Runner(generate("test", {f"k{i}": plan for i, plan in enumerate(plans)}, target), flags, compiler)
+    return Runner(bundle_of("test", {f"k{i}": plan for i, plan in enumerate(plans)}, target), flags, compiler)
 
 
 def sources_for(plan, given, rng):
     """A given input twice, a given pair, or else random ones with no NaN, with many and perhaps with one."""
     if given is not None:
         return [source.view(np.uint8) for source in (given if isinstance(given, tuple) else (given, given))]
-    wilds = (0, None, 1) if plan.input.nbytes > 1 << 14 else (0, None)
-    return [samples.random_input(plan, rng, wild) for wild in wilds]
+    counts = (0, None, 1) if plan.input.nbytes > 1 << 14 else (0, None)
+    return [samples.random_input(plan, rng, specials) for specials in counts]
 
 
 def assert_exact(plans, target, flags=QUICK, compiler=None, inputs=None):

@@ -6,8 +6,13 @@ import random
 import numpy as np
 
 import tessgen as tg
-from tessgen.admission import check_window
-from tessgen.operations import ROUNDINGS, TABLE, Dequantizing, Quantizing
+from tessgen import pipeline
+from tessgen.cpu.isa import INSTRUCTION_SETS
+from tessgen.cpu.lowering.tensor import lower
+from tessgen.planning.admission import check_window
+from tessgen.planning.operations import ROUNDINGS, TABLE, Dequantizing, Quantizing
+from tessgen.planning.plan import Request
+from tessgen.reading.project import Project
 
 SIZES = {"float32": 4, "float16": 2, "bfloat16": 2, "int8": 1}
 FLOATS = ("float32", "float16", "bfloat16")
@@ -118,3 +123,12 @@ def random_window(operation, seed):
     shape = tuple(rng.choice((most, rng.randint(min(most, 1), most))) for most in left)
     output = tg.TensorSpec(shape, plan.output.dtype, random_dense(rng, shape, plan.output.dtype))
     return check_window(plan.op, plan.input, output, origin)
+
+
+def schedule_of(plan, target):
+    """A tensor's schedule for a CPU target."""
+    return lower(Request.of(plan), INSTRUCTION_SETS[target])
+
+
+def bundle_of(name, plans, target):
+    return pipeline.generate(Project.of(name, plans), target)

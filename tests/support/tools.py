@@ -6,13 +6,15 @@ import shutil
 
 import pytest
 
-from tessgen import targets
-from tessgen.compiling import toolchain
-from tessgen.verifying.runner import emulator
+from tessgen import pipeline
+from tessgen.building import toolchain
+from tessgen.building.toolchain import emulator
+from tessgen.cpu.isa import INSTRUCTION_SETS
 from tessrun import BuildError
 
-CPU_TARGETS = tuple(targets.CPU_TARGETS)
-HOST_TARGETS = tuple(dict.fromkeys((targets.resolve("native"), "portable")))
+PLATFORMS = {name: isa.platform for name, isa in INSTRUCTION_SETS.items()}
+CPU_TARGETS = tuple(PLATFORMS)
+HOST_TARGETS = tuple(dict.fromkeys((pipeline.resolve("native"), "portable")))
 
 
 def missing(what):
@@ -34,7 +36,7 @@ def need_module(name):
 
 def need_target(name):
     """A compiler for a CPU target, and an emulator if this machine cannot run it."""
-    target = targets.CPU_TARGETS[name]
+    target = PLATFORMS[name]
     try:
         toolchain.find(target.machine)
         emulator(target)

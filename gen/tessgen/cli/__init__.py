@@ -1,4 +1,4 @@
-"""The `tessgen` command. Each module here adds its subcommands to the parser."""
+"""The `tessgen` command. Each subcommand has a module of its name, which adds it to the parser."""
 
 import argparse
 import os
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tessrun import Error, __version__
 
-from . import doctor, explaining, generating, measuring, proving, running
+from . import bench, build, cache, doctor, explain, run, show, verify
 
 _EXAMPLES = """\
 examples:
@@ -32,7 +32,7 @@ def parser() -> argparse.ArgumentParser:
     )
     top.add_argument("--version", action="version", version=f"tessgen {__version__}")
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (generating, explaining, running, proving, measuring, doctor):
+    for module in (build, show, explain, run, verify, bench, doctor, cache):
         module.register(commands)
     return top
 

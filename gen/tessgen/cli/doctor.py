@@ -1,4 +1,4 @@
-"""`tessgen doctor` and `tessgen cache`: what this machine has, and what to do about the rest."""
+"""`tessgen doctor`: what this machine has, and what to do about the rest."""
 
 import argparse
 import importlib.util
@@ -11,19 +11,20 @@ from pathlib import Path
 
 import numpy as np
 
-from tessrun import BuildError, Error, FloatStateError, TensorSpec, __version__, cpu
+from tessgen import api, pipeline
+from tessgen.building import cache, loading, toolchain
+from tessgen.cpu.isa import INSTRUCTION_SETS
+from tessgen.planning.admission import check_inference
+from tessgen.planning.describe import counted
+from tessgen.planning.operations import Quant
+from tessgen.planning.plan import Plan
+from tessrun import BuildError, FloatStateError, TensorSpec, __version__, cpu
 
-from .. import api, targets
-from ..admission import check_inference
-from ..compiling import cache, loading, toolchain
-from ..operations import Quant
-from ..plan import Plan
-from ..templating import counted
-from ..verifying.runner import emulator
 from . import options
+from .cache import REMEDY, usage
 
+_PLATFORMS = [isa.platform for isa in INSTRUCTION_SETS.values()]
 _OK, _OPTIONAL, _BROKEN = "ok", "missing", "FAILED"
-_CACHE_REMEDY = "Set TESSGEN_CACHE to a folder that only you can write."
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,6 @@ class _Finding:
 
 def register(commands: options.Commands) -> None:
     options.command(commands, "doctor", doctor, "")
-    parser = options.command(commands, "cache", manage_cache, "\n--clear")
-    parser.add_argument("--clear", action="store_true", help="remove every entry")
 
 
 def doctor(arguments: argparse.Namespace) -> int:
@@ -50,23 +49,6 @@ def doctor(arguments: argparse.Namespace) -> int:
     return int(broken)
 
 
-def manage_cache(arguments: argparse.Namespace) -> None:
-    """Show the cache of compiled kernels, or empty it."""
-    if obstacle := cache.obstacle():
-        raise Error(f"the cache cannot be used: {obstacle}. {_CACHE_REMEDY}")
-    if arguments.clear:
-        print(f"removed  {counted(cache.trim(0), 'file')}")
-    count, size, cap = _usage()
-    print(f"folder   {cache.folder()}\nentries  {count}\nsize     {size}\ncap      {cap} (TESSGEN_CACHE_MB)")
-
-
-def _usage() -> tuple[int, str, str]:
-    sizes = [status.st_size for _, status in cache.entries()]
-    total = sum(sizes)
-    size = f"{total / 2**20:.1f} MiB" if total >> 20 else f"{-(-total // 1024)} KiB"
-    return len(sizes), size, f"{cache.limit_bytes() >> 20} MiB"
-
-
 def _trial() -> Plan:
     """Quantizing FP16 checks every part of the floating-point state."""
     return check_inference(Quant(2.0), TensorSpec((3,), "float16"), TensorSpec((3,), "int8"))
@@ -77,13 +59,14 @@ def _named(compiler: toolchain.Compiler) -> str:
 
 
 def _processor() -> Iterator[_Finding]:
-    features = ", ".join(sorted(cpu.features())) or "no vector features that a target uses"
+    used = cpu.features() & {feature for target in _PLATFORMS for feature in target.features}
+    features = ", ".join(sorted(used)) or "no vector features that a target uses"
     yield _Finding(_OK, "processor", f"{cpu.machine()} with {features}")
-    native = targets.resolve("native")
+    native = pipeline.resolve("native")
     better = [
-        f"; not {target.name}, because {target.obstacle()}"
-        for target in targets.CPU_TARGETS.values()
-        if target.machine == cpu.machine() and target.obstacle()
+        f"; not {target.name}, because {target.why_not()}"
+        for target in _PLATFORMS
+        if target.machine == cpu.machine() and target.why_not()
     ]
     yield _Finding(_OK, "native target", native + "".join(better))
 
@@ -121,7 +104,7 @@ def _headers() -> Iterator[_Finding]:
 
 
 def _other_targets() -> Iterator[_Finding]:
-    for target in targets.CPU_TARGETS.values():
+    for target in _PLATFORMS:
         if target.machine not in (None, cpu.machine()):
             try:
                 compiler = toolchain.find(target.machine)
@@ -130,9 +113,9 @@ def _other_targets() -> Iterator[_Finding]:
                 yield _Finding(_OK, f"{target.name} compiler", _named(compiler))
             except BuildError as error:
                 yield _Finding(_OPTIONAL, f"{target.name} compiler", _indented(error))
-        if target.obstacle():
+        if target.why_not():
             try:
-                yield _Finding(_OK, f"{target.name} emulator", shlex.join(emulator(target)))
+                yield _Finding(_OK, f"{target.name} emulator", shlex.join(toolchain.emulator(target)))
             except BuildError as error:
                 yield _Finding(_OPTIONAL, f"{target.name} emulator", str(error))
 
@@ -146,10 +129,10 @@ def _bfloat16() -> Iterator[_Finding]:
 
 
 def _cache() -> Iterator[_Finding]:
-    if obstacle := cache.obstacle():
-        yield _Finding(_OPTIONAL, "cache", f"{obstacle}, so every run compiles again. {_CACHE_REMEDY}")
+    if why_not := cache.why_not_usable():
+        yield _Finding(_OPTIONAL, "cache", f"{why_not}, so every run compiles again. {REMEDY}")
     else:
-        count, size, cap = _usage()
+        count, size, cap = usage()
         yield _Finding(_OK, "cache", f"{cache.folder()}: {counted(count, 'kernel file')}, {size} of {cap}")
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tessgen import pipeline
+from tessgen.planning.pixels import Pixels
+from tessgen.reading import project
+from tessgen.reading.packs.boundary import Nchw, Options
 from tessrun.errors import AdmissionError
-
-from .. import project, targets
-from ..packs.boundary import Nchw, Options
-from ..pixels import Pixels
 
 Commands = Any  # argparse does not publish the type of its subparsers
 
@@ -43,7 +43,10 @@ def add_spec(parser: argparse.ArgumentParser, kernel: bool = True) -> None:
     if kernel:
         parser.add_argument("kernel", metavar="KERNEL", nargs="?", help="one kernel of it (default: all)")
     parser.add_argument(
-        "--target", metavar="T", default="native", help=f"{', '.join(targets.NAMES)} (default: native)"
+        "--target",
+        metavar="T",
+        default="native",
+        help=f"native, {', '.join(pipeline.TARGETS)} (default: native)",
     )
     packs = parser.add_argument_group("for a model pack")
     packs.add_argument("--nchw", action="store_true", help="the model's inputs and outputs are NCHW")

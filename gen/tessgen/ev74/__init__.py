@@ -1,10 +1,10 @@
 """The EV74 target: packets for its native entries, and the model that runs them.
 
-nests     order and merge a plan's loops for the device
+lower     order and merge a plan's loops for the device
 codec     write them as a packet, and bind its addresses
 workers   which OpenCL worker serves a plan, and its source
 control   the block that an entry hands to a worker
-bundling  workers, entries and the model as one library
+generate  workers, entries and the model as one library
 
 Only the names in `__all__` are public.
 """

@@ -5,8 +5,14 @@ import operator
 import struct
 from typing import Any
 
-from tessrun.dtypes import ITEMSIZE
-from tessrun.errors import AdmissionError, BindingError
+from tessgen.loops.regions import Loop, Region
+from tessgen.planning.admission import require_plan
+from tessgen.planning.conversions import DEQUANTIZE
+from tessgen.planning.floats import BFLOAT16, FLOAT32
+from tessgen.planning.operations import CORE, Dequant, Operation
+from tessgen.planning.plan import Plan
+from tessrun.arrays.dtypes import ITEMSIZE
+from tessrun.errors import AdmissionError, BindingError, brief_repr
 from tessrun.ev74.packet import (
     ADDRESS_SPACE,
     ADDRESSES,
@@ -22,15 +28,9 @@ from tessrun.ev74.packet import (
     relocated,
 )
 from tessrun.specs import TensorSpec
-from tessrun.status import alignment
-from tessrun.storage import MAX_RANK, shown
+from tessrun.specs.storage import MAX_RANK, alignment
 
-from ..admission import require_plan
-from ..exact import BFLOAT16, FLOAT32
-from ..lowering.regions import Loop, Region
-from ..operations import CORE, Dequant, Operation
-from ..plan import Plan
-from . import nests
+from . import lower
 
 View = tuple[int, int]  # a device address, and the bytes that are accessible there
 
@@ -69,7 +69,9 @@ def bind(packet: Packet, plan: Plan, input: View, output: View) -> Packet:
     """A copy of the plan's packet that addresses two device buffers, each given as `(address, nbytes)`."""
     check_inference(plan)
     if not isinstance(packet, Packet):
-        raise BindingError(f"packet is {shown(packet)}; pass a Packet. Open stored bytes with Packet(data).")
+        raise BindingError(
+            f"packet is {brief_repr(packet)}; pass a Packet. Open stored bytes with Packet(data)."
+        )
     # The table follows from the parameters, which are compared, so it is carried over as it is.
     ours, theirs = _description(plan), relocated(packet, 0, 0)
     if not theirs.startswith(ours):
@@ -96,7 +98,7 @@ def encode(plan: Plan, input: View, output: View) -> Packet:
 
 def needs_table(plan: Plan) -> bool:
     """Whether the scale is subnormal, so that a device which flushes could not multiply by it."""
-    return plan.conversion == "dequantize" and plan.parameters.factor_bits < _LEAST_NORMAL
+    return plan.conversion == DEQUANTIZE and plan.parameters.factor_bits < _LEAST_NORMAL
 
 
 def operation_name(operation: type[Operation]) -> str:
@@ -113,33 +115,34 @@ def _address(role: str, view: Any, span: int, spec: TensorSpec) -> int:
         address, nbytes = map(operator.index, view)
     except (TypeError, ValueError):
         raise BindingError(
-            f"{role} is {shown(view)}; pass a device buffer as two integers, (address, nbytes)."
+            f"{role} is {brief_repr(view)}; pass a device buffer as two integers, (address, nbytes)."
         ) from None
     if nbytes < span:
         raise BindingError(
-            f"{role} holds {shown(nbytes)} bytes; {spec} needs {span}, holes and padding included. "
+            f"{role} holds {brief_repr(nbytes)} bytes; {spec} needs {span}, holes and padding included. "
             "Size it from the spec's nbytes."
         )
     lowest, highest = min(span, 1), ADDRESS_SPACE - max(span, 1)  # zero marks a slot that is not bound
     multiple = alignment(spec, writes=role == "output") if span else 1
     if not lowest <= address <= highest or address % multiple:
         raise BindingError(
-            f"{role} is at address {shown(address)}; on the EV74 its {span} bytes must begin at a multiple "
-            f"of {multiple} from {lowest} to {highest}. Pass the address that the device mapped it at."
+            f"{role} is at address {brief_repr(address)}; on the EV74 its {span} bytes must begin at a "
+            f"multiple of {multiple} from {lowest} to {highest}. Pass the address that the device mapped it "
+            "at."
         )
     return address
 
 
 def _description(plan: Plan) -> bytes:
     """All of a relocatable packet but its table."""
-    numbers, moves = plan.parameters, nests.moves(plan)
+    numbers, moves = plan.parameters, lower.moves(plan)
     parameters = _PARAMETERS.pack(numbers.factor_bits, numbers.zero_point)
-    flags = Flag.TABLE * needs_table(plan) | Flag.SERIAL * nests.is_serial(plan)
+    flags = Flag.TABLE * needs_table(plan) | Flag.SERIAL * lower.is_serial(plan)
     if isinstance(plan.op, Dequant) and plan.input.shape == plan.output.shape:
         loops = moves[0].loops if moves else ()
         count, body = len(loops), _AXES.pack(*_columns(loops, MAX_RANK)) + parameters
     else:
-        records = [_region(move, False) for move in moves] + [_region(gap, True) for gap in nests.gaps(plan)]
+        records = [_region(move, False) for move in moves] + [_region(gap, True) for gap in lower.gaps(plan)]
         count, body = len(records), parameters + b"".join(records)
         flags |= Flag.REGIONS
     length = HEADER_BYTES + len(body) + 256 * ITEMSIZE[plan.output.dtype] * needs_table(plan)

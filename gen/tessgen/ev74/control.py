@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .codec import REGION_AXES
-from .nests import PANEL_AXES
+from .lower import PANEL_AXES
 
 LANES = 16
 LEVELS = PANEL_AXES + 1

@@ -4,13 +4,14 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tessrun.dtypes import ITEMSIZE
+from tessgen.emitting import c_definitions
+from tessgen.emitting.environment import render
+from tessgen.planning.conversions import DEQUANTIZE, QUANTIZE, ROUND_TO_BF16, WIDEN_BF16, Conversion
+from tessgen.planning.operations import ROUNDINGS, TABLE, Operation
+from tessgen.planning.plan import Plan
+from tessrun.arrays.dtypes import ITEMSIZE
 from tessrun.specs import Strided
 
-from .. import ctext
-from ..operations import ROUNDINGS, TABLE, Conversion, Operation
-from ..plan import Plan
-from ..templating import render
 from . import control
 from .codec import needs_table
 
@@ -59,9 +60,14 @@ class Worker:
     table: bool
 
     @property
+    def verb(self) -> str:
+        """What it does. Firmware knows a worker by its name, in which both conversions of BF16 are a cast."""
+        return "cast" if self.conversion in (ROUND_TO_BF16, WIDEN_BF16) else self.conversion.name
+
+    @property
     def stem(self) -> str:
-        mode = f"_{self.rounding}" if self.conversion == "quantize" else "_table" * self.table
-        return f"{self.conversion}_{self.input.name}_to_{self.output.name}{mode}"
+        mode = f"_{self.rounding}" if self.conversion == QUANTIZE else "_table" if self.table else ""
+        return f"{self.verb}_{self.input.name}_to_{self.output.name}{mode}"
 
     @property
     def name(self) -> str:
@@ -80,7 +86,7 @@ class Worker:
     @property
     def computes(self) -> bool:
         """Whether it does floating-point arithmetic, on numbers from the control block."""
-        return self.conversion in ("quantize", "dequantize") and not self.table
+        return self.conversion.factor is not None and not self.table
 
     @property
     def serves_dense(self) -> bool:
@@ -108,18 +114,20 @@ def tiled_sides(operation: type[Operation]) -> tuple[bool, bool]:
 def workers_of(operation: type[Operation]) -> Iterator[Worker]:
     """Every worker that an operation's entry may choose."""
     row, (tiled_input, tiled_output) = TABLE[operation], tiled_sides(operation)
-    roundings = ROUNDINGS if row.conversion == "quantize" else ROUNDINGS[:1]
-    tables = (False, True) if row.conversion == "dequantize" else (False,)
     for source, results in row.dtypes.items():
+        conversion = row.conversion(source)
+        roundings = ROUNDINGS if conversion == QUANTIZE else ROUNDINGS[:1]
+        tables = (False, True) if conversion == DEQUANTIZE else (False,)
         for result in results:
             sides = _side(source, tiled_input), _side(result, tiled_output)
-            yield from (Worker(row.conversion, *sides, each, table) for each in roundings for table in tables)
+            yield from (Worker(conversion, *sides, each, table) for each in roundings for table in tables)
 
 
 @functools.cache
 def source(worker: Worker) -> str:
     """A worker as OpenCL C that stands alone."""
-    return ctext.prune(render("ev74/worker/worker.cl.j2", worker=worker, control=control, **vars(worker)))
+    context = vars(worker) | {"conversion": worker.verb, "worker": worker, "control": control}
+    return c_definitions.prune(render("ev74/worker/worker.cl.j2", **context))
 
 
 def _side(dtype: str, tiled: bool) -> Side:

@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..buffers import Pointer, address_of, ffi
-from ..errors import BindingError, DeviceError
-from ..storage import is_integer, shown
+from tessrun.arrays.dtypes import is_integer
+from tessrun.errors import BindingError, DeviceError, brief_repr
+from tessrun.kernels.buffers import Pointer, address_of, ffi
+
 from .device import Device, Program
 from .packet import Packet, relocated
 from .status import MEANINGS
@@ -74,7 +75,7 @@ class Job:
         """
         if timeout is not None:
             if not (is_integer(timeout) or isinstance(timeout, float)) or not timeout >= 0:
-                raise BindingError(f"timeout is {shown(timeout)}; pass seconds from 0 up, or None.")
+                raise BindingError(f"timeout is {brief_repr(timeout)}; pass seconds from 0 up, or None.")
             timeout = min(timeout, threading.TIMEOUT_MAX)
         if not self._retired.wait(timeout):
             raise JobTimeoutError(

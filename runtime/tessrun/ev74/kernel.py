@@ -6,12 +6,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ..buffers import Pointer, address_of
-from ..errors import BindingError, DeviceError
-from ..kernel import Entries, Kernel
-from ..specs import TensorSpec
-from ..status import Status, alignment
-from ..storage import shown
+from tessrun.contents import EV74
+from tessrun.errors import BindingError, DeviceError, brief_repr
+from tessrun.kernels.buffers import Pointer, address_of
+from tessrun.kernels.entries import Entries
+from tessrun.kernels.tensor import Kernel
+from tessrun.specs import TensorSpec
+from tessrun.specs.storage import alignment
+from tessrun.status import Status
+
 from . import jobs
 from .device import Device, Program
 from .jobs import Job, Span, Work
@@ -85,7 +88,7 @@ class DeviceKernel(Kernel):
             prepared.name,
             prepared.input,
             prepared.output,
-            "ev74",
+            EV74,
             prepared.route,
             prepared.read_source,
             entries,
@@ -112,7 +115,7 @@ class DeviceKernel(Kernel):
         """
         earlier = tuple(after) if isinstance(after, Iterable) else None
         if earlier is None or not all(isinstance(job, Job) for job in earlier):
-            raise BindingError(f"after is {shown(after)}; pass a list of the jobs that submit returned.")
+            raise BindingError(f"after is {brief_repr(after)}; pass a list of the jobs that submit returned.")
         source, source_bytes = self._input.take(input)
         if out is None:
             out = self._output.allocate()
@@ -124,11 +127,11 @@ class DeviceKernel(Kernel):
 
 def _check_device(device: Device, prepared: Prepared) -> None:
     if not isinstance(device, Device):
-        raise DeviceError(f"device is {shown(device)}; pass an ev74.Model(), or another ev74.Device.")
+        raise DeviceError(f"device is {brief_repr(device)}; pass an ev74.Model(), or another ev74.Device.")
     present = jobs.probe(device, prepared.program)
     for kind, name in (("entry", prepared.packet.entry), ("worker", prepared.worker)):
         if name not in present:
             raise DeviceError(
-                f"{shown(device)} lacks the {kind} {name}, which {prepared.name} needs; nothing runs in "
+                f"{brief_repr(device)} lacks the {kind} {name}, which {prepared.name} needs; nothing runs in "
                 "its place. Compose firmware that has it, or prepare the plan for a CPU target."
             )

@@ -4,9 +4,10 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ..errors import BuildError
-from ..kernel import Kernel
-from ..records import Record, spec_from
+from tessrun.contents import Record, spec_from
+from tessrun.errors import BuildError
+from tessrun.kernels.tensor import Kernel
+
 from .device import Device, Program
 from .kernel import DeviceKernel, Prepared
 from .model import Model

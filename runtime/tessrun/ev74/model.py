@@ -6,8 +6,9 @@ The checks are in C, in each library's `model/` folder. This side keeps the addr
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
-from ..errors import DeviceError
-from ..storage import is_integer, shown
+from tessrun.arrays.dtypes import is_integer
+from tessrun.errors import DeviceError, brief_repr
+
 from .device import Device, Program
 from .packet import ADDRESS_SPACE
 from .status import DeviceStatus
@@ -56,12 +57,12 @@ class Model(Device):
         local_bytes: int = LOCAL_BYTES,
     ) -> None:
         if not isinstance(dma, str) or dma not in DMA_MODES:
-            raise DeviceError(f"dma is {shown(dma)}; use 'deferred' or 'immediate'.")
+            raise DeviceError(f"dma is {brief_repr(dma)}; use 'deferred' or 'immediate'.")
         if not isinstance(flush, bool):
-            raise DeviceError(f"flush is {shown(flush)}; pass True or False.")
+            raise DeviceError(f"flush is {brief_repr(flush)}; pass True or False.")
         for name, value, most in (("pitch_bits", pitch_bits, 32), ("local_bytes", local_bytes, 1 << 24)):
             if not is_integer(value) or not 1 <= value <= most:
-                raise DeviceError(f"{name} is {shown(value)}; pass an integer from 1 to {most}.")
+                raise DeviceError(f"{name} is {brief_repr(value)}; pass an integer from 1 to {most}.")
         self._dma, self._flush, self._pitch_bits, self._local_bytes = dma, flush, pitch_bits, local_bytes
         self._mappings: dict[int, _Mapping] = {}
         self._counters = Counters()

@@ -10,8 +10,7 @@ import enum
 import struct
 from dataclasses import dataclass
 
-from ..errors import BindingError
-from ..storage import shown
+from tessrun.errors import BindingError, brief_repr
 
 MAGIC = b"TGEV"
 VERSION = 1
@@ -55,7 +54,9 @@ class Packet:
 
     def __init__(self, data: builtins.bytes | bytearray | memoryview) -> None:
         if not isinstance(data, bytes | bytearray | memoryview):
-            raise BindingError(f"data is {shown(data)}; a packet is opened from bytes. Pass bytes(packet).")
+            raise BindingError(
+                f"data is {brief_repr(data)}; a packet is opened from bytes. Pass bytes(packet)."
+            )
         object.__setattr__(self, "_data", bytes(data))
         _check_header(self._data)
 
@@ -90,8 +91,8 @@ def relocated(packet: Packet, input: int, output: int) -> bytes:
 def _check_header(data: bytes) -> None:
     if len(data) < HEADER_BYTES or not data.startswith(MAGIC):
         raise BindingError(
-            f"data is {shown(data)}; a packet begins with {MAGIC!r} and has at least {HEADER_BYTES} bytes. "
-            "Make one with encode_relocatable(plan)."
+            f"data is {brief_repr(data)}; a packet begins with {MAGIC!r} and has at least {HEADER_BYTES} "
+            "bytes. Make one with encode_relocatable(plan)."
         )
     _, version, operation, length = PREFIX.unpack_from(data)
     if version != VERSION or operation >= len(OPERATIONS):

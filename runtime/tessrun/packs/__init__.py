@@ -1,7 +1,7 @@
 """Model packs where they are deployed.
 
-archive   find the manifest in a pack, and read nothing else
-manifest  parse it into plugins, which is enough to tell whether a package still fits a pack
-pack      the `Pack` and its stages: `pre` and `post`
-tensors   the model's inputs and heads
+storage  the raw buffers on the MLA's side
+calls    run a call's steps kernel by kernel
+tensors  the model's inputs and heads
+pack     the `Pack` and its stages: `pre` and `post`
 """

@@ -3,16 +3,27 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..buffers import Span, address_of
-from ..errors import BindingError, Error
-from ..kernel import Entries, Kernel
-from ..status import Status, error_for
+from tessrun.contents.packs import Step
+from tessrun.errors import BindingError, Error
+from tessrun.kernels.buffers import Span, address_of
+from tessrun.kernels.entries import Entries
+from tessrun.kernels.tensor import Kernel
+from tessrun.status import Status, error_for
 
-Call = tuple[Kernel, Entries, tuple[Any, ...]]  # the arguments are two pointers, each with its size
+Work = tuple[Step, Kernel, Entries]
+_Call = tuple[Kernel, Entries, tuple[Any, ...]]  # the arguments are two pointers, each with its size
 
 
-def run(calls: Sequence[Call], reads: Sequence[Span], writes: Sequence[Span], threads: int) -> None:
-    """Check every call, and that no kernel writes what another uses; then make them."""
+def run(
+    work: Sequence[Work], batch: int, reads: Sequence[Span], writes: Sequence[Span], threads: int
+) -> None:
+    """Check each step of each sample, and that no kernel writes what another uses; then run them."""
+    calls: list[_Call] = []
+    for step, kernel, entries in work:
+        for sample in range(batch):
+            source = _part(reads[step.input], sample, batch, step.input_offset)
+            result = _part(writes[step.output], sample, batch, step.output_offset)
+            calls.append((kernel, entries, (*source, *result)))
     if len(calls) > 1:  # one kernel makes all these checks itself
         _check_apart(reads, writes)
         for call in calls:
@@ -21,6 +32,12 @@ def run(calls: Sequence[Call], reads: Sequence[Span], writes: Sequence[Span], th
     for call in calls:
         if status := call[1].on_threads(threads, *call[2]):
             raise _refusal(call, status)
+
+
+def _part(span: Span, sample: int, batch: int, offset: int) -> Span:
+    """One sample of a buffer, from `offset` on."""
+    size = span[1] // batch
+    return span[0] + (sample * size + offset), size - offset
 
 
 def _check_apart(reads: Sequence[Span], writes: Sequence[Span]) -> None:
@@ -40,9 +57,9 @@ def _check_apart(reads: Sequence[Span], writes: Sequence[Span]) -> None:
             furthest[kind] = max(furthest[kind], (start + nbytes, role))
 
 
-def _refusal(call: Call, status: int) -> Error:
+def _refusal(call: _Call, status: int) -> Error:
     kernel, _, arguments = call
     if status in (Status.MISALIGNED, Status.OVERLAP):
-        error = kernel._output.misfit(*arguments[2:]) or kernel._error(status, *arguments)
+        error = kernel._output.mismatch(*arguments[2:]) or kernel._error(status, *arguments)
         return BindingError(f"{kernel.name}: {error}")
     return error_for(status)

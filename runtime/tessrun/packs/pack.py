@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
-from ..buffers import Span, allocate_bytes
-from ..errors import AdmissionError, BindingError, located
-from ..frames import PixelKernel
-from ..kernel import Kernel
-from ..records import Record
-from ..storage import shown
+from tessrun.arrays.views import Array
+from tessrun.contents.packs import PackRecord, StageRecord
+from tessrun.errors import AdmissionError, BindingError, brief_repr, located
+from tessrun.kernels.buffers import Span, allocate_bytes
+from tessrun.kernels.frame import PixelKernel
+from tessrun.kernels.tensor import Kernel
+
 from . import calls, storage
-from .calls import Call
 from .tensors import Head, Tensor, find
 
 
@@ -28,22 +27,22 @@ class Stage:
     `mla_output_bytes` are the sizes of the MLA's buffers, in its order.
     """
 
-    def __init__(self, record: Record, kernels: Mapping[str, Kernel], lib: Any) -> None:
-        self.name: str = record["name"]
+    def __init__(self, record: StageRecord, kernels: Mapping[str, Kernel], lib: Any) -> None:
+        self.name, self._batch = record.name, record.batch
         # The C entries do a whole call at once. Where there are none, or one refuses, we go kernel by kernel.
-        prefix = record.get("entries")
         self._native_pre, self._native_post = (
-            prefix and getattr(lib, prefix + side) for side in ("pre", "post")
+            getattr(lib, record.entries + side) if record.entries else None for side in ("pre", "post")
         )
-        self._batch: int = record["batch"]
         self._source = storage.MlaOutputs(record)
-        self._steps = [(kernels[step["kernel"]], step) for step in record["steps"]]
-        self._takes_frames = any(isinstance(kernel, PixelKernel) for kernel, _ in self._steps)
-        self.inputs = tuple(Tensor(tensor, "input", writes=False) for tensor in record["inputs"])
-        self.outputs = tuple(Head(head, kernels, self._source) for head in record["outputs"])
-        self.mla_input_bytes = tuple(size * self._batch for size in record["mla_inputs"])
+        self._steps = [(step, kernels[step.kernel]) for step in record.steps]
+        self._takes_frames = any(isinstance(kernel, PixelKernel) for _, kernel in self._steps)
+        self.inputs = tuple(Tensor(tensor, "input", writes=False) for tensor in record.inputs)
+        self.outputs = tuple(
+            Head(head, index, kernels, self._source) for index, head in enumerate(record.outputs)
+        )
+        self.mla_input_bytes = tuple(size * self._batch for size in record.mla_inputs)
         self._forms = [((size,), f"MLA input {index}") for index, size in enumerate(self.mla_input_bytes)]
-        self.mla_output_bytes = tuple(size * self._batch for size in record["mla_outputs"])
+        self.mla_output_bytes = tuple(size * self._batch for size in record.mla_outputs)
 
     def pre(
         self, *inputs: Any, out: Any = None, threads: int = 1, at: Any = None, fill: Any = None
@@ -73,15 +72,15 @@ class Stage:
 
     def post(self, *buffers: Any, out: Any = None, threads: int = 1) -> list[Array]:
         """The outputs, shaped and in the model's order, from the MLA's buffers or from one for each head."""
-        reads, heads = self._source.take(buffers), self.outputs
+        (reads, steps), heads = self._source.take(buffers), self.outputs
         results = [head._port.allocate() for head in heads] if out is None else _listed(out, len(heads))
         writes = list(map(Tensor._take, heads, results))
         native = self._native_post if threads == 1 else None
         if native is None or native(reads, len(reads), writes, len(writes)):
-            work = []
-            for head, target in zip(heads, writes, strict=True):
-                work += head._calls(head._kernel, *self._source.find(reads, head._piece), target)
-            calls.run(work, reads, writes, threads)
+            work = [
+                (step, head._kernel, head._kernel._entries) for step, head in zip(steps, heads, strict=True)
+            ]
+            calls.run(work, self._batch, reads, writes, threads)
         return results
 
     def head(self, key: int | str) -> Head:
@@ -94,22 +93,17 @@ class Stage:
     def _pre_by_kernels(
         self, given: Sequence[Any], writes: Sequence[Span], place: tuple[Any, Any], threads: int
     ) -> None:
-        work: list[Call] = []
-        reads = []
-        for kernel, step in self._steps:
-            tensor, array = self.inputs[step["input"]], given[step["input"]]
+        work: list[calls.Work] = []
+        reads: dict[int, Span] = {}
+        for step, kernel in self._steps:
+            tensor, array = self.inputs[step.input], given[step.input]
             if isinstance(kernel, PixelKernel):
-                entries, source, source_bytes = kernel._place(array, *place, tensor._port.role)
+                entries, span = kernel._place(array, *place, tensor._port.role)
             else:
-                entries, (source, source_bytes) = kernel._entries, tensor._take(array)
-            reads.append((source, source_bytes))
-            target, target_bytes = writes[step["buffer"]]
-            size, skipped = source_bytes // self._batch, step["input_offset"]
-            for sample in range(self._batch):
-                result = target + (sample * target_bytes // self._batch + step["offset"])
-                arguments = source + (sample * size + skipped), size - skipped, result, kernel._output.nbytes
-                work.append((kernel, entries, arguments))
-        calls.run(work, reads, writes, threads)
+                entries, span = kernel._entries, tensor._take(array)
+            work.append((step, kernel, entries))
+            reads[step.input] = span
+        calls.run(work, self._batch, [reads[index] for index in range(len(given))], writes, threads)
 
     def _in_order(self, inputs: tuple[Any, ...]) -> Sequence[Any]:
         if len(inputs) == 1 and type(inputs[0]) is not np.ndarray and isinstance(inputs[0], Mapping):
@@ -143,10 +137,10 @@ class Pack:
     are the first stage's, and its `post`, `outputs` and `head` are the last's.
     """
 
-    def __init__(self, record: Record, kernels: Mapping[str, Kernel], lib: Any) -> None:
+    def __init__(self, record: PackRecord, kernels: Mapping[str, Kernel], lib: Any) -> None:
         self.kernels = dict(kernels)
-        self.fingerprint: str = record["fingerprint"]
-        self.stages = tuple(Stage(stage, kernels, lib) for stage in record["stages"])
+        self.fingerprint = record.fingerprint
+        self.stages = tuple(Stage(stage, kernels, lib) for stage in record.stages)
         first, last = self.stages[0], self.stages[-1]
         self.pre, self.inputs, self.mla_input_bytes = first.pre, first.inputs, first.mla_input_bytes
         self.post, self.outputs, self.mla_output_bytes = last.post, last.outputs, last.mla_output_bytes
@@ -154,10 +148,10 @@ class Pack:
 
     def check(self, path: str | os.PathLike[str]) -> bool:
         """Whether the pack at `path` has the graph, the layouts and the scales that this was built for."""
-        from . import archive, manifest
+        from tessrun.files import archive, manifest
 
         if not isinstance(path, str | os.PathLike):
-            raise AdmissionError(f"path is {shown(path)}; pass the path of a model pack.")
+            raise AdmissionError(f"path is {brief_repr(path)}; pass the path of a model pack.")
         with located(path):
             return manifest.parse(archive.manifest_text(Path(path))).fingerprint == self.fingerprint
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..buffers import Pointer, Span, address_of, allocate_bytes, ffi, raw_storage
-from ..errors import BindingError
-from ..records import Record
+from tessrun.contents.packs import StageRecord, Step
+from tessrun.errors import BindingError
+from tessrun.kernels.buffers import Span, address_of, allocate_bytes, ffi, raw_storage
 
 Form = tuple[Sequence[int], str]  # the sizes that a buffer may have, and its name in errors
 
@@ -28,51 +28,46 @@ def _exact(buffer: Any, form: Form, writes: bool) -> Span:
 
 
 class MlaOutputs:
-    """Finds the heads in what the MLA gave: its own buffers, or one buffer for each head.
+    """Finds the heads in what the MLA gave: its own buffers, or one buffer for each head."""
 
-    Sizes and offsets in the record are of one sample. In a batch, a buffer holds its samples in turn.
-    """
-
-    def __init__(self, stage: Record) -> None:
-        self.batch: int = stage["batch"]
-        self._whole: list[int] = stage["mla_outputs"]
-        self._pieces: list[Record] = stage["pieces"]
-        self._has_bf16 = any(head["mla_dtype"] == "bfloat16" for head in stage["outputs"])
+    def __init__(self, stage: StageRecord) -> None:
+        self.batch = stage.batch
+        self._whole, self._by_head = stage.post, stage.post_by_head
+        self._has_bf16 = any(head.tensor.mla_dtype == "bfloat16" for head in stage.outputs)
         # By the number of buffers given.
         self._forms = {
-            len(sizes): [((size * self.batch,), f"MLA output {index}") for index, size in enumerate(sizes)]
-            for sizes in ([piece["bytes"] for piece in self._pieces], self._whole)
+            len(call.input_bytes): (
+                [
+                    ((size * self.batch,), f"MLA output {index}")
+                    for index, size in enumerate(call.input_bytes)
+                ],
+                call.steps,
+            )
+            for call in (self._by_head, self._whole)
         }
 
-    def take(self, buffers: Sequence[Any]) -> list[Span]:
-        """Check all of the MLA's output."""
-        form = self._forms.get(len(buffers))
-        if form is None:
-            by_head = f", or {len(self._pieces)}, one for each head" * (len(self._forms) > 1)
+    def take(self, buffers: Sequence[Any]) -> tuple[list[Span], list[Step]]:
+        """Check all of the MLA's output. The steps say where each head is in it."""
+        if len(buffers) not in self._forms:
+            whole, pieces = len(self._whole.input_bytes), len(self._by_head.input_bytes)
+            by_head = f", or {pieces}, one for each head" if pieces != whole else ""
             raise BindingError(
-                f"{len(buffers)} buffers were given; this model's MLA makes {len(self._whole)}{by_head}. "
+                f"{len(buffers)} buffers were given; this model's MLA makes {whole}{by_head}. "
                 "Pass each as an argument of its own, as in post(*buffers)."
             )
-        return list(map(self._readable, buffers, form))
+        forms, steps = self._forms[len(buffers)]
+        return list(map(self._readable, buffers, forms)), steps
 
-    def find(self, spans: Sequence[Span], piece: int) -> tuple[Pointer, int]:
-        """Where one head's first sample is in the spans from `take`, and the step to its next sample."""
-        record = self._pieces[piece]
-        if len(spans) == len(self._whole):
-            return spans[record["buffer"]][0] + record["offset"], self._whole[record["buffer"]]
-        return spans[piece][0], record["bytes"]
-
-    def take_one(self, buffers: Sequence[Any], piece: int) -> tuple[list[Span], Pointer, int]:
-        """Both of the above for one head, which may also come alone or in the one buffer that holds it."""
+    def take_one(self, buffers: Sequence[Any], head: int) -> tuple[Span, int]:
+        """The buffer that holds one head, and the head's offset in it. That buffer may also come alone."""
         if len(buffers) != 1:
-            spans = self.take(buffers)
-            return spans, *self.find(spans, piece)
-        record = self._pieces[piece]
-        whole, own = self._whole[record["buffer"]], record["bytes"]
-        span = self._readable(buffers[0], ((whole * self.batch, own * self.batch), "the MLA's output"))
-        if span[1] == own * self.batch:
-            return [span], span[0], own
-        return [span], span[0] + record["offset"], whole
+            spans, steps = self.take(buffers)
+            return spans[steps[head].input], steps[head].input_offset
+        in_whole, in_own = self._whole.steps[head], self._by_head.steps[head]
+        whole = self._whole.input_bytes[in_whole.input] * self.batch
+        own = self._by_head.input_bytes[in_own.input] * self.batch
+        span = self._readable(buffers[0], ((whole, own), "the MLA's output"))
+        return span, (in_own if span[1] == own else in_whole).input_offset
 
     def _readable(self, buffer: Any, form: Form) -> Span:
         span = _exact(buffer, form, False)

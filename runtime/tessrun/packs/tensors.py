@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, as_array, untyped_memory
-from ..buffers import Pointer, Port, Span
-from ..errors import BindingError
-from ..kernel import Kernel
-from ..records import Record
-from ..selection import Candidates, SelectKernel
-from ..specs import TensorSpec
+from tessrun.arrays.views import Array, as_array, untyped_memory
+from tessrun.contents.packs import HeadRecord, Step, TensorRecord
+from tessrun.errors import BindingError
+from tessrun.kernels.buffers import Port, Span
+from tessrun.kernels.head import Candidates, SelectKernel
+from tessrun.kernels.tensor import Kernel
+from tessrun.specs import TensorSpec
+
 from . import calls
-from .calls import Call
 from .storage import MlaOutputs
 
 _NOT_CONTIGUOUS = (
@@ -31,15 +31,10 @@ class Tensor:
     compiled plugin that makes or takes the tensor, and is None for the model's own inputs and outputs.
     """
 
-    def __init__(self, record: Record, role: str, writes: bool) -> None:
-        self.name: str = record["name"]
-        self.shape: tuple[int, ...] = tuple(record["shape"])
-        self.dtype: str = record["dtype"]
-        self.mla_dtype: str = record["mla_dtype"]
-        self.multiplier: float | None = record.get("multiplier")
-        self.scale: float | None = record.get("scale")
-        self.zero_point: int | None = record.get("zero_point")
-        self.plugin: str | None = record.get("plugin")
+    def __init__(self, record: TensorRecord, role: str, writes: bool) -> None:
+        self.name, self.shape, self.plugin = record.name, tuple(record.shape), record.plugin
+        self.dtype, self.mla_dtype = record.dtype, record.mla_dtype
+        self.multiplier, self.scale, self.zero_point = record.multiplier, record.scale, record.zero_point
         self._port = self._port_for(self.dtype, f"{role} {self.name!r}", writes)
 
     def __repr__(self) -> str:
@@ -83,12 +78,14 @@ class Head(Tensor):
     Each method takes what `post` does, or only the buffer that holds this head, or only its own bytes.
     """
 
-    def __init__(self, record: Record, kernels: Mapping[str, Kernel], source: MlaOutputs) -> None:
-        super().__init__(record, "output", writes=True)
-        self._source, self._piece, self._offset = source, record["piece"], record["offset"]
-        self._kernel, self._raw_kernel = kernels[record["kernel"]], kernels[record["raw_kernel"]]
-        self._no_selection: str = record["no_selection"] or "the EV74 does not select; build for a CPU target"
-        self._positions = tuple(record["positions"])
+    def __init__(
+        self, record: HeadRecord, index: int, kernels: Mapping[str, Kernel], source: MlaOutputs
+    ) -> None:
+        super().__init__(record.tensor, "output", writes=True)
+        self._source, self._index = source, index
+        self._kernel, self._raw_kernel = kernels[record.kernel], kernels[record.raw_kernel]
+        self._no_selection = record.no_selection or "the EV74 does not select; build for a CPU target"
+        self._positions = tuple(record.positions)
         self._raw_port = self._port_for(self.mla_dtype, self._port.role, writes=True)
 
     def decode(self, *buffers: Any, out: Any = None) -> Array:
@@ -118,28 +115,20 @@ class Head(Tensor):
         selector, source, _held = self._selector(buffers)
         return selector._argmax(source, self._positions, group, out)
 
-    def _selector(self, buffers: tuple[Any, ...]) -> tuple[SelectKernel, Span, list[Span]]:
-        """The kernel, this head's bytes, and the spans that keep those alive."""
+    def _selector(self, buffers: tuple[Any, ...]) -> tuple[SelectKernel, Span, Span]:
+        """The kernel, this head's bytes, and the span that keeps those alive."""
         kernel = self._kernel
         if not isinstance(kernel, SelectKernel):
             raise BindingError(f"nothing can be selected from the head {self.name!r}: {self._no_selection}.")
-        spans, first, _ = self._source.take_one(buffers, self._piece)
-        return kernel, (first + self._offset, kernel._input.nbytes), spans
+        span, offset = self._source.take_one(buffers, self._index)
+        return kernel, (span[0] + offset, kernel._input.nbytes), span
 
     def _convert(self, kernel: Kernel, port: Port, buffers: tuple[Any, ...], out: Any) -> Array:
-        reads, first, step = self._source.take_one(buffers, self._piece)
+        span, offset = self._source.take_one(buffers, self._index)
         result: Array = port.allocate() if out is None else out
-        target = self._take(result, port)
-        calls.run(self._calls(kernel, first, step, target), reads, [target], 1)
+        work = Step(kernel.name, 0, offset, 0, 0), kernel, kernel._entries
+        calls.run([work], self._source.batch, [span], [self._take(result, port)], 1)
         return result
-
-    def _calls(self, kernel: Kernel, first: Pointer, step: int, target: Span) -> list[Call]:
-        batch, needed = self._source.batch, kernel._input.nbytes
-        size = target[1] // batch
-        places = (
-            (first + (sample * step + self._offset), target[0] + sample * size) for sample in range(batch)
-        )
-        return [(kernel, kernel._entries, (source, needed, result, size)) for source, result in places]
 
 
 def find(tensors: tuple[Any, ...], key: Any, what: str) -> int:

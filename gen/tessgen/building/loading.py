@@ -1,0 +1,56 @@
+"""Compile sources for this machine, through the cache, and load them with cffi."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import cffi
+
+from tessrun import cpu
+from tessrun.errors import BuildError
+
+from . import cache, toolchain, units
+
+
+def load(files: Mapping[str, str], declarations: str, flags: Sequence[str]) -> tuple[Any, Any]:
+    """The `ffi` and `lib` of the `.c` files among `files`, which map relative paths to texts."""
+    compiler = toolchain.find()
+    key = cache.key_of(dict(files), units.FLAGS, flags, compiler, cpu.machine(), sorted(cpu.features()))
+    library = cache.get(key)
+    fresh = library is None
+    if library is None:
+        library = link_library(compiler, files, flags)
+    ffi = cffi.FFI()
+    ffi.cdef(declarations)
+    lib = _open(ffi, library)
+    if fresh:
+        cache.put(key, library)
+    return ffi, lib
+
+
+def link_library(compiler: toolchain.Compiler, files: Mapping[str, str], flags: Sequence[str]) -> bytes:
+    """Compile and link a plain shared library, in a folder that is then removed."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="tessgen-") as name:
+            objects = units.compile_objects(compiler, Path(name), files, [*units.FLAGS, *flags])
+            return units.link(compiler, Path(name), objects)
+    except OSError as error:
+        raise BuildError(f"the compiler's files cannot be written or read: {error}. Check TMPDIR.") from error
+
+
+def _open(ffi: Any, library: bytes) -> Any:
+    """Load from a private copy, so that nothing done to the cache later can reach running code."""
+    faults = []
+    for folder in [None] if cache.why_not_usable() else [None, cache.folder()]:  # either may forbid execution
+        try:
+            with tempfile.NamedTemporaryFile(suffix=".so", dir=folder) as copy:
+                copy.write(library)
+                copy.flush()
+                return ffi.dlopen(copy.name)
+        except OSError as error:
+            faults.append(str(error))
+    raise BuildError(
+        f"the compiled kernel cannot be loaded: {faults[0]}. Check that CC compiles for this machine, and "
+        "that TMPDIR or TESSGEN_CACHE has room and allows execution."
+    )

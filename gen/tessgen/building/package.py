@@ -1,0 +1,127 @@
+"""Write a bundle as a Python package with a C header, replacing an earlier one whole or not at all."""
+
+import ctypes
+import json
+import os
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from tessgen.emitting.bundle import Bundle
+from tessgen.emitting.entries import PACK
+from tessgen.emitting.environment import render
+from tessrun import cpu
+from tessrun.contents import CONTENTS, Record, spec_from
+from tessrun.contents.kernels import kind_of
+from tessrun.contents.packs import pack_from
+from tessrun.errors import BuildError
+from tessrun.kernels import CLASSES
+from tessrun.status import MEANINGS
+
+from . import cache, extension, loading, toolchain, units
+
+
+@dataclass(frozen=True)
+class _Binding:
+    """A bundle's compiled code, and how `tessrun` is to load it."""
+
+    binary: str | None = None
+    code: bytes = b""
+    declarations: str | None = None  # the module for `dlopen`; None for an extension module
+
+
+def write(bundle: Bundle, parent: Path) -> Path:
+    """Compile a bundle and write it as `parent/NAME`. Without a compiler, write its sources and raise."""
+    folder = parent / bundle.name
+    earlier = _earlier_package(folder)
+    try:
+        compiler = toolchain.find(bundle.platform.machine)
+    except toolchain.NoCompilerError as error:
+        if earlier and earlier.get("binary"):  # a package that works is not given up for one that cannot
+            folder = parent / f"{bundle.name}-sources"
+            _earlier_package(folder)
+        _publish(bundle, _Binding(), folder)
+        raise BuildError(f"{error} The sources alone are in {folder}.") from None
+    _publish(bundle, _bind(bundle, compiler), folder)
+    return folder
+
+
+def _earlier_package(folder: Path) -> Record | None:
+    """The contents of the package at `folder`, or None if there is room for one. Anything else is refused."""
+    try:
+        if not os.path.lexists(folder) or (not folder.is_symlink() and not any(folder.iterdir())):
+            return None
+        contents = json.loads((folder / CONTENTS).read_bytes())
+    except (OSError, ValueError):
+        contents = None
+    if folder.is_symlink() or not isinstance(contents, dict) or contents.get("generator") != "tessgen":
+        raise BuildError(
+            f"{folder} exists, and tessgen did not write it, so it is left alone. "
+            "Move it, or choose another place with -o or --name."
+        )
+    return contents
+
+
+def _bind(bundle: Bundle, compiler: toolchain.Compiler) -> _Binding:
+    # A process never loads one path twice, so a rebuilt package needs another file name to be noticed.
+    stem = f"_kernels_{cache.key_of(bundle.files)[:12]}"
+    flags = bundle.platform.build_flags
+    if bundle.platform.machine in (None, cpu.machine()) and extension.can_build(compiler):
+        code = extension.build(compiler, stem, bundle.files, bundle.declarations, flags)
+        return _Binding(f"{stem}.abi3.so", code)
+    return _Binding(f"lib{stem}.so", loading.link_library(compiler, bundle.files, flags), "_declarations.py")
+
+
+def _texts(bundle: Bundle, binding: _Binding) -> dict[str, str]:
+    contents: Record = {"generator": "tessgen", **bundle.contents} | {
+        "machine": bundle.platform.machine or cpu.machine(),
+        "features": bundle.platform.features,
+        "binary": binding.binary,
+        "declarations": binding.declarations,
+    }
+    context = {
+        "bundle": bundle,
+        "name": bundle.name,
+        "kernels": contents["kernels"],
+        "classes": {kernel: CLASSES[kind_of(record)] for kernel, record in contents["kernels"].items()},
+        "pack": pack_from(contents["pack"]) if "pack" in contents else None,
+        "pack_entries": PACK,
+        "statuses": MEANINGS,
+        "spec_from": spec_from,
+    }
+    templates = {"__init__.py": "package/__init__.py.j2"} | bundle.package_templates
+    texts = {path: render(template, **context) for path, template in templates.items()}
+    if binding.declarations:
+        texts[binding.declarations] = extension.declarations_module("_declarations", bundle.declarations)
+    return texts | bundle.files | {CONTENTS: json.dumps(contents, indent=1) + "\n", "py.typed": ""}
+
+
+def _publish(bundle: Bundle, binding: _Binding, folder: Path) -> None:
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=f".{bundle.name}-", dir=folder.parent) as scratch:
+            staged = Path(scratch, "new")
+            units.write_files(staged, _texts(bundle, binding))
+            if binding.binary:
+                (staged / binding.binary).write_bytes(binding.code)
+            _swap(staged, folder)
+    except OSError as error:
+        raise BuildError(f"{folder} cannot be written: {error}. Choose another place with -o.") from error
+
+
+def _swap(staged: Path, folder: Path) -> None:
+    """Put `staged` at `folder`: in one step where the system can, and else in two with a way back."""
+    if not folder.exists():
+        staged.rename(folder)
+        return
+    here, exchange = -100, 2  # AT_FDCWD, RENAME_EXCHANGE
+    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None)
+    if renameat2 and renameat2(here, bytes(staged), here, bytes(folder), exchange) == 0:
+        return
+    old = folder.rename(staged.with_name("old"))
+    try:
+        staged.rename(folder)
+    except BaseException:
+        shutil.move(old, folder)
+        raise

@@ -1,0 +1,62 @@
+"""Compile many sources as a few translation units, and link them.
+
+An intrinsics header costs twenty times what a small kernel does, so sources share a unit. Each stands
+alone and uses the same private names as the others, which the unit renames around each `#include`.
+"""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tessgen.emitting import c_definitions
+from tessgen.emitting.environment import render
+
+from .toolchain import Compiler
+
+FLAGS = ("-std=c11", "-O2", "-g0", "-fPIC", "-ffp-contract=off", "-fno-semantic-interposition")
+_SOURCES_A_UNIT = 6, 48  # a second unit pays from the first count on; past the second, gcc slows down
+
+
+def write_files(folder: Path, files: Mapping[str, str]) -> None:
+    """Write texts under `folder`, by their relative paths."""
+    for path, text in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(text, "utf-8")
+
+
+def compile_objects(
+    compiler: Compiler, folder: Path, files: Mapping[str, str], flags: Sequence[str]
+) -> list[str]:
+    """Write `files` into `folder`, compile those that end in `.c`, and return the objects' names."""
+    write_files(folder, files)
+    sources = [path for path in files if path.endswith(".c")]
+    # The count depends on the sources alone, so that a build is the same on every machine.
+    fewest, most = _SOURCES_A_UNIT
+    count = max(1 + (len(sources) >= fewest), -(-len(sources) // most))
+
+    def compile_unit(index: int) -> str:
+        members = sources[index::count]
+        unit = members[0] if len(members) == 1 else f"unit{index}.c"
+        if len(members) > 1:
+            (folder / unit).write_text(_joined({path: files[path] for path in members}), "utf-8")
+        compiler.run([*flags, "-c", unit, "-o", f"unit{index}.o"], folder)
+        return f"unit{index}.o"
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(compile_unit, range(count if sources else 0)))
+
+
+def link(compiler: Compiler, folder: Path, objects: Sequence[str]) -> bytes:
+    """A plain shared library of the objects."""
+    # Zig would first build a C library. The process that loads ours has one already.
+    libraries = ["-nostdlib"] if compiler.is_zig else []
+    compiler.run(["-shared", *libraries, *objects, "-o", "library.so"], folder)
+    return (folder / "library.so").read_bytes()
+
+
+def _joined(sources: Mapping[str, str]) -> str:
+    headers = (header for text in sources.values() for header in re.findall(r"^#include (<.*>)", text, re.M))
+    members = [(path, *c_definitions.private_names(text)) for path, text in sources.items()]
+    return render("building/unit.c.j2", headers=list(dict.fromkeys(headers)), members=members)

@@ -1,0 +1,41 @@
+"""`tessgen bench`."""
+
+import argparse
+
+from tessgen import pipeline
+from tessgen.reading.project import Project
+from tessrun.contents import EV74
+from tessrun.errors import AdmissionError
+
+from . import options
+
+
+def register(commands: options.Commands) -> None:
+    parser = options.command(commands, "bench", run, "yolo_v8s_mpk.tar.gz\nkernels.toml camera --cold")
+    options.add_spec(parser)
+    parser.add_argument("--cold", action="store_true", help="rotate buffers, so that none is in a cache")
+    parser.add_argument("--seconds", type=float, default=0.5, help="for each kernel (default: 0.5)")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Time kernels on this machine, beside its streaming limit and NumPy."""
+    from tessgen.tools import bench
+
+    target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
+    if target == EV74:
+        raise AdmissionError("target 'ev74' runs on a model, whose time says nothing. Time a CPU target.")
+    if not 0 <= arguments.seconds <= 3600:
+        raise AdmissionError(f"--seconds is {arguments.seconds}; give a number from 0 to 3600.")
+    plans = {name: each.plan for name, each in project.only(arguments.kernel).items() if not each.plan.empty}
+    kernels = pipeline.load(Project.of(project.name, plans), target).kernels if plans else {}
+    width = max(map(len, ["kernel", *plans]))
+    print(f"{target}, one thread, {'cold' if arguments.cold else 'warm'} caches; medians in microseconds")
+    print(f"{'kernel':{width}} {'tessgen':>10} {'limit':>10} {'NumPy':>10} {'/ limit':>8} {'NumPy /':>8}")
+    for name, plan in plans.items():
+        times = bench.measure(plan, kernels[name], arguments.cold, arguments.seconds)
+        numpy = times.peers["NumPy"]
+        print(
+            f"{name:{width}} {times.ours * 1e6:10.1f} {times.limit * 1e6:10.1f} {numpy * 1e6:10.1f} "
+            f"{times.ours / times.limit:8.2f} {numpy / times.ours:8.1f}",
+            flush=True,
+        )

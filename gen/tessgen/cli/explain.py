@@ -1,0 +1,39 @@
+"""`tessgen explain`."""
+
+import argparse
+import json
+from pathlib import Path
+
+from tessgen import pipeline
+
+from . import options
+from .files import check_outputs, write_whole
+
+_EXAMPLES = """\
+model_mpk.tar.gz
+model_mpk.tar.gz --html model.html
+kernels.toml camera --target a65 --json"""
+
+
+def register(commands: options.Commands) -> None:
+    parser = options.command(commands, "explain", explain, _EXAMPLES)
+    options.add_spec(parser)
+    parser.add_argument("--json", action="store_true", help="print the facts for a program to read")
+    parser.add_argument(
+        "--html", metavar="FILE", type=Path, help="write one page with pictures and each target's source"
+    )
+
+
+def explain(arguments: argparse.Namespace) -> None:
+    """Show each kernel's layouts, storage and route, and why no faster path applies."""
+    from tessgen.tools.explain import facts, page, text
+
+    target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
+    subject = project, arguments.kernel, target
+    if arguments.html:
+        check_outputs([arguments.html], [arguments.spec])
+        write_whole({arguments.html: page.of_project(*subject).encode()})
+    if arguments.json:
+        print(json.dumps(facts.of_project(*subject), indent=2))
+    else:
+        print(f"wrote {arguments.html}" if arguments.html else text.of_project(*subject))

@@ -1,0 +1,20 @@
+"""`tessgen show`."""
+
+import argparse
+
+from tessgen import pipeline
+
+from . import options
+
+
+def register(commands: options.Commands) -> None:
+    parser = options.command(commands, "show", show, "kernels.toml\nkernels.toml camera --target a65")
+    options.add_spec(parser)
+
+
+def show(arguments: argparse.Namespace) -> None:
+    """Print the emitted source."""
+    target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
+    kernels, bundle = project.only(arguments.kernel), pipeline.generate(project, target)
+    paths = dict.fromkeys(path for kernel in kernels for path in bundle.sources[kernel])
+    print("\n".join(bundle.files[path] for path in paths), end="")

@@ -1,0 +1,61 @@
+"""Turn named requests into a bundle for one instruction set."""
+
+from collections.abc import Mapping
+
+from tessgen.emitting import c_definitions, names
+from tessgen.emitting.bundle import Bundle, kernel_record
+from tessgen.loops.notes import Notes
+from tessgen.planning.plan import Request
+from tessrun.contents import FORMAT
+from tessrun.contents.packs import PackRecord
+
+from .isa.record import InstructionSet
+from .kernels import KINDS
+from .kernels import pack as pack_kernel
+from .render import Subject
+
+
+def generate(
+    name: str, requests: Mapping[str, Request], pack: PackRecord | None, isa: InstructionSet
+) -> Bundle:
+    """Lower and render every request."""
+    files: dict[str, str] = {}
+    records, sources, entries, declarations, symbols = {}, {}, {}, [], []
+    for kernel, request in requests.items():
+        subject = Subject(request, kernel, f"{name}_{kernel}", isa)
+        generated, symbol = KINDS[request.kind](subject), subject.symbol
+        files |= {path: source.text() for path, source in generated.sources.items()}
+        record = kernel_record(request.plan, generated.notes.route, subject.path)
+        records[kernel] = record | {"entry": symbol} | generated.record
+        sources[kernel], entries[kernel] = list(generated.sources), generated.entries
+        declarations += [family.declarations(symbol) for family in generated.entries]
+        if symbol in c_definitions.private_names(files[subject.path])[0]:
+            symbols.append((symbol, "the emitted code"))
+        suffixes = (suffix for family in generated.entries for suffix in family.suffixes)
+        symbols += [(symbol + suffix, f"the kernel {kernel!r}") for suffix in suffixes]
+    names.check_symbols(symbols)
+    bundle = Bundle(
+        name=name,
+        platform=isa.platform,
+        files=files,
+        declarations="".join(declarations),
+        contents={"format": FORMAT, "name": name, "target": isa.name, "kernels": records},
+        package_templates={
+            f"include/{name}.h": "package/header.h.j2",
+            "CMakeLists.txt": "package/CMakeLists.txt.j2",
+        },
+        sources=sources,
+        entries=entries,
+    )
+    return pack_kernel.generate(bundle, pack) if pack else bundle
+
+
+def source(library: str, kernel: str, request: Request, isa: InstructionSet) -> str:
+    """All of one kernel, as one source."""
+    subject = Subject(request, kernel, f"{library}_{kernel}", isa)
+    return KINDS[request.kind](subject).sources[subject.path].text()
+
+
+def notes(request: Request, isa: InstructionSet) -> Notes:
+    """What lowering chose. Nothing is rendered."""
+    return KINDS[request.kind](Subject(request, "kernel", "kernel", isa)).notes

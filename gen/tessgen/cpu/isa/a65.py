@@ -1,0 +1,37 @@
+"""Arm Cortex-A65: NEON with FP16 arithmetic."""
+
+from tessgen.emitting.bundle import Platform
+from tessgen.planning.conversions import ROUND_TO_BF16
+from tessrun.status import Status
+
+from .record import InstructionSet
+
+A65 = InstructionSet(
+    Platform(
+        "a65",
+        "aarch64",
+        # FP16 arithmetic, and what a compiler may use unasked for this core.
+        features=("asimd", "fphp", "asimdhp", "asimdrdm", "asimddp"),
+        flags=("-mcpu=cortex-a65",),
+        emulated_cpu="cortex-a76",  # qemu has no A65, and this has the same instructions
+    ),
+    float_checks=frozenset(
+        {Status.FLOAT_ROUNDING, Status.FLOAT_TRAPS, Status.FLOAT_FLUSH, Status.HALF_FORMAT}
+    ),
+    unroll=4,
+    movers=frozenset({"run", "gather", "shuffle", "transpose", "interleave"}),
+    has_non_temporal_stores=True,
+    shortcuts=frozenset(
+        {
+            "half_product",
+            "half_from_bf16",
+            "no_zero_point",
+            "unsigned_codes",
+            "small_zero_point",
+            "integer_scale",
+            "half_up",
+        }
+    ),
+    fast_paths=frozenset({ROUND_TO_BF16}),
+    pixel_arithmetic=frozenset({"offset", "fixed_point", "scaled"}),
+)

@@ -1,0 +1,67 @@
+"""What lowering may know of an instruction set."""
+
+from dataclasses import dataclass, field
+
+from tessgen.emitting.bundle import Platform
+from tessgen.emitting.environment import environment
+from tessgen.planning.conversions import Conversion
+from tessrun.status import Status
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Rough vector instructions, good enough to rank movers."""
+
+    conversion: int = 10  # of 16 elements
+    partial_access: int = 8  # a load or store of fewer than 16
+    scalar_access: int = 2
+
+
+@dataclass(frozen=True)
+class Caches:
+    """The processor's memory system. Sizes are of a kernel's input and output together."""
+
+    read_streams: int  # the most that its own prefetcher keeps up with
+    write_streams: int
+    band_rows: int  # of a tile that are done together, where a dense row crosses more streams than that
+    prefetch_from: int | None = None  # bytes; None where no gain has been measured
+    far_prefetch: range = range(0)  # the sizes that only just outgrow the last level
+    non_temporal_from: int | None = None  # bytes; None likewise
+
+
+# Measured; docs/speed.md has the reason for each figure.
+ZEN_3 = Caches(12, 24, 4, 512 << 10, range(8 << 20, 24 << 20), 24 << 20)
+# For a processor that nobody has measured: the same bands, and nothing that needs its cache sizes.
+UNMEASURED = Caches(12, 24, 4)
+
+
+@dataclass(frozen=True)
+class InstructionSet:
+    """What an instruction set can do and what that costs. Its C is in `templates/cpu/isa/NAME/`."""
+
+    platform: Platform
+    float_checks: frozenset[Status]  # the floating-point states that its processors can be in
+    caches: Caches = UNMEASURED
+    costs: Costs = field(default_factory=Costs)
+    groups: int = 1  # of 16 elements in a vector: one, or two halves that each have an address of their own
+    unroll: int = 1  # vectors in a step of a long run; with 1, no loop is unrolled
+    movers: frozenset[str] = frozenset({"run", "gather"})
+    widens_from_memory: bool = False  # a conversion on the store is cheapest if it also does the load
+    store_alignment: int = 0  # bytes that a long converting run first steps to; 0 for none
+    has_non_temporal_stores: bool = False
+    shortcuts: frozenset[str] = frozenset()
+    fast_paths: frozenset[Conversion] = frozenset()  # in which noticing a NaN costs less than handling it
+    pixel_arithmetic: frozenset[str] = frozenset()  # besides a table
+
+    @property
+    def name(self) -> str:
+        return self.platform.name
+
+    @property
+    def vector_bytes(self) -> int:
+        return 16 * self.groups
+
+    def template(self, part: str) -> str:
+        """The path of one part of its C: its own, or else the default."""
+        paths = [f"cpu/isa/{folder}/{part}.c.j2" for folder in (self.name, "default")]
+        return str(environment().select_template(paths).name)

@@ -1,0 +1,13 @@
+"""Lowering: make every decision about a CPU kernel, and leave the templates none.
+
+tensor, frame and head each lower one kind of kernel, into what `schedule` defines. They share these passes:
+
+choosing          pick each region's movers
+memory            bands of rows, prefetching and non-temporal stores
+nests             fuse the loops into one tree, share it among parts, and unroll it
+fast_path         mark the stretches that are redone if they hold a special value
+shortcuts         prove cheaper arithmetic for the parameters at hand
+float_state       the floating-point states that an entry refuses
+pixel_arithmetic  the cheapest arithmetic that gives a frame's codes
+row_sources       where a frame kernel gets the pixels of a row
+"""

@@ -1,0 +1,186 @@
+"""The table of the C functions that CPU kernels and packs export.
+
+Their definitions, the header, cffi's declarations, the reserved names and the program that `verify` runs are
+all written from it. Deployed programs call these functions, so a row is only ever added.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+
+from .c_format import call
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One parameter of an entry. In a type, `SYMBOL` stands for the name that the kernel's entries share."""
+
+    type: str
+    name: str
+
+    @property
+    def is_pointer(self) -> bool:
+        return self.type.endswith("*")
+
+    @property
+    def is_written(self) -> bool:
+        return self.is_pointer and not self.type.startswith("const")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A function that returns a status."""
+
+    suffix: str
+    groups: tuple[str, ...]  # its parameters in C, in the groups that share a line
+    summary: str
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        declared = re.findall(r"\s*([^,]*?) ?(\w+)(?:,|$)", ",".join(self.groups))
+        return [Parameter(type, name) for type, name in declared]
+
+    @property
+    def arguments(self) -> str:
+        """The parameters' names, as a call passes them on."""
+        return ", ".join(parameter.name for parameter in self.parameters)
+
+    def signature(self, symbol: str, types: str | None = None) -> str:
+        """`int SYMBOL_suffix(...)`. The names of structs begin with `types`, by default the symbol."""
+        groups = [group.replace("SYMBOL", types or symbol) for group in self.groups]
+        return call(f"int {symbol}{self.suffix}", groups)
+
+
+@dataclass(frozen=True)
+class Struct:
+    """A type that entries take."""
+
+    suffix: str
+    members: tuple[str, ...]  # one line of C each
+    summary: str = ""
+
+    def definition(self, symbol: str) -> str:
+        comment = f"/* {self.summary} */\n" if self.summary else ""
+        members = "".join(f"    {member}\n" for member in self.members)
+        return f"{comment}struct {symbol}{self.suffix} {{\n{members}}};"
+
+
+@dataclass(frozen=True)
+class Family:
+    """Entries that come together. Templates ask for one by its suffix."""
+
+    entries: tuple[Entry, ...]
+    structs: tuple[Struct, ...] = ()
+
+    def __getitem__(self, suffix: str) -> Entry:
+        return {entry.suffix: entry for entry in self.entries}[suffix]
+
+    @property
+    def suffixes(self) -> list[str]:
+        return [each.suffix for each in self.structs] + [each.suffix for each in self.entries]
+
+    def after(self, group: str) -> Family:
+        """The same entries with some parameters in front."""
+        return replace(
+            self, entries=tuple(replace(each, groups=(group, *each.groups)) for each in self.entries)
+        )
+
+    def declarations(self, symbol: str) -> str:
+        """For a header, or for cffi."""
+        types = "".join(f"\n{struct.definition(symbol)}\n" for struct in self.structs)
+        return types + "".join(f"{entry.signature(symbol)};\n" for entry in self.entries)
+
+
+_INPUT = "const void *input, size_t input_bytes"
+_BUFFERS = (_INPUT, "void *output, size_t output_bytes")
+_PART = "unsigned part, unsigned parts"
+_RUNS = "Returns 0, or the status of a failed check, in which case nothing was written."
+_RUNS_A_PART = "Does part `part` of `parts`. The parts write disjoint bytes, so threads can run them at once."
+
+TENSOR = Family(
+    (
+        Entry("", _BUFFERS, _RUNS),
+        Entry(
+            "_check", _BUFFERS, "Returns what a call with these buffers would return, and touches neither."
+        ),
+        Entry("_part", (*_BUFFERS, _PART), _RUNS_A_PART),
+    )
+)
+
+PLACED = Family(
+    (
+        Entry("_placed", _BUFFERS, _RUNS),
+        Entry(
+            "_placed_check",
+            _BUFFERS,
+            "Returns what a call with this frame and these buffers would return, and touches neither.",
+        ),
+        Entry("_placed_part", (*_BUFFERS, _PART), _RUNS_A_PART),
+    ),
+    (
+        Struct(
+            "_frame",
+            (
+                "size_t height, width, channels;",
+                "size_t pitch; /* bytes from one row to the next */",
+                "size_t top, left;",
+                "uint8_t fill[4]; /* the pixel value around it, for each of its channels */",
+            ),
+            "A frame, and its place in the image.",
+        ),
+    ),
+).after("const struct SYMBOL_frame *frame")
+
+SELECTION = Family(
+    (
+        Entry(
+            "_candidates",
+            (
+                "float threshold",
+                "int64_t *positions, int32_t *channels, float *values",
+                "size_t capacity, size_t *found",
+            ),
+            "The positions whose best channel exceeds `threshold`, in logical order. `*found` counts them "
+            "all.",
+        ),
+        Entry(
+            "_gather",
+            ("const int64_t *positions, size_t count", "float *values, size_t value_bytes"),
+            "The decoded channels at each of `count` positions.",
+        ),
+        Entry(
+            "_argmax",
+            ("size_t group, int32_t *indices, size_t index_bytes",),
+            "For each position and each `group` channels in turn, the index within the group of its best.",
+        ),
+    )
+).after(_INPUT)
+
+# Every family that a kernel may have.
+OF_KERNELS = (TENSOR, PLACED, SELECTION)
+
+_LISTS = (
+    "const struct SYMBOL_source *inputs, size_t input_count",
+    "const struct SYMBOL_target *outputs, size_t output_count",
+)
+
+PACK = Family(
+    (
+        Entry(
+            "_pre",
+            _LISTS,
+            "From the model's inputs, in its order, to the MLA's input buffers, each of exactly its size.",
+        ),
+        Entry(
+            "_post",
+            _LISTS,
+            "From the MLA's output buffers, or one for each head, each of exactly its size, to the model's "
+            "outputs.",
+        ),
+    ),
+    (
+        Struct("_source", ("const void *data;", "size_t bytes;")),
+        Struct("_target", ("void *data;", "size_t bytes;")),
+    ),
+)

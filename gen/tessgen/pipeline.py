@@ -1,0 +1,67 @@
+"""The stages in order.
+
+request --admit--> Plan --lower--> Schedule --render--> source --compile--> library --load--> Kernel
+        planning/       cpu/ or ev74/                          building/            tessrun
+"""
+
+from typing import Any
+
+from tessrun.contents import EV74
+from tessrun.errors import AdmissionError, BuildError, brief_repr
+from tessrun.package import Library
+
+from .building import loading
+from .cpu import generate as cpu
+from .cpu.isa import INSTRUCTION_SETS
+from .emitting.bundle import Bundle
+from .ev74 import generate as ev74
+from .loops.notes import Notes
+from .planning.plan import Request
+from .reading.project import Project
+
+TARGETS = (*INSTRUCTION_SETS, EV74)
+
+
+def resolve(target: Any) -> str:
+    """A target's own name: `native` becomes the best that this CPU runs. The functions below take one."""
+    if not isinstance(target, str) or target not in ("native", *TARGETS):
+        raise AdmissionError(f"target is {brief_repr(target)}; use one of native, {', '.join(TARGETS)}.")
+    if target == "native":
+        return next(name for name, isa in INSTRUCTION_SETS.items() if isa.platform.why_not() is None)
+    return target
+
+
+def notes(request: Request, target: str) -> Notes:
+    """Lower one kernel, and say what was chosen."""
+    return ev74.notes(request) if target == EV74 else cpu.notes(request, INSTRUCTION_SETS[target])
+
+
+def source(library: str, kernel: str, request: Request, target: str) -> str:
+    """Lower and render one kernel, as one source that stands alone."""
+    if target == EV74:
+        return ev74.source(request)
+    return cpu.source(library, kernel, request, INSTRUCTION_SETS[target])
+
+
+def generate(project: Project, target: str) -> Bundle:
+    """Lower and render a whole library."""
+    if target == EV74:
+        return ev74.generate(project.name, project.requests, project.pack)
+    return cpu.generate(project.name, project.requests, project.pack, INSTRUCTION_SETS[target])
+
+
+def load(project: Project, target: str, device: Any = None) -> Library:
+    """Generate a library, compile it through the cache, and load it into this process."""
+    bundle = generate(project, target)
+    if device is not None and target != EV74:
+        raise AdmissionError(
+            f"a device is given, but the target is {target!r}; only {EV74!r} runs on a device. "
+            f"Pass target={EV74!r}, or no device."
+        )
+    if why_not := bundle.platform.why_not():
+        raise BuildError(
+            f"target {target!r} cannot run here: {why_not}. Use target 'native', or write a package "
+            f"for the other machine with tessgen build --target {target}."
+        )
+    ffi, lib = loading.load(bundle.files, bundle.declarations, bundle.platform.build_flags)
+    return Library(bundle.contents, ffi, lib, bundle.files.__getitem__, device)

@@ -1,0 +1,10 @@
+"""Planning: judge a request, and hold it as plain data that knows no target.
+
+floats       floating-point formats, in arithmetic that no rounding mode can change
+conversions  what happens to each element
+pixels       how a frame's bytes become a model's values
+operations   the operations, and the table of what each admits
+plan         an admitted request
+admission    the only place that judges one
+describe     a plan in words
+"""

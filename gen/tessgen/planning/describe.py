@@ -1,0 +1,44 @@
+"""Say in words what a plan does."""
+
+from typing import Any
+
+from .floats import float32_text, nearest_float32
+from .operations import Dequantizing, PixelOperation, Quantizing, Tess
+from .pixels import Pixels
+from .plan import Plan
+
+
+def request(plan: Plan) -> str:
+    """`QuantTess, float32[1,640,640,3] -> int8 in compact tiles of 32x128x3`."""
+    shape = f"[{','.join(map(str, plan.input.shape))}]"
+    origin = f" from {plan.origin}" if plan.is_slice else ""
+    return f"{type(plan.op).__name__}, {plan.input} -> {str(plan.output).replace(shape, '', 1)}{origin}"
+
+
+def numbers(plan: Plan) -> str:
+    """`multiplier 255.12, zero point -128, nearest even`, or nothing for an operation without numbers."""
+    op, factor = plan.op, float32_text(plan.parameters.factor_bits)
+    words = [_pixels(op.pixels)] if isinstance(op, PixelOperation) else []
+    if isinstance(op, Quantizing):
+        words.append(f"multiplier {factor}, zero point {op.zero_point}, {op.rounding.replace('_', ' ')}")
+    if words:
+        return "; ".join(words)
+    if isinstance(op, Dequantizing):
+        return f"scale {factor}, zero point {op.zero_point}"
+    return f"pad value {op.pad_value}" if isinstance(op, Tess) and op.pad_value is not None else ""
+
+
+def _pixels(pixels: Pixels) -> str:
+    def listed(numbers: Any) -> str:
+        texts = [float32_text(nearest_float32(number) or 0) for number in numbers]
+        return texts[0] if len(set(texts)) == 1 else f"({', '.join(texts)})"
+
+    order = f", channel order {pixels.channel_order}" if pixels.channel_order else ""
+    return (
+        "given values" if pixels.values else f"mean {listed(pixels.mean)}, std {listed(pixels.std)}"
+    ) + order
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 tile`, `2 classes`."""
+    return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -1,0 +1,129 @@
+"""How a camera frame's bytes become a model's input values, and the admission of that."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tessrun.arrays.dtypes import ITEMSIZE, is_integer
+from tessrun.errors import AdmissionError, brief_repr
+from tessrun.specs import TensorSpec
+from tessrun.specs.tiling import C, Tiling
+
+from .floats import FLOAT32, nearest_float32
+
+FRAME_CHANNELS = (1, 3, 4)
+MOST_ROW_BYTES = 24 << 10  # a converted row may pass through the stack
+
+
+def _frozen(value: Any, depth: int = 2) -> Any:
+    is_sequence = isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim)
+    return tuple(_frozen(item, depth - 1) for item in value) if is_sequence and depth else value
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """Channel `c` of the tensor is `(float32(p) - mean[c]) / std[c]`, each step in FP32.
+
+    `p` is the frame's channel `channel_order[c]`, or its channel `c`. `mean` and `std` are one number, or one
+    for each channel of the tensor. In their place, `values` may give the FP32 value of every `p`: 256
+    numbers, or 256 for each channel.
+    """
+
+    mean: float | Sequence[float] = 0
+    std: float | Sequence[float] = 255
+    channel_order: Sequence[int] | None = None
+    values: Any = None
+
+    def __post_init__(self) -> None:
+        for name, value in list(vars(self).items()):
+            object.__setattr__(self, name, _frozen(value))
+
+
+def frame_channels(pixels: Pixels, channels: int) -> tuple[int, ...]:
+    """The channel counts of the frames that can fill a tensor of `channels`."""
+    if pixels.channel_order is None:  # without an order, a frame with channels to spare is a mistake
+        return tuple(count for count in FRAME_CHANNELS if count == channels)
+    return tuple(count for count in FRAME_CHANNELS if count > max(pixels.channel_order))
+
+
+def with_frame_channels(spec: TensorSpec, pixels: Any) -> TensorSpec:
+    """A spec in the tensor's shape, with the frame's channels if the tensor's own cannot be a frame's."""
+    try:
+        counts = frame_channels(pixels, spec.shape[-1])
+        fits = spec.shape[-1] in counts
+        return spec if fits else TensorSpec((*spec.shape[:-1], counts[0]), spec.dtype, spec.layout)
+    except (AttributeError, LookupError, TypeError, ValueError):  # admission will say what is wrong
+        return spec
+
+
+def admit(pixels: Pixels, frame: TensorSpec, tensor: TensorSpec) -> Pixels:
+    """Judge a pixel request. The result has the FP32 values that the kernel will use, for every channel."""
+    if not isinstance(pixels, Pixels):
+        raise AdmissionError(
+            f"pixels is {brief_repr(pixels)}; pass a Pixels, such as Pixels(mean=0, std=255)."
+        )
+    _check_shapes(frame, tensor)
+    channels = tensor.shape[-1]
+    if pixels.channel_order is not None:
+        order = pixels.channel_order
+        valid = isinstance(order, tuple) and all(is_integer(i) or isinstance(i, np.integer) for i in order)
+        if not valid or len(order) != channels or not all(0 <= index < 4 for index in order):
+            raise AdmissionError(
+                f"channel_order is {brief_repr(order)}; give the frame's channel, 0 to 3, for each of the "
+                f"tensor's {channels}. For BGR frames and an RGB model it is (2, 1, 0)."
+            )
+        pixels = replace(pixels, channel_order=tuple(map(int, order)))
+    if frame.shape[-1] not in frame_channels(pixels, channels):
+        raise AdmissionError(
+            f"the frame has {frame.shape[-1]} channels and the tensor {channels}; a frame has 1, 3 or 4, and "
+            "must hold each that is used. Say which with channel_order."
+        )
+    if pixels.values is not None:
+        return replace(pixels, values=_admit_values(pixels, channels))
+    mean, std = (_numbers(name, getattr(pixels, name), channels, True) for name in ("mean", "std"))
+    if 0 in std:
+        raise AdmissionError(
+            f"std is {brief_repr(pixels.std)}; as an FP32 it may not be zero. Use 1 for none."
+        )
+    return replace(pixels, mean=mean, std=std)
+
+
+def _check_shapes(frame: TensorSpec, tensor: TensorSpec) -> None:
+    shape = tensor.shape
+    one_image = len(shape) >= 3 and math.prod(shape[:-3]) == 1 and 0 not in shape and shape[-1] <= 4
+    if not one_image or frame.shape[:-1] != shape[:-1]:
+        raise AdmissionError(
+            f"input has shape {frame.shape} and output {shape}; pixels make one image, so give both as "
+            "(height, width, channels), with up to 4 channels and any leading axes of extent one."
+        )
+    if tensor.tiled and Tiling.of(tensor).axes[C] != len(shape) - 1:
+        raise AdmissionError(f"output is {tensor}; for pixels the C axis must be the last. Map it so.")
+    if (row := shape[-2] * shape[-1] * ITEMSIZE[tensor.dtype]) > MOST_ROW_BYTES:
+        raise AdmissionError(
+            f"a row of the output has {row} bytes; for pixels the most is {MOST_ROW_BYTES}. "
+            "Make the floats yourself, and use QuantTess or CastTess."
+        )
+
+
+def _admit_values(pixels: Pixels, channels: int) -> tuple[tuple[float, ...], ...]:
+    if (pixels.mean, pixels.std) != (Pixels.mean, Pixels.std):
+        raise AdmissionError("values is given with mean or std; it takes their place. Give one or the other.")
+    nested = isinstance(pixels.values, tuple) and all(isinstance(row, tuple) for row in pixels.values)
+    rows = pixels.values if nested else (pixels.values,)
+    if len(rows) not in (1, channels):
+        raise AdmissionError(f"values has {len(rows)} rows; give 256 numbers, or {channels} rows of 256.")
+    return tuple(_numbers("values", row, 256, False) for row in rows) * (channels // len(rows))
+
+
+def _numbers(name: str, given: Any, count: int, one_will_do: bool) -> tuple[float, ...]:
+    numbers = given if isinstance(given, tuple) else (given,)
+    if one_will_do and len(numbers) == 1:
+        numbers *= count
+    bits = [nearest_float32(number) for number in numbers]
+    if len(bits) != count or any(each is None or each & 0x7FFFFFFF >= FLOAT32.infinity for each in bits):
+        one = "one number, or " if one_will_do else ""
+        raise AdmissionError(f"{name} is {brief_repr(given)}; give {one}{count} finite numbers.")
+    return tuple(FLOAT32.value(each or 0) for each in bits)

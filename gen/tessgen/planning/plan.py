@@ -1,0 +1,80 @@
+"""The plan: an admitted request, as plain data that every target starts from."""
+
+from dataclasses import dataclass
+
+from tessrun.contents.kernels import Kind
+from tessrun.specs import TensorSpec
+from tessrun.specs.tiling import TileClass, Tiling
+
+from .conversions import Conversion
+from .operations import TABLE, Operation
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """The numbers of a conversion. An operation leaves those that it lacks at their defaults."""
+
+    factor_bits: int = 0  # the FP32 multiplier or scale
+    zero_point: int = 0
+    rounding: str = "nearest_even"
+    pad: int = 0  # the signed byte that padded channels get
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An admitted request. Make one with `check_inference`.
+
+    `op`, `input` and `output` are public; the other fields are the generator's own. Users pickle plans, so
+    the fields of this class and of those that it holds keep their names, and a new one needs a default.
+    """
+
+    op: Operation
+    input: TensorSpec
+    output: TensorSpec
+    parameters: Parameters
+    tiling: Tiling | None  # of the tiled side, if there is one
+    tile_classes: tuple[TileClass, ...]
+    origin: tuple[int, ...]  # the input index of the output's first element: zeros, but for a pack's slices
+
+    @property
+    def conversion(self) -> Conversion:
+        return TABLE[type(self.op)].conversion(self.input.dtype)
+
+    @property
+    def kind(self) -> Kind:
+        """The kind of kernel that the operation gets."""
+        return TABLE[type(self.op)].kind
+
+    @property
+    def is_slice(self) -> bool:
+        """Whether only a box of the input is read. A frame's channels are not a slice of it."""
+        return self.input.shape != self.output.shape and self.kind != "frame"
+
+    @property
+    def empty(self) -> bool:
+        return 0 in self.output.shape
+
+    def explain(self, target: str = "native") -> str:
+        """The layouts, the storage, what a target's kernel does, and why it takes no faster path."""
+        from tessgen.tools.explain import text
+
+        return text.of_plan(self, target)
+
+    def _repr_html_(self) -> str:
+        """The plan as a notebook shows it."""
+        from tessgen.tools.explain import page
+
+        return page.of_plan(self)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A plan, and what kernel is wanted for it."""
+
+    plan: Plan
+    kind: Kind  # the plan's own, but that a model pack also selects from its plain outputs
+    fixed_parameters: bool = True  # else the entries take the factor's bits and the zero point first
+
+    @classmethod
+    def of(cls, plan: Plan, fixed_parameters: bool = True) -> "Request":
+        return cls(plan, plan.kind, fixed_parameters)

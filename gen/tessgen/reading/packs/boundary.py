@@ -1,0 +1,149 @@
+"""Put a manifest's chains together: every stage's plans, and the record that `Pack` runs from."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from tessgen.emitting import names
+from tessgen.planning.operations import Dequantizing, Quantizing
+from tessgen.planning.pixels import Pixels
+from tessgen.planning.plan import Request
+from tessrun.arrays.dtypes import ITEMSIZE
+from tessrun.contents.packs import HeadRecord, PackRecord, PieceRecord, StageRecord, Step, TensorRecord
+from tessrun.errors import AdmissionError, brief_repr, located
+from tessrun.files import limits
+from tessrun.files.manifest import Manifest
+from tessrun.specs.storage import alignment
+
+from .fusion import Fused, fuse_input, fuse_output, fuse_pixels
+from .graph import Chain, Graph, StageGraph
+
+Nchw = bool | Literal["inputs", "outputs"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """How the caller holds the model's tensors."""
+
+    nchw: Nchw = False
+    pixels: Pixels | None = None  # image inputs are uint8 frames
+
+
+def plan_boundary(manifest: Manifest, options: Options) -> tuple[dict[str, Request], PackRecord]:
+    """The requests by kernel name, and the pack's record."""
+    if not (isinstance(options.nchw, bool | str) and options.nchw in (True, False, "inputs", "outputs")):
+        raise AdmissionError(f"nchw is {brief_repr(options.nchw)}; pass True, False, 'inputs' or 'outputs'.")
+    boundary = _Boundary(options)
+    stages = [boundary.stage(stage) for stage in Graph(manifest).stages()]
+    if options.pixels is not None and not any(each.kind == "frame" for each in boundary.requests.values()):
+        raise AdmissionError(
+            "pixels is given, but no input is one FP32 image of up to 4 channels that is only quantized or "
+            "cast, and tiled. Build without pixels."
+        )
+    limits.check_count(len(boundary.requests), "kernels", limits.KERNELS)
+    return boundary.requests, PackRecord(manifest.fingerprint, stages)
+
+
+class _Boundary:
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.requests: dict[str, Request] = {}
+        self._namer = names.Namer()
+
+    def stage(self, graph: StageGraph) -> StageRecord:
+        mla, batch = graph.plugin, graph.plugin.batch
+        with located(mla):
+            limits.check_count(batch, "samples in a batch", limits.BATCH)
+            for piece in (*graph.pieces, *(chain.piece for chain in graph.before)):
+                if piece.node.size % batch:
+                    raise AdmissionError(
+                        f"the node {brief_repr(piece.node.name)} states a size of {piece.node.size} bytes, "
+                        f"which is not {batch} equal samples. Use the compiler's own manifest."
+                    )
+        inputs: dict[str, TensorRecord] = {}
+        steps = [self._step(graph, chain, inputs) for chain in graph.before]
+        return StageRecord(
+            name=mla.name,
+            batch=batch,
+            mla_inputs=[node.size // batch for node in mla.inputs],
+            mla_outputs=[node.size // batch for node in mla.outputs],
+            pieces=[
+                PieceRecord(each.buffer, each.offset // batch, each.node.size // batch)
+                for each in graph.pieces
+            ],
+            inputs=list(inputs.values()),
+            steps=steps,
+            outputs=[self._head(graph, chain) for chain in graph.after],
+        )
+
+    def _step(self, graph: StageGraph, chain: Chain, inputs: dict[str, TensorRecord]) -> Step:
+        batch, piece = graph.plugin.batch, chain.piece
+        own, pixels = chain.neighbour is None, self.options.pixels
+        fused = fuse_pixels(chain, pixels) if pixels is not None and own and batch == 1 else None
+        fused = fused or fuse_input(chain, batch, own and self.options.nchw in (True, "inputs"))
+        multiple = alignment(fused.plan.output, writes=True)
+        _check_aligned(graph, chain, multiple, graph.plugin.inputs[piece.buffer].size)
+        tensor = _tensor(chain, fused, batch)
+        first = inputs.setdefault(tensor.name, tensor)
+        if (first.shape, first.dtype) != (tensor.shape, tensor.dtype):
+            raise AdmissionError(
+                f"{graph.plugin}: the input {brief_repr(tensor.name)} reaches it as {first.dtype}"
+                f"{first.shape} and as {tensor.dtype}{tensor.shape}; one array cannot be both. "
+                "Use the compiler's own manifest."
+            )
+        kernel = self._namer.name(tensor.name, "input")
+        self.requests[kernel] = Request.of(fused.plan)
+        return Step(
+            kernel, list(inputs).index(tensor.name), fused.offset, piece.buffer, piece.offset // batch
+        )
+
+    def _head(self, graph: StageGraph, chain: Chain) -> HeadRecord:
+        batch = graph.plugin.batch
+        fused = fuse_output(chain, batch, chain.neighbour is None and self.options.nchw in (True, "outputs"))
+        multiple = alignment(fused.plan.input, writes=False)
+        _check_aligned(graph, chain, multiple, graph.plugin.outputs[chain.piece.buffer].size)
+        no_selection = (
+            "it has a batch of more than one; use decode and NumPy" if batch > 1 else fused.no_selection
+        )
+        kernel = raw_kernel = self._namer.name(chain.tensor.name, "output")
+        self.requests[kernel] = Request(fused.plan, "tensor" if no_selection else "head")
+        assert fused.raw_plan is not None
+        if fused.raw_plan != fused.plan:
+            raw_kernel = f"{kernel}_raw"
+            self.requests[raw_kernel] = Request.of(fused.raw_plan)
+        return HeadRecord(
+            tensor=_tensor(chain, fused, batch),
+            kernel=kernel,
+            raw_kernel=raw_kernel,
+            no_selection=no_selection,
+            positions=list(fused.positions),
+            piece=graph.pieces.index(chain.piece),
+            offset=fused.offset,
+        )
+
+
+def _check_aligned(graph: StageGraph, chain: Chain, size: int, buffer_bytes: int) -> None:
+    batch = graph.plugin.batch
+    for sample in range(min(batch, 2)):
+        if (offset := (chain.piece.offset + sample * buffer_bytes) // batch) % size:
+            raise AdmissionError(
+                f"{graph.plugin}: {brief_repr(chain.piece.node.name)} lies at byte {offset} of its buffer, "
+                f"but must be aligned to {size} bytes. Use the compiler's own manifest."
+            )
+
+
+def _tensor(chain: Chain, fused: Fused, batch: int) -> TensorRecord:
+    shape, op = list(fused.shape), fused.plan.op
+    if batch > 1:
+        shape = [batch, *shape[shape[:1] == [1] :]]
+    return TensorRecord(
+        name=chain.tensor.name,
+        shape=shape,
+        dtype=fused.dtype,
+        mla_dtype=fused.mla_dtype,
+        multiplier=op.multiplier if isinstance(op, Quantizing) else None,
+        scale=op.scale if isinstance(op, Dequantizing) else None,
+        zero_point=op.zero_point if isinstance(op, Quantizing | Dequantizing) else None,
+        plugin=chain.neighbour,
+        sample_bytes=math.prod(fused.shape) * ITEMSIZE[fused.dtype],
+    )

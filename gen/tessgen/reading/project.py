@@ -1,0 +1,74 @@
+"""Read whatever a command is given as its SPEC: a TOML file, or a model pack in any of its forms."""
+
+import codecs
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from tessgen.emitting import names
+from tessgen.planning.plan import Plan, Request
+from tessrun.contents.packs import PackRecord
+from tessrun.errors import AdmissionError, brief_repr, located
+from tessrun.files import archive, limits, manifest
+
+from . import specfile
+from .packs.boundary import Options, plan_boundary
+
+
+@dataclass(frozen=True)
+class Project:
+    """The kernels of one library, by name, and the model pack that they serve, if any."""
+
+    name: str
+    requests: dict[str, Request]
+    pack: PackRecord | None = None
+
+    @classmethod
+    def of(cls, name: str, plans: Mapping[str, Plan]) -> "Project":
+        """Each plan with the kernel that its operation gets."""
+        return cls(name, {kernel: Request.of(plan) for kernel, plan in plans.items()})
+
+    @property
+    def plans(self) -> dict[str, Plan]:
+        return {kernel: request.plan for kernel, request in self.requests.items()}
+
+    def only(self, kernel: str | None) -> dict[str, Request]:
+        """The request of one kernel, or all of them for None."""
+        if kernel is None:
+            return self.requests
+        if kernel not in self.requests:
+            way_out = specfile.suggestion(kernel, self.requests)
+            raise AdmissionError(f"there is no kernel {brief_repr(kernel)}. {way_out}")
+        return {kernel: self.requests[kernel]}
+
+
+def read(path: Path, name: str | None = None, options: Options | None = None) -> Project:
+    """Read a spec file or a pack. `name` is the package's, by default the file's. `options` are for packs."""
+    name, options = names.package_name(path, name), options or Options()
+    with located(path):
+        is_pack, text = _text(path)
+        if is_pack:
+            return Project(name, *plan_boundary(manifest.parse(text), options))
+        if options != Options():
+            raise AdmissionError(
+                "it is a spec file, and the options given are for model packs. Drop them, and describe "
+                "each kernel's input in the file."
+            )
+        return Project.of(name, specfile.parse(text))
+
+
+def _text(path: Path) -> tuple[bool, str]:
+    """Whether a file is a pack, going by its contents, and its manifest or its TOML."""
+    with limits.reading():
+        if path.is_dir():
+            return True, archive.manifest_text(path)
+        with path.open("rb") as file:
+            start = file.peek(512)
+            is_json = start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
+            if (
+                is_json
+                or archive.is_archive(start)
+                or path.suffix.lower() in (".json", ".gz", ".tgz", ".tar")
+            ):
+                return True, archive.text_in(file)
+            return False, limits.read_text(file, limits.SPEC_BYTES)

@@ -1,0 +1,96 @@
+"""Render an explanation as SVG, as a notebook's HTML, and as a page that stands alone."""
+
+import functools
+import re
+
+from markupsafe import Markup
+
+from tessgen import pipeline
+from tessgen.emitting.environment import render
+from tessgen.planning.plan import Plan, Request
+from tessgen.reading.project import Project
+from tessrun.contents import Record
+from tessrun.errors import AdmissionError
+
+from . import bytemap, facts, grid, text, wording
+
+# Spaces, names, operators and punctuation keep the text's colour, and their tags would be most of the page.
+_UNSTYLED = re.compile(r'<span class="[wnop]">([^<]*)</span>')
+
+
+def picture(plan: Plan) -> Markup:
+    """The tile grid beside the byte map of one tile; which is all that a dense plan has."""
+    if plan.empty:
+        return Markup()
+    if plan.tiling is None:
+        tiles, bytes_ = None, bytemap.of_dense(plan)
+    else:
+        mapped = bytemap.telling_class(plan)
+        tiles, bytes_ = grid.draw(plan.tiling, mapped), bytemap.of_tile(plan, mapped)
+    return Markup(render("tools/explain/layout.svg.j2", grid=tiles, grid_width=grid.WIDTH, map=bytes_))
+
+
+def of_plan(plan: Plan) -> str:
+    """A fragment with no style sheet, which could leak into the notebook around it."""
+    return render("tools/explain/plan.html.j2", picture=picture(plan), text=text.of_plan(plan, "native"))
+
+
+def of_project(project: Project, kernel: str | None, target: str) -> str:
+    """A page that loads nothing and runs no script. It opens on `target`, which is already resolved."""
+    found = facts.of_project(project, kernel, target)
+    stages = found["pack"]["stages"] if found["pack"] and kernel is None else []
+    # A head's raw kernel reads the same layout as the one before it, so it starts folded.
+    folded = {
+        head["raw_kernel"]
+        for stage in stages
+        for head in stage["heads"]
+        if head["raw_kernel"] != head["kernel"]
+    }
+    kernels = [
+        {
+            "name": name,
+            "summary": record["summary"],
+            "folded": name in folded,
+            "storage": wording.storage(plan := project.requests[name].plan, record),
+            "classes": wording.tile_classes(record),
+            "picture": picture(plan),
+            "tabs": [_tab(project.name, name, project.requests[name], each) for each in pipeline.TARGETS],
+        }
+        for name, record in found["kernels"].items()
+    ]
+    return render(
+        "tools/explain/page.html.j2",
+        name=project.name,
+        target=target,
+        stages=stages,
+        kernels=kernels,
+        wording=wording,
+    )
+
+
+def _tab(package: str, kernel: str, request: Request, target: str) -> Record:
+    """One target's choices and source, or its refusal. A kernel that it cannot take spoils no other."""
+    try:
+        lines = wording.traversal(facts.choices(request, target), target)
+        bundle = pipeline.generate(Project(package, {kernel: request}), target)
+    except AdmissionError as error:
+        return {"target": target, "lines": {"refused": [str(error)]}, "source": None}
+    paths = bundle.sources[kernel]
+    source = "\n".join(bundle.files[path] for path in paths)
+    return {
+        "target": target,
+        "lines": lines,
+        "path": " and ".join(paths),
+        "length": source.count("\n"),
+        "source": _highlighted(source),
+    }
+
+
+@functools.lru_cache(maxsize=16)  # many kernels share an EV74 worker
+def _highlighted(source: str) -> Markup:
+    from pygments import highlight
+    from pygments.formatters.html import HtmlFormatter
+    from pygments.lexers import get_lexer_by_name
+
+    spans = highlight(source, get_lexer_by_name("c"), HtmlFormatter(nowrap=True))
+    return Markup(_UNSTYLED.sub(r"\1", spans))

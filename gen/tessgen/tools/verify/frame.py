@@ -1,0 +1,71 @@
+"""Try a pixel kernel on frames of other sizes, pitches, places and channel counts."""
+
+import struct
+
+import numpy as np
+
+from tessgen import reference
+from tessgen.planning.admission import check_inference
+from tessgen.planning.operations import PixelOperation
+from tessgen.planning.pixels import frame_channels
+from tessgen.planning.plan import Plan
+from tessrun.arrays.views import Array
+from tessrun.specs import TensorSpec
+
+from . import samples
+from .runner import Runner
+from .trials import Trial, compare, try_samples
+
+_FRAME = struct.Struct("<6Q4s4x")
+
+
+def verify(trial: Trial) -> str:
+    """Try a pixel kernel, and say on what."""
+    assert trial.kernels.runner is not None
+    try_samples(trial.kernels, trial.name, trial.plan)
+    try_placements(trial.kernels.runner, trial.name, trial.plan)
+    return "hard and random values, placed frames, and every value of each channel"
+
+
+def try_placements(runner: Runner, kernel: str, plan: Plan, rounds: int = 8) -> None:
+    """Each round is one frame for each channel count. Together they hold every value of every channel."""
+    assert isinstance(plan.op, PixelOperation)
+    rng, (*leading, height, width, channels) = np.random.default_rng(0), plan.output.shape
+    for count in frame_channels(plan.op.pixels, channels):
+        whole = check_inference(plan.op, TensorSpec((*leading, height, width, count), "uint8"), plan.output)
+        fills = [_bytes(rng, count) for _ in range(rounds)]
+        # On an image too small to hold all 256 values, the rest go round as fills and first pixels.
+        fills += [np.full(count, value, np.uint8) for value in range(256) if height * width < 256]
+        for turn, fill in enumerate(fills):
+            rows, columns = (
+                most if turn == 0 else int(rng.integers(1, most + 1)) for most in (height, width)
+            )
+            top, left = (int(rng.integers(0, room + 1)) for room in (height - rows, width - columns))
+            pitch = columns * count + int(rng.choice((0, 1, 7, 64)))
+            storage = _bytes(rng, (rows - 1) * pitch + columns * count)
+            frame: Array = np.ndarray((rows, columns, count), np.uint8, storage, strides=(pitch, count, 1))
+            if turn == 0:
+                frame[...] = (
+                    np.arange(rows * columns).reshape(rows, columns, 1) + 85 * np.arange(count)
+                ) % 256
+            frame[0, 0] = frame[0, 0] if turn < rounds else fill
+            image = np.tile(fill, (height, width, 1))
+            image[top : top + rows, left : left + columns] = frame
+
+            source, prefill = image.reshape(-1), samples.prefill(plan, rng)
+            place = np.frombuffer(
+                _FRAME.pack(rows, columns, count, pitch, top, left, fill.tobytes()), np.uint8
+            )
+            buffers = storage, storage.nbytes, prefill, prefill.nbytes
+            (actual,), expected = (
+                runner.call(kernel, "_placed", turn % 2 == 0, place, *buffers),
+                prefill.copy(),
+            )
+            reference.run(whole, source, expected)
+            compare(
+                whole, source, actual, expected, f"with a {rows}x{columns}x{count} frame at {(top, left)}, "
+            )
+
+
+def _bytes(rng: np.random.Generator, count: int) -> Array:
+    return rng.integers(0, 256, count, np.uint8)

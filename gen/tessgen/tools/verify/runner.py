@@ -1,0 +1,140 @@
+"""Run CPU kernels in a process of their own: between guard pages, and under qemu if need be."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import struct
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from tessgen.building import toolchain, units
+from tessgen.emitting.bundle import Bundle
+from tessgen.emitting.environment import render
+from tessrun import cpu
+from tessrun.arrays.views import Array
+from tessrun.errors import Error
+from tessrun.status import Status
+
+_MOST_PARAMETERS = 16
+
+
+class KernelFaultError(Error):
+    """A kernel crashed, or refused a call that it should have taken."""
+
+
+def build_program(
+    bundle: Bundle,
+    main: str,
+    folder: Path,
+    flags: Sequence[str] = units.FLAGS,
+    compiler: toolchain.Compiler | None = None,
+) -> list[str]:
+    """Link a bundle with the C text `main` in `folder`, and return the command that runs the program."""
+    target = bundle.platform
+    quick = () if compiler else target.header_flags  # a compiler of the caller's gets only the caller's flags
+    prefix, compiler = toolchain.emulator(target), compiler or toolchain.find(target.machine)
+    flags = [*flags, *target.flags]
+    objects = units.compile_objects(compiler, folder, bundle.files, [*flags, *quick])
+    (folder / "main.c").write_text(main)
+    compiler.run([*flags, "-c", "main.c", "-o", "main.o"], folder)
+    # An emulator would have to be told where the other machine's C library is.
+    static = [] if target.machine in (None, cpu.machine()) else ["-static"]
+    if static and compiler.is_zig:
+        static += ["-target", f"{target.machine}-linux-musl"]  # its glibc cannot be linked statically
+    sanitizers = [flag for flag in flags if flag.startswith("-fsanitize")]
+    compiler.run([*static, *sanitizers, "main.o", *objects, "-o", "program"], folder)
+    return [*prefix, str(folder / "program")]
+
+
+class Runner:
+    """The kernels of a bundle, compiled with `flags` into a program that serves calls. Use it in `with`."""
+
+    def __init__(
+        self, bundle: Bundle, flags: Sequence[str] = units.FLAGS, compiler: toolchain.Compiler | None = None
+    ) -> None:
+        calls = {
+            (kernel, entry.suffix): (bundle.contents["kernels"][kernel]["entry"], entry)
+            for kernel, families in bundle.entries.items()
+            for family in families
+            for entry in family.entries
+        }
+        self._calls = {key: (index, entry) for index, (key, (_, entry)) in enumerate(calls.items())}
+        self._folder = tempfile.TemporaryDirectory(prefix="tessgen-")
+        self._process: subprocess.Popen[bytes] | None = None
+        main = render(
+            "tools/verify/runner.c.j2",
+            declarations=bundle.declarations,
+            calls=calls.values(),
+            most=_MOST_PARAMETERS,
+        )
+        self._command = build_program(bundle, main, Path(self._folder.name), flags, compiler)
+        self.where = "emulated by qemu" if len(self._command) > 1 else "native"
+
+    def run(
+        self, kernel: str, input: Array, prefill: Array, at_end: bool = True, part: int = 0, parts: int = 1
+    ) -> Array:
+        """The output's bytes after one call of a tensor's entry."""
+        (output,) = self.call(
+            kernel, "_part", at_end, input, input.nbytes, prefill, prefill.nbytes, part, parts
+        )
+        return output
+
+    def call(
+        self, kernel: str, suffix: str, at_end: bool, *arguments: Array | int, status: Status = Status.OK
+    ) -> list[Array]:
+        """Call any entry, expect `status`, and return what each array that it may write then holds.
+
+        A pointer is given as a contiguous array, and a number as its bits. Every array ends, or else begins,
+        at an unmapped page.
+        """
+        if self._process is None:
+            self._process = subprocess.Popen(
+                self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=self._folder.name
+            )
+        requests, replies = self._process.stdin, self._process.stdout
+        assert requests and replies
+        index, entry = self._calls[kernel, suffix]
+        given = zip(entry.parameters, arguments, strict=True)
+        arrays = [(parameter, np.asarray(value)) for parameter, value in given if parameter.is_pointer]
+        written = [array for parameter, array in arrays if parameter.is_written]
+        words = [value.nbytes if isinstance(value, np.ndarray) else value for value in arguments]
+        words += [0] * (_MOST_PARAMETERS - len(words))
+        with contextlib.suppress(BrokenPipeError):
+            requests.write(struct.pack(f"<{2 + len(words)}Q", index, at_end, *words))
+            requests.writelines(array.data for _, array in arrays)
+            requests.flush()
+        starts = np.cumsum([1, *(array.nbytes for array in written)]).tolist()
+        reply = replies.read(starts[-1])
+        if len(reply) < starts[-1]:
+            code = self._stop()
+            if code == -signal.SIGSEGV:
+                raise KernelFaultError("it touched memory outside its buffers, or wrote to its input")
+            raise KernelFaultError(
+                f"it stopped with {signal.strsignal(-code) if code < 0 else f'exit {code}'}"
+            )
+        if reply[0] != status:
+            raise KernelFaultError(f"it answered {Status(reply[0]).name}, not {status.name}")
+        return [
+            np.frombuffer(reply, array.dtype, array.size, at)
+            for array, at in zip(written, starts, strict=False)
+        ]
+
+    def _stop(self) -> int:
+        process, self._process = self._process, None
+        if process is None:
+            return 0
+        process.communicate()
+        return process.returncode
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stop()
+        self._folder.cleanup()

@@ -1,0 +1,161 @@
+"""A model pack's boundary as typed records. The C entries and `Pack` both run from their steps.
+
+Sizes and offsets are of one sample. In a batch, a buffer holds its samples in turn.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from .kernels import Record
+
+_OPTIONAL = ("multiplier", "scale", "zero_point", "entries")  # keys that are left out where they are None
+
+
+class Step(NamedTuple):
+    """One kernel of a call: which of the call's buffers it reads and writes, and where in them."""
+
+    kernel: str
+    input: int
+    input_offset: int
+    output: int
+    output_offset: int
+
+
+class Call(NamedTuple):
+    """One form of `pre` or `post`."""
+
+    steps: list[Step]
+    input_bytes: list[int]
+    output_bytes: list[int]
+    batch: int
+    mla_is_input: bool
+
+
+class TensorRecord(NamedTuple):
+    """A tensor on the model's side. `shape` counts the batch."""
+
+    name: str
+    shape: list[int]
+    dtype: str
+    mla_dtype: str
+    multiplier: float | None
+    scale: float | None
+    zero_point: int | None
+    plugin: str | None  # the compiled plugin beyond the tensor; None at the model's own edge
+    sample_bytes: int
+
+
+class HeadRecord(NamedTuple):
+    """An output, and how it is decoded."""
+
+    tensor: TensorRecord
+    kernel: str
+    raw_kernel: str
+    no_selection: str | None  # why nothing can be selected from it
+    positions: list[int]  # its shape without the channels
+    piece: int
+    offset: int  # from the start of its piece to its kernel's input
+
+
+class PieceRecord(NamedTuple):
+    """The part of an MLA output that holds one head, or several that are sliced from it."""
+
+    buffer: int
+    offset: int
+    bytes: int
+
+
+class StageRecord(NamedTuple):
+    """The boundary of one MLA plugin."""
+
+    name: str
+    batch: int
+    mla_inputs: list[int]
+    mla_outputs: list[int]
+    pieces: list[PieceRecord]
+    inputs: list[TensorRecord]
+    steps: list[Step]  # of `pre`
+    outputs: list[HeadRecord]
+    entries: str | None = None  # what the names of its C entries begin with, if it has any
+
+    @property
+    def pre(self) -> Call:
+        sizes = [tensor.sample_bytes for tensor in self.inputs]
+        return Call(self.steps, sizes, self.mla_inputs, self.batch, False)
+
+    @property
+    def post(self) -> Call:
+        """From the MLA's own buffers."""
+        return self._post([(piece.buffer, piece.offset) for piece in self.pieces], self.mla_outputs)
+
+    @property
+    def post_by_head(self) -> Call:
+        """From one buffer for each piece."""
+        starts = [(index, 0) for index in range(len(self.pieces))]
+        return self._post(starts, [piece.bytes for piece in self.pieces])
+
+    def _post(self, starts: list[tuple[int, int]], input_bytes: list[int]) -> Call:
+        """`starts` holds the buffer and the offset of each piece."""
+        steps = []
+        for index, head in enumerate(self.outputs):
+            buffer, offset = starts[head.piece]
+            steps.append(Step(head.kernel, buffer, offset + head.offset, index, 0))
+        return Call(steps, input_bytes, [head.tensor.sample_bytes for head in self.outputs], self.batch, True)
+
+
+class PackRecord(NamedTuple):
+    fingerprint: str
+    stages: list[StageRecord]
+
+
+_STEP_KEYS = ("kernel", "input", "input_offset", "buffer", "offset")
+
+
+def pack_record(pack: PackRecord) -> Record:
+    """A pack as JSON can hold it."""
+    stages = [
+        _given(stage._asdict())
+        | {
+            "pieces": [piece._asdict() for piece in stage.pieces],
+            "inputs": [_given(tensor._asdict()) for tensor in stage.inputs],
+            "steps": [dict(zip(_STEP_KEYS, step, strict=True)) for step in stage.steps],
+            "outputs": [_flat(head) for head in stage.outputs],
+        }
+        for stage in pack.stages
+    ]
+    return {"fingerprint": pack.fingerprint, "stages": stages}
+
+
+def _flat(head: HeadRecord) -> Record:
+    fields = head._asdict()
+    return _given(fields.pop("tensor")._asdict()) | fields
+
+
+def _given(fields: Record) -> Record:
+    return {key: value for key, value in fields.items() if value is not None or key not in _OPTIONAL}
+
+
+def pack_from(record: Record) -> PackRecord:
+    """The pack that `pack_record` stored. Keys that a later release may have added are passed over."""
+    stages = []
+    for stage in record["stages"]:
+        typed = stage | {
+            "pieces": [PieceRecord(*_values(piece, PieceRecord._fields)) for piece in stage["pieces"]],
+            "inputs": list(map(_tensor_from, stage["inputs"])),
+            "steps": [Step(*_values(step, _STEP_KEYS)) for step in stage["steps"]],
+            "outputs": [
+                HeadRecord(_tensor_from(head), *_values(head, HeadRecord._fields[1:]))
+                for head in stage["outputs"]
+            ],
+        }
+        stages.append(StageRecord(*_values(typed, StageRecord._fields)))
+    return PackRecord(record["fingerprint"], stages)
+
+
+def _tensor_from(record: Record) -> TensorRecord:
+    return TensorRecord(*_values(record, TensorRecord._fields))
+
+
+def _values(record: Record, keys: tuple[str, ...]) -> list[Any]:
+    return [record.get(key) if key in _OPTIONAL else record[key] for key in keys]

@@ -1,0 +1,17 @@
+"""Compiled kernels, called on arrays. Each kind of kernel has a module, named as in the generator.
+
+buffers  check a caller's buffer against one side of a kernel
+threads  run the parts of one call on several threads
+entries  a kernel's C functions
+tensor   `Kernel`, from one tensor to another
+frame    `PixelKernel`, from a camera frame
+head     `SelectKernel`, which also selects from a head
+"""
+
+from tessrun.contents.kernels import Kind
+
+from .frame import PixelKernel
+from .head import SelectKernel
+from .tensor import Kernel
+
+CLASSES: dict[Kind, type[Kernel]] = {"tensor": Kernel, "frame": PixelKernel, "head": SelectKernel}

@@ -1,0 +1,68 @@
+"""That the benchmarks run, and check what they time. No test asserts a speed."""
+
+import os
+import re
+import sys
+
+import numpy as np
+import pytest
+
+import tessgen as tg
+from support.commands import run, tessgen
+from support.paths import EXAMPLES, ROOT
+from support.requests import plan_of, random_plan, random_window
+from support.tools import missing, need_module
+from tessgen.planning.operations import PUBLIC
+from tessgen.reading import project
+from tessgen.tools import bench
+from tessgen.tools.bench import streams, timing, two_pass
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_the_numpy_contender_is_right_for_any_request():
+    plans = [random_plan(operation, seed) for operation in PUBLIC for seed in range(15)]
+    plans += [
+        random_window(operation, seed) for operation in (tg.DetessDequant, tg.Dequant) for seed in range(5)
+    ]
+    for plan in [*plans, *project.read(EXAMPLES / "operations.toml").plans.values()]:
+        if not plan.empty:
+            bench.check(plan, "NumPy", two_pass.contender(plan), timing.buffers(plan, False)[0], exact=True)
+
+
+def test_a_wrong_contender_is_not_timed():
+    plan = plan_of(tg.Quant(100), (64,), "float32", "int8")
+    with pytest.raises(tg.Error, match="idle gives"):
+        bench.measure(plan, tg.prepare(plan), False, 0, {"idle": lambda source, result: lambda: None})
+
+
+@pytest.mark.parametrize("sizes", [(4096, 1024), (1024, 4096), (3200, 4480)])
+def test_the_limit_reads_and_writes_as_much_as_a_kernel(sizes):
+    for bind in streams.contenders(*sizes).values():
+        source, result = (timing.aligned_bytes(size + 64) for size in sizes)
+        source[:] = 1
+        bind(source, result)()
+        assert np.flatnonzero(result).tolist() == list(range(sizes[1]))
+
+
+def test_the_bench_command(capsys):
+    assert tessgen("bench", EXAMPLES / "operations.toml", "narrow", "--seconds", 0) == 0
+    assert re.search(r"^narrow( +\d+\.\d+){5}$", capsys.readouterr().out, re.M)
+    assert tessgen("bench", EXAMPLES / "kernels.toml", "--target", "ev74") == 1
+
+
+@pytest.mark.slow
+def test_the_benchmark_writes_its_tables_and_its_chart(tmp_path):
+    for name in ("torch", "onnxruntime", "matplotlib"):
+        need_module(name)
+    if "TESSGEN_ARM_ROOT" not in os.environ:
+        missing("TESSGEN_ARM_ROOT, from .ci/arm64-root")
+    options = "--only", "ssd", "--runs", 1, "--seconds", 0, "-o", tmp_path
+    run(sys.executable, "-m", "bench", "rows", "calls", "instructions", *options, cwd=ROOT / "tests")
+    assert "geometric mean" in (tmp_path / "rows.md").read_text()
+    assert "ssd_head" in (tmp_path / "speed.svg").read_text()
+    assert "a bound call" in (tmp_path / "calls.md").read_text()
+    # A count, unlike a time, is the same on every run.
+    ours, theirs = re.search(
+        r"ssd_input \| (\S+) \|.* (\S+) \|$", (tmp_path / "instructions.md").read_text(), re.M
+    ).groups()
+    assert float(ours) <= 0.8 * float(theirs)
