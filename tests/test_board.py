@@ -39,8 +39,8 @@ def test_cffi_compiles_and_loads_the_a65_code_on_the_board(board, tmp_path):
     code = """
 import platform, sys, numpy as np, tessgen as tg, tessgen.cli
 from support.requests import random_plan
-from tessgen.operations import PUBLIC
-from tessgen.verifying import samples
+from tessgen.planning.operations import PUBLIC
+from tessgen.tools.verify import samples
 rng = np.random.default_rng(0)
 for plan in (random_plan(operation, 1) for operation in PUBLIC):
     kernel, source = tg.prepare(plan), samples.random_input(plan, rng)

@@ -258,7 +258,7 @@ __attribute__((constructor)) static void flush(void) {
     run(*toolchain.find().command, "-shared", "-fPIC", "flush.c", "-o", "flush.so", cwd=tmp_path)
     code = """
 import ctypes, sys, numpy as np, tessgen as tg
-from tessgen.lowering import shortcuts
+from tessgen.cpu.lowering import shortcuts
 tiny = np.uint32(5).view(np.float32)
 spec = lambda dtype: tg.TensorSpec((3,), dtype)
 def plans():
