@@ -20,7 +20,7 @@ _LIBRARY, _KERNEL = "tessgen", "kernel"
 
 
 def emit(plan: Plan, target: str = "native") -> str:
-    """A plan's source, for any target on any machine. On a CPU its entry is `tessgen_kernel`."""
+    """A plan's source, for any target on any machine. On a CPU its entries begin `tessgen_kernel`."""
     require_plan(plan)
     return pipeline.source(_LIBRARY, _KERNEL, Request.of(plan), pipeline.resolve(target))
 

@@ -8,13 +8,15 @@ import pytest
 
 import tessgen as tg
 from bench.workloads import BF16, F16, F32, I8, ROWS, Row, padded
+from support.commands import run
 from support.exactness import assert_exact, assert_same_bytes, compiled, expected_bytes
-from support.requests import plan_of, quanttess, schedule_of
+from support.requests import bundle_of, plan_of, quanttess, schedule_of
 from support.tools import CPU_TARGETS, need_target
 from tessgen.building.units import FLAGS
 from tessgen.cpu.isa import INSTRUCTION_SETS
 from tessgen.cpu.lowering import nests
 from tessgen.tools.verify import samples
+from tessgen.tools.verify.runner import build_program
 
 VECTOR_TARGETS = ("a65", "avx2")
 VECTOR_PATHS = {"run", "shuffle", "band", "pads", "fast_path", "piece", "unsigned_codes", "integer_scale"}
@@ -114,7 +116,7 @@ def test_a_run_writes_its_own_padding(target):
 
 
 @pytest.mark.parametrize("target", VECTOR_TARGETS)
-def test_one_nan_anywhere_is_noticed_and_its_stretch_redone(target):
+def test_one_nan_anywhere_is_noticed(target):
     plans = [
         plan_of(tg.Cast(), (4 * 2048 + 5,), F32, BF16),
         plan_of(tg.Cast(), (301, 20), F32, BF16, tg.Strided((128, 4))),
@@ -125,7 +127,8 @@ def test_one_nan_anywhere_is_noticed_and_its_stretch_redone(target):
     rng = np.random.default_rng(0)
     with compiled(plans, target) as runner:
         for index, each in enumerate(plans):
-            assert any(isinstance(node, nests.For) for node in schedule_of(each, target).body)
+            stretches = schedule_of(each, target).stretches
+            assert len(stretches) > 1 or any(stretch.indices for stretch in stretches)
             clean, size = samples.random_input(each, rng, specials=0), 2 if each.input.dtype == F16 else 4
             for place in np.linspace(0, clean.size // size - 1, 23, dtype=int):
                 source, prefill = clean.copy(), samples.prefill(each, rng)
@@ -134,7 +137,43 @@ def test_one_nan_anywhere_is_noticed_and_its_stretch_redone(target):
                 assert_same_bytes(runner.run(f"k{index}", source, prefill), expected, f"{index}, at {place}")
 
 
-STREAMED = [
+COUNTING_MAIN = """
+#include <math.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+%s
+int runs[2];
+static float input[16][2048];
+static uint16_t output[16][2048];
+
+int main(int count, char **arguments)
+{
+    for (int at = 1; at < count; ++at)
+        input[atoi(arguments[at])][77] = NAN;
+    const int status = t_k(input, sizeof input, output, sizeof output);
+    printf("%%d %%d", runs[0], runs[1]);
+    return status;
+}
+"""
+
+
+@pytest.mark.parametrize("target", VECTOR_TARGETS)
+def test_only_the_stretch_with_the_first_nan_is_done_twice(target, tmp_path):
+    """A counter is put into the function of the stretch, of which this kernel runs sixteen."""
+    need_target(target)
+    bundle = bundle_of("t", {"k": plan_of(tg.Cast(), (16, 2048), F32, BF16)}, target)
+    choice = "p.exact = path == EXACT;"
+    assert bundle.files["src/k.c"].count(choice) == 1
+    counting = "extern int runs[2];\n" + bundle.files["src/k.c"].replace(choice, f"{choice} ++runs[p.exact];")
+    command = build_program(
+        replace(bundle, files={"src/k.c": counting}), COUNTING_MAIN % bundle.declarations, tmp_path
+    )
+    for nans, fast, exact in [((), 16, 0), ((0,), 1, 16), ((5,), 6, 11), ((5, 9), 6, 11), ((15,), 16, 1)]:
+        assert run(*command, *nans).stdout == f"{fast} {exact}"
+
+
+NON_TEMPORAL = [
     (1, plan("Dequant", (1, 1, 1, 70_003), I8, F32)),
     (1, plan("Cast", (1, 1, 1, 140_003), F32, BF16)),
     (16, plan("DetessDequant", (1, 4, 16, 32), I8, F32, tg.MlaCBlocked((1, 16, 32)))),
@@ -159,15 +198,17 @@ def assert_exact_at_any_offset(each, offsets):
         assert_same_bytes(storage, expected, f"at offset {offset}")
 
 
-def test_only_whole_cache_lines_are_streamed(monkeypatch):
-    assert not any(schedule_of(each, "avx2").non_temporal for _, each in STREAMED)
+def test_only_whole_cache_lines_are_non_temporal(monkeypatch):
+    assert not any(schedule_of(each, "avx2").non_temporal for _, each in NON_TEMPORAL)
     avx2 = INSTRUCTION_SETS["avx2"]
     monkeypatch.setitem(
         INSTRUCTION_SETS, "avx2", replace(avx2, caches=replace(avx2.caches, non_temporal_from=0))
     )
-    assert [schedule_of(each, "avx2").non_temporal for _, each in STREAMED] == [case[0] for case in STREAMED]
+    assert [schedule_of(each, "avx2").non_temporal for _, each in NON_TEMPORAL] == [
+        case[0] for case in NON_TEMPORAL
+    ]
     need_target("avx2")
-    assert_exact([each for alignment, each in STREAMED if alignment], "avx2")
+    assert_exact([each for alignment, each in NON_TEMPORAL if alignment], "avx2")
 
 
 @pytest.mark.parametrize(

@@ -7,14 +7,27 @@ import re
 import pytest
 
 import tessgen as tg
-from support.commands import run
+from support import manifests
+from support.commands import run, tessgen
 from support.exactness import assert_exact
-from support.paths import ROOT
-from support.requests import permuted, plan_of, quanttess, random_plan
+from support.paths import EXAMPLES, ROOT
+from support.requests import (
+    bundle_of,
+    permuted,
+    pixel_plan,
+    plan_of,
+    quanttess,
+    random_heads,
+    random_plan,
+    schedule_of,
+    varied_frames,
+)
 from support.tools import CPU_TARGETS, PLATFORMS, need_program, need_target
+from tessgen import pipeline
 from tessgen.building import toolchain
-from tessgen.emitting.c_format import c_comment
+from tessgen.cpu.lowering import nests
 from tessgen.planning.operations import PUBLIC
+from tessgen.reading import project
 
 GOLDEN = ROOT / "tests" / "golden"
 FRAME, HEAD = (1, 640, 640, 3), (1, 80, 80, 80)
@@ -30,19 +43,51 @@ SCORES = plan_of(
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
 
 
-@pytest.mark.parametrize(
-    ("name", "plan", "target"),
-    [
-        ("camera_a65.c", CAMERA, "a65"),
-        ("scores_nchw_avx2.c", SCORES, "avx2"),
-        ("walker_portable.c", quanttess((97,), tg.MlaTiled((17,), None, "pad16"), "float16"), "portable"),
-    ],
+BGR = tg.PixelQuant(255.12458585747225, -128, pixels=tg.Pixels(channel_order=(2, 1, 0)))
+CLASSES = plan_of(
+    tg.SelectDequant(0.074, -66), (1, 20, 20, 80), "int8", "float32", tg.MlaCBlocked((8, 20, 80))
 )
-def test_golden_sources(name, plan, target):
+GOLDEN_SOURCES = {
+    "camera_a65.c": lambda: tg.emit(CAMERA, "a65"),
+    "scores_nchw_avx2.c": lambda: tg.emit(SCORES, "avx2"),
+    "walker_portable.c": lambda: tg.emit(
+        quanttess((97,), tg.MlaTiled((17,), None, "pad16"), "float16"), "portable"
+    ),
+    "cast_a65.c": lambda: tg.emit(plan_of(tg.Cast(), (1, 300, 300, 3), "float32", "bfloat16"), "a65"),
+    "frame_a65.c": lambda: tg.emit(pixel_plan(BGR, FRAME, CAMERA.output.layout), "a65"),
+    "head_a65.c": lambda: bundle_of("net", {"scores": CLASSES}, "a65").files["src/scores-select.c"],
+    "pack.c": lambda: pack_sources(EXAMPLES / "detector_mpk.json", "a65")["src/pack-boundary.c"],
+    "worker.cl": lambda: tg.emit(plan_of(tg.Dequant(0.074, -66), HEAD, "int8", "float32"), "ev74"),
+}
+
+
+def pack_sources(path, target):
+    return pipeline.generate(project.read(path), target).files
+
+
+@pytest.mark.parametrize("name", GOLDEN_SOURCES)
+def test_golden_sources(name):
     """After a change that is meant, run with TESSGEN_UPDATE_GOLDEN=1 and read the diff."""
     if os.environ.get("TESSGEN_UPDATE_GOLDEN"):
-        (GOLDEN / name).write_text(tg.emit(plan, target))
-    assert tg.emit(plan, target) == (GOLDEN / name).read_text()
+        (GOLDEN / name).write_text(GOLDEN_SOURCES[name]())
+    assert GOLDEN_SOURCES[name]() == (GOLDEN / name).read_text()
+
+
+def varied(count):
+    plans = [random_plan(operation, seed, 1500) for operation in PUBLIC for seed in range(700, 700 + count)]
+    return [*plans, CAMERA, SCORES, quanttess((0, 3), tg.MlaTiled((3,)))]
+
+
+def every_kind_of_source(count, target, folder):
+    """Tensors, frames, heads as a package has them and as `emit` does, and a pack's own source."""
+    heads = [*random_heads(count), plan_of(tg.SelectCast(), (5500, 1024), "bfloat16", "float32")]
+    plans = {f"k{index}": plan for index, plan in enumerate([*varied(count), *varied_frames(), *heads])}
+    pack = pack_sources(manifests.written(folder, manifests.staged()), target)["src/pack-boundary.c"]
+    return [
+        *bundle_of("test", plans, target).files.values(),
+        *(tg.emit(head, target) for head in heads),
+        pack,
+    ]
 
 
 def compiler_for(name, target):
@@ -52,11 +97,6 @@ def compiler_for(name, target):
     if name == "clang":
         return dataclasses.replace(gcc, command=(need_program("clang"), f"--target={gcc.machine}-linux-gnu"))
     return gcc
-
-
-def varied(count):
-    plans = [random_plan(operation, seed, 1500) for operation in PUBLIC for seed in range(700, 700 + count)]
-    return [*plans, CAMERA, SCORES, quanttess((0, 3), tg.MlaTiled((3,)))]
 
 
 @pytest.mark.slow
@@ -79,12 +119,12 @@ def test_clean_and_exact_when_optimized_over_many_requests(name, target):
 def test_a_source_stands_alone_in_c_and_cpp_and_holds_nothing_unused(target, tmp_path):
     """Unlike gcc, clang reports unused inline functions and macros, though only in the main file."""
     paths = []
-    for index, plan in enumerate(varied(1)):
+    for index, source in enumerate(every_kind_of_source(3, target, tmp_path)):
         paths.append(tmp_path / f"k{index}.c")
-        paths[-1].write_text(tg.emit(plan, target))
-    clang = *compiler_for("clang", target).command, *PLATFORMS[target].flags, "-fsyntax-only"
+        paths[-1].write_text(source)
+    clang = *compiler_for("clang", target).command, *PLATFORMS[target].build_flags, "-fsyntax-only"
     assert run(*clang, "-std=c11", "-Wunused-macros", *WARNINGS, *paths).stderr == ""
-    assert run(*clang, "-x", "c++", "-std=c++17", *WARNINGS, *paths[-3:]).stderr == ""
+    assert run(*clang, "-x", "c++", "-std=c++17", *WARNINGS, *paths[::-2]).stderr == ""
 
 
 @pytest.mark.parametrize("target", CPU_TARGETS)
@@ -114,23 +154,35 @@ def test_it_opens_by_saying_what_it_is():
 
 
 @pytest.mark.parametrize("target", CPU_TARGETS)
-def test_a_billion_tiles_take_no_more_text_than_a_thousand(target):
-    sources = [tg.emit(quanttess((n, n, 33), tg.MlaTiled((8, 5, 17))), target) for n in (163, 160_003)]
-    loops = [source.count("for (") for source in sources]
-    assert loops[1] - loops[0] == (target == "avx2")  # which cuts one long loop into attempts
-    assert sources[0].count(";") - 2 * loops[0] == sources[1].count(";") - 2 * loops[1]
+def test_a_billion_tiles_take_no_more_code_than_a_thousand(target):
+    plans = [quanttess((n, n, 33), tg.MlaTiled((8, 5, 17))) for n in (163, 160_003)]
+    few, many = (schedule_of(plan, target) for plan in plans)
+    assert len(list(nests.moves(many.body))) == len(list(nests.moves(few.body)))
+    assert len(many.functions) == len(few.functions)
+    sources = [tg.emit(plan, target) for plan in plans]
+    assert len(sources[1]) < 1.2 * len(sources[0])
     assert not re.search(r"malloc|alloca|[ \t]\n|\n\n\n", sources[1])
 
 
-@pytest.mark.parametrize("target", ["a65", "avx2"])
-def test_no_line_after_the_first_is_wider_than_a_screen(target):
-    blocks = plan_of(tg.DetessCast(), HEAD, "bfloat16", "float32", tg.MlaCBlocked((16, 4, 80)))
-    lines = [line for plan in (blocks, *varied(3)) for line in tg.emit(plan, target).splitlines()[1:]]
-    assert [line for line in lines if len(line) > 120] == []
-    assert any(line.lstrip().startswith("+ ") for line in lines)
+@pytest.mark.parametrize("target", CPU_TARGETS)
+def test_no_line_is_wider_than_a_screen(target, tmp_path):
+    sources = every_kind_of_source(3, target, tmp_path)
+    assert [line for source in sources for line in source.splitlines() if len(line) > 120] == []
 
 
-def test_any_text_stays_inside_a_comment():
-    comment = c_comment(["a */ b /* c ??/", "d\n#error e\\"])
-    assert comment.count("*/") == comment.count("/*") == comment.count("\n") == 1
-    assert "??" not in comment
+@pytest.mark.parametrize("target", ["portable", "ev74"])
+def test_nor_is_any_in_a_package(target, tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", "none")  # so that only the sources are written
+    tessgen(
+        "build",
+        EXAMPLES / "detector_mpk.json",
+        "--target",
+        target,
+        "-o",
+        tmp_path,
+        "--name",
+        "a_long_model_name",
+    )
+    paths = [path for path in tmp_path.rglob("*") if path.suffix in (".c", ".h", ".cl")]
+    assert len(paths) > 5
+    assert [line for path in paths for line in path.read_text().splitlines() if len(line) > 120] == []

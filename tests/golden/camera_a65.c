@@ -31,18 +31,18 @@ enum status {
     FLOAT_FLUSH = 10,
 };
 
-typedef uint8x16_t bytes;
+typedef uint8x16_t vec_u8;
 
 struct parameters {
     float multiplier;
     int32_t zero_point;
 };
 
-INLINE void store_bytes(uint8_t *to, bytes vector) { vst1q_u8(to, vector); }
-INLINE bytes splat(uint8_t byte) { return vdupq_n_u8(byte); }
+INLINE void store_u8(uint8_t *to, vec_u8 vector) { vst1q_u8(to, vector); }
+INLINE vec_u8 splat(uint8_t byte) { return vdupq_n_u8(byte); }
 
 /* Quantizes 16 elements. */
-INLINE bytes quantize(const uint8_t *from, struct parameters p)
+INLINE vec_u8 quantize(const uint8_t *from, struct parameters p)
 {
     float32x4_t x0 = vld1q_f32((const float *)from);
     float32x4_t x1 = vld1q_f32((const float *)from + 4);
@@ -63,14 +63,14 @@ INLINE void move_run(const uint8_t *from, uint8_t *to, size_t count, struct para
 {
     size_t at = 0;
     for (; at + 64 <= count; at += 64) {
-        const bytes v0 = quantize(from + at * 4, p);
-        const bytes v1 = quantize(from + at * 4 + 64, p);
-        const bytes v2 = quantize(from + at * 4 + 128, p);
-        const bytes v3 = quantize(from + at * 4 + 192, p);
-        store_bytes(to + at, v0);
-        store_bytes(to + at + 16, v1);
-        store_bytes(to + at + 32, v2);
-        store_bytes(to + at + 48, v3);
+        const vec_u8 v0 = quantize(from + at * 4, p);
+        const vec_u8 v1 = quantize(from + at * 4 + 64, p);
+        const vec_u8 v2 = quantize(from + at * 4 + 128, p);
+        const vec_u8 v3 = quantize(from + at * 4 + 192, p);
+        store_u8(to + at, v0);
+        store_u8(to + at + 16, v1);
+        store_u8(to + at + 32, v2);
+        store_u8(to + at + 48, v3);
     }
 }
 
@@ -84,12 +84,16 @@ static inline size_t share(size_t extent, size_t step, unsigned part, unsigned p
 INLINE void traverse(const uint8_t *input, uint8_t *output, struct parameters p,
                      unsigned part, unsigned parts)
 {
+    /* Strides, in bytes. */
+    const size_t in_per_tile_h = 245760, out_per_tile_h = 61440;
+    const size_t in_per_row = 7680, out_per_row = 384;
+    const size_t in_per_tile_w = 1536, out_per_tile_w = 12288;
     for (size_t tile_h = share(20, 1, part, parts), tile_h_end = share(20, 1, part + 1, parts);
          tile_h < tile_h_end; ++tile_h) {
         for (size_t row = 0; row < 32; ++row) {
             for (size_t tile_w = 0; tile_w < 5; ++tile_w) {
-                move_run(input + tile_h * 245760 + row * 7680 + tile_w * 1536,
-                         output + tile_h * 61440 + row * 384 + tile_w * 12288,
+                move_run(input + tile_h * in_per_tile_h + row * in_per_row + tile_w * in_per_tile_w,
+                         output + tile_h * out_per_tile_h + row * out_per_row + tile_w * out_per_tile_w,
                          384, p);
             }
         }

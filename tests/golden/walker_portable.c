@@ -38,14 +38,14 @@ enum status {
 
 typedef struct {
     uint8_t lane[16];
-} bytes;
+} vec_u8;
 
 struct parameters {
     float multiplier;
     int32_t zero_point;
 };
 
-INLINE void store_bytes(uint8_t *to, bytes vector) { memcpy(to, &vector, sizeof vector); }
+INLINE void store_u8(uint8_t *to, vec_u8 vector) { memcpy(to, &vector, sizeof vector); }
 
 INLINE float float_of(uint32_t bits)
 {
@@ -81,10 +81,10 @@ INLINE uint8_t quantize_one(float x, struct parameters p)
 }
 
 /* Quantizes 16 elements. */
-INLINE bytes quantize(const uint8_t *from, struct parameters p)
+INLINE vec_u8 quantize(const uint8_t *from, struct parameters p)
 {
     uint16_t x[16];
-    bytes codes;
+    vec_u8 codes;
     memcpy(x, from, sizeof x);
     for (int i = 0; i < 16; ++i)
         codes.lane[i] = quantize_one(widen_half(x[i]), p);
@@ -96,11 +96,11 @@ INLINE void move_run(const uint8_t *from, uint8_t *to, size_t count, struct para
 {
     size_t at = 0;
     for (; at + 16 <= count; at += 16)
-        store_bytes(to + at, quantize(from + at * 2, p));
+        store_u8(to + at, quantize(from + at * 2, p));
     if (at < count) {
         /* The tail is one more whole vector, which overlaps what came before. */
         at = count - 16;
-        store_bytes(to + at, quantize(from + at * 2, p));
+        store_u8(to + at, quantize(from + at * 2, p));
     }
 }
 
@@ -109,7 +109,7 @@ INLINE void gather_block(const uint8_t *from, uint8_t *to, size_t count, struct 
 {
     alignas(16) uint8_t source[32] = {0}, result[16];
     memcpy(source, from, count * 2);
-    store_bytes(result, quantize(source, p));
+    store_u8(result, quantize(source, p));
     memcpy(to, result, count);
 }
 
@@ -120,10 +120,12 @@ INLINE void gather(const uint8_t *from, uint8_t *to, size_t count, struct parame
 
 INLINE void walk_channel_tiles(const uint8_t *input, uint8_t *output, struct parameters p)
 {
+    /* Strides, in bytes. */
+    const size_t in_per_tile_c = 34, out_per_tile_c = 32;
     for (size_t tile_c = 0; tile_c < 5; ++tile_c) {
         /* each full tile */
-        move_run(input + tile_c * 34, output + tile_c * 32, 17, p);
-        memset(output + tile_c * 32 + 17, (uint8_t)p.zero_point, 15); /* channel padding */
+        move_run(input + tile_c * in_per_tile_c, output + tile_c * out_per_tile_c, 17, p);
+        memset(output + tile_c * out_per_tile_c + 17, (uint8_t)p.zero_point, 15); /* channel padding */
     }
     /* the final tile */
     gather(input + 170, output + 160, 12, p);

@@ -11,6 +11,7 @@ from tessgen.cpu.isa import INSTRUCTION_SETS
 from tessgen.cpu.lowering.tensor import lower
 from tessgen.planning.admission import check_window
 from tessgen.planning.operations import ROUNDINGS, TABLE, Dequantizing, Quantizing
+from tessgen.planning.pixels import with_frame_channels
 from tessgen.planning.plan import Request
 from tessgen.reading.project import Project
 
@@ -132,3 +133,37 @@ def schedule_of(plan, target):
 
 def bundle_of(name, plans, target):
     return pipeline.generate(Project.of(name, plans), target)
+
+
+def pixel_plan(op, shape, layout=None):
+    output = tg.TensorSpec(shape, "int8" if isinstance(op, tg.PixelQuant) else "bfloat16", layout)
+    return tg.check_inference(op, with_frame_channels(tg.TensorSpec(shape, "uint8"), op.pixels), output)
+
+
+def selectable(plan):
+    op = (
+        tg.SelectDequant(plan.op.scale, plan.op.zero_point) if plan.input.dtype == "int8" else tg.SelectCast()
+    )
+    return check_window(op, plan.input, tg.TensorSpec(plan.output.shape, "float32"), plan.origin)
+
+
+def random_heads(count):
+    for operation in (tg.DetessDequant, tg.DetessCast, tg.Dequant, tg.Cast):
+        for seed in range(count):
+            plan = (random_window if seed % 3 == 2 else random_plan)(operation, seed)
+            if plan.output.shape and math.prod(plan.output.shape) and plan.input.dtype != "float32":
+                yield selectable(plan)
+
+
+def varied_frames():
+    """Pixel requests with each arithmetic, as spans and as staged rows."""
+    bgr, curve = tg.Pixels(channel_order=(2, 1, 0)), tg.Pixels(values=(np.arange(256) / 255) ** 2.2)
+    imagenet = tg.Pixels((123.675, 116.28, 103.53), (58.395, 57.12, 57.375), (2, 1, 0))
+    ops = [
+        tg.PixelQuant(255.12458585747225, -128, pixels=bgr),
+        tg.PixelQuant(53.6, -14, pixels=imagenet),
+        tg.PixelQuant(255, -128, pixels=curve),
+        tg.PixelCast(imagenet),
+    ]
+    layouts = tg.MlaTiled((32, 128, 3)), tg.MlaCBlocked((7, 30, 3))
+    return [pixel_plan(op, (1, 300, 640, 3), layout) for op in ops for layout in layouts]

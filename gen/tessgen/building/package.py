@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tessgen.emitting.bundle import Bundle
+from tessgen.emitting.c_format import folded
 from tessgen.emitting.entries import PACK
 from tessgen.emitting.environment import render
 from tessrun import cpu
@@ -92,6 +93,7 @@ def _texts(bundle: Bundle, binding: _Binding) -> dict[str, str]:
     }
     templates = {"__init__.py": "package/__init__.py.j2"} | bundle.package_templates
     texts = {path: render(template, **context) for path, template in templates.items()}
+    texts |= {path: folded(text) for path, text in texts.items() if path.endswith(".h")}
     if binding.declarations:
         texts[binding.declarations] = extension.declarations_module("_declarations", bundle.declarations)
     return texts | bundle.files | {CONTENTS: json.dumps(contents, indent=1) + "\n", "py.typed": ""}

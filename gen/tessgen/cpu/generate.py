@@ -53,7 +53,8 @@ def generate(
 def source(library: str, kernel: str, request: Request, isa: InstructionSet) -> str:
     """All of one kernel, as one source."""
     subject = Subject(request, kernel, f"{library}_{kernel}", isa)
-    return KINDS[request.kind](subject).sources[subject.path].text()
+    generated = KINDS[request.kind](subject)
+    return (generated.joined or generated.sources[subject.path]).text()
 
 
 def notes(request: Request, isa: InstructionSet) -> Notes:

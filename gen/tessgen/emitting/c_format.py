@@ -1,12 +1,13 @@
 """Spell addresses, calls and comments in C, and keep its lines short."""
 
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 _WIDTH = 120
 _LINE = 96  # leaves room for the indentation of a few loops
 
 
-def address(base: str, offset: int, terms: Iterable[tuple[str, int]] = ()) -> str:
+def address(base: str, offset: int, terms: Iterable[tuple[str, str | int]] = ()) -> str:
     """`base + index * stride + ... + offset`, without the terms that are zero."""
     text = " + ".join(filter(None, [base, *(times(index, stride) for index, stride in terms if stride)]))
     if not text:
@@ -14,11 +15,11 @@ def address(base: str, offset: int, terms: Iterable[tuple[str, int]] = ()) -> st
     return text if offset == 0 else f"{text} {'+' if offset > 0 else '-'} {abs(offset)}"
 
 
-def times(index: str | int, stride: int) -> str:
+def times(index: str | int, stride: str | int) -> str:
     """`index * stride`, worked out if both are numbers."""
-    if isinstance(index, int):
+    if isinstance(index, int) and isinstance(stride, int):
         return str(index * stride)
-    return index if stride == 1 else f"{index} * {stride}"
+    return str(index) if stride == 1 else f"{index} * {stride}"
 
 
 def call(function: str, arguments: Sequence[str]) -> str:
@@ -29,33 +30,61 @@ def call(function: str, arguments: Sequence[str]) -> str:
     return f"{function}(" + f",\n{' ' * (len(function) + 1)}".join(arguments) + ")"
 
 
+def columns(rows: Sequence[Sequence[object]], headings: Sequence[str]) -> str:
+    """The rows of an array of structs, aligned under a comment that names their fields."""
+    cells = [[f"{cell}," for cell in row[:-1]] + [str(row[-1])] for row in rows]
+    widths = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
+    sides = [">" if isinstance(cell, int) else "<" for cell in rows[0]]
+    formats = [f"{side}{width}" for side, width in zip(sides, widths, strict=True)]
+    lines = (" ".join(map(format, row, formats)) for row in (headings, *cells))
+    return "\n".join([f"/* {next(lines)} */", *(f"{{  {line} }}," for line in lines)])
+
+
 def folded(source: str) -> str:
-    """C with its over-long statements broken after a comma or before a plus, and aligned in their call."""
+    """C with its over-long lines broken: code after a comma or before a plus, and comments between words."""
     return "\n".join(part for line in source.split("\n") for part in _folded(line))
 
 
 def _folded(line: str) -> Iterator[str]:
-    indent = len(line) - len(line.lstrip())
-    if len(line) <= _WIDTH or not indent or "*/" in line or line.lstrip().startswith(("*", "/*")):
+    code, opening, comment = line.partition("/* ")
+    indent = " " * (len(line) - len(line.lstrip()))
+    if len(line) <= _WIDTH or line.startswith("#"):
         yield line
-        return
-    # For each place to break: how deep in calls it is, whether it splits an argument, and where to go on.
+    elif line.lstrip().startswith(("* ", "/* ")):
+        margin = indent + (" * " if line.lstrip().startswith("/") else "* ")
+        yield from textwrap.wrap(
+            line, _WIDTH, subsequent_indent=margin, break_long_words=False, break_on_hyphens=False
+        )
+    elif opening and comment.endswith("*/") and code.rstrip().endswith(";"):  # the comment goes above
+        yield from _folded(indent + opening + comment)
+        yield from _folded(code.rstrip())
+    else:
+        yield from _folded_code(line, len(indent))
+
+
+def _folded_code(line: str, indent: int) -> Iterator[str]:
+    # For each place to break: whether the rest is still too long, how deep in calls it is, whether it splits
+    # an argument, and where to go on.
     places, columns = [], [indent]
     for at, character in enumerate(line[:_WIDTH]):
+        if line.startswith(("/*", '"'), at):
+            break
         if character == "(":
             columns.append(at + 1)
         elif character == ")" and len(columns) > 1:
             columns.pop()
         elif line[at - 1 : at + 1] == ", " or line.startswith(" + ", at):
-            column = columns[-1] + 4 * (line[at - 1] != ",")
-            if column < at and column + len(line) - at - 1 <= _WIDTH:
-                places.append((len(columns), line[at - 1] != ",", -at, column))
+            column = columns[-1] + (0 if line[at - 1] == "," or line.lstrip().startswith("+ ") else 4)
+            if column < at:
+                places.append(
+                    (column + len(line) - at - 1 > _WIDTH, len(columns), line[at - 1] != ",", -at, column)
+                )
     if not places:
         yield line
         return
     *_, before, column = min(places)
     yield line[:-before]
-    yield " " * column + line[1 - before :]
+    yield from _folded(" " * column + line[1 - before :])
 
 
 def c_comment(lines: Sequence[str]) -> str:

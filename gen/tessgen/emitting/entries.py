@@ -95,12 +95,11 @@ class Family:
 _INPUT = "const void *input, size_t input_bytes"
 _BUFFERS = (_INPUT, "void *output, size_t output_bytes")
 _PART = "unsigned part, unsigned parts"
-_RUNS = "Returns 0, or the status of a failed check, in which case nothing was written."
 _RUNS_A_PART = "Does part `part` of `parts`. The parts write disjoint bytes, so threads can run them at once."
 
 TENSOR = Family(
     (
-        Entry("", _BUFFERS, _RUNS),
+        Entry("", _BUFFERS, "Returns 0, or the status of a failed check, in which case nothing was written."),
         Entry(
             "_check", _BUFFERS, "Returns what a call with these buffers would return, and touches neither."
         ),
@@ -110,7 +109,11 @@ TENSOR = Family(
 
 PLACED = Family(
     (
-        Entry("_placed", _BUFFERS, _RUNS),
+        Entry(
+            "_placed",
+            _BUFFERS,
+            "Converts a frame of any size and pitch that fits in the image, and fills the rest.",
+        ),
         Entry(
             "_placed_check",
             _BUFFERS,
@@ -141,18 +144,17 @@ SELECTION = Family(
                 "int64_t *positions, int32_t *channels, float *values",
                 "size_t capacity, size_t *found",
             ),
-            "The positions whose best channel exceeds `threshold`, in logical order. `*found` counts them "
-            "all.",
+            "Lists the positions whose best channel exceeds `threshold`. `*found` counts them all.",
         ),
         Entry(
             "_gather",
             ("const int64_t *positions, size_t count", "float *values, size_t value_bytes"),
-            "The decoded channels at each of `count` positions.",
+            "Decodes all channels at each of `count` positions.",
         ),
         Entry(
             "_argmax",
             ("size_t group, int32_t *indices, size_t index_bytes",),
-            "For each position and each `group` channels in turn, the index within the group of its best.",
+            "Finds the best of each `group` channels in turn, as its index within the group.",
         ),
     )
 ).after(_INPUT)

@@ -9,7 +9,7 @@ import jinja2
 from tessgen.planning.describe import counted
 from tessgen.planning.floats import FLOAT32, float32_text
 
-from .c_format import address, c_comment, call, times
+from .c_format import address, c_comment, call, columns, times
 
 
 def python_text(text: str) -> str:
@@ -36,6 +36,7 @@ def environment() -> jinja2.Environment:
         address=address,
         c_comment=c_comment,
         call=call,
+        columns=columns,
         counted=counted,
         float32=float32_text,
         float32_literal=lambda bits: f"{float32_text(bits)}f",

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from tessgen.emitting import c_definitions, names
 from tessgen.emitting.bundle import Bundle, Platform, kernel_record
+from tessgen.emitting.c_format import folded
 from tessgen.emitting.environment import render
 from tessgen.loops import routes
 from tessgen.loops.notes import MoveNote, Note, Notes
@@ -105,7 +106,7 @@ def files(name: str, sources: Mapping[Worker, str]) -> dict[str, str]:
     return (
         {worker.path: text for worker, text in sources.items()}
         | _common_files(name)
-        | {"model/model.c": unit}
+        | {"model/model.c": folded(unit)}
     )
 
 
@@ -143,4 +144,4 @@ def _common_files(name: str) -> dict[str, str]:
         "control": control,
         "packet": packet,
     }
-    return {path: render(template, **context) for path, template in _COMMON_FILES.items()}
+    return {path: folded(render(template, **context)) for path, template in _COMMON_FILES.items()}

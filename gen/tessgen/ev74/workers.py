@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tessgen.emitting import c_definitions
+from tessgen.emitting.c_format import folded
 from tessgen.emitting.environment import render
 from tessgen.planning.conversions import DEQUANTIZE, QUANTIZE, ROUND_TO_BF16, WIDEN_BF16, Conversion
 from tessgen.planning.operations import ROUNDINGS, TABLE, Operation
@@ -127,7 +128,7 @@ def workers_of(operation: type[Operation]) -> Iterator[Worker]:
 def source(worker: Worker) -> str:
     """A worker as OpenCL C that stands alone."""
     context = vars(worker) | {"conversion": worker.verb, "worker": worker, "control": control}
-    return c_definitions.prune(render("ev74/worker/worker.cl.j2", **context))
+    return folded(c_definitions.prune(render("ev74/worker/worker.cl.j2", **context)))
 
 
 def _side(dtype: str, tiled: bool) -> Side:

@@ -117,7 +117,8 @@ def _pieces(begin: int, end: int, size: int) -> Iterator[_Piece]:
         begin += count * length
 
 
-def _class_label(plan: Plan, tiles: TileClass) -> str:
+def class_label(tiles: TileClass) -> str:
+    """`full tiles`, or `boundary tiles in H, W`."""
     boundary = [name for name, first in zip("DHWC", tiles.first, strict=True) if first]
     return f"boundary tiles in {', '.join(boundary)}" if boundary else "full tiles"
 
@@ -170,7 +171,7 @@ def _tiled_region(plan: Plan, tiles: TileClass, pieces: tuple[_Piece, ...], bloc
     corner -= sum(index * stride for index, stride in zip(plan.origin, strides, strict=True))
     partial = tiling.blocked and block.length < BLOCK < tiles.extents[C]
     return Region(
-        label=_class_label(plan, tiles) + (", partial block" if partial else ""),
+        label=class_label(tiles) + (", partial block" if partial else ""),
         input_offset=corner + sum(start * loop.input_stride for loop, start in nest),
         output_offset=tiles.offset + sum(start * loop.output_stride for loop, start in nest),
         loops=tuple(loop for loop, _ in nest),

@@ -11,13 +11,12 @@ from support import manifests
 from support.commands import imported, tessgen
 from support.exactness import compiled
 from support.paths import REAL_PACKS
-from support.requests import plan_of, random_dense, random_tiled
+from support.requests import pixel_plan, plan_of, random_dense, random_tiled
 from support.tools import CPU_TARGETS
 from tessgen import reference
 from tessgen.cpu.isa import INSTRUCTION_SETS
 from tessgen.cpu.lowering.pixel_arithmetic import cheapest
 from tessgen.planning.operations import ROUNDINGS
-from tessgen.planning.pixels import with_frame_channels
 from tessgen.tools.verify.frame import try_placements
 
 BGR = tg.Pixels(channel_order=(2, 1, 0))
@@ -43,11 +42,6 @@ ARITHMETIC = [
 ]
 
 
-def pixel_plan(op, shape, layout=None):
-    output = tg.TensorSpec(shape, "int8" if isinstance(op, tg.PixelQuant) else "bfloat16", layout)
-    return tg.check_inference(op, with_frame_channels(tg.TensorSpec(shape, "uint8"), op.pixels), output)
-
-
 def assert_placed_exactly(plans, target):
     with compiled(plans, target) as runner:
         for index, plan in enumerate(plans):
@@ -64,6 +58,21 @@ def test_the_definition_on_literal_values():
 @pytest.mark.parametrize(("op", "kind"), ARITHMETIC, ids=range(len(ARITHMETIC)))
 def test_the_cheapest_arithmetic_is_found(op, kind):
     assert cheapest(pixel_plan(op, (2, 2, 3)).op, INSTRUCTION_SETS["a65"])[0].kind == kind
+
+
+@pytest.mark.parametrize(
+    ("op", "target", "why"),
+    [
+        (tg.PixelQuant(*YOLO, pixels=GAMMA), "a65", "does not give the defined code for all 256 values"),
+        (tg.PixelCast(GAMMA), "avx2", "does not give the defined code for all 256 values"),
+        (tg.PixelCast(BGR), "portable", "portable has no vector arithmetic for pixels"),
+    ],
+)
+def test_explain_says_when_and_why_a_table_is_used(op, target, why):
+    text = pixel_plan(op, (2, 2, 3)).explain(target)
+    assert "by a table in scalar code, several times slower" in text
+    assert why in text
+    assert "by a table" not in pixel_plan(tg.PixelCast(BGR), (2, 2, 3)).explain("a65")
 
 
 def test_yolo_pixels_take_one_xor():

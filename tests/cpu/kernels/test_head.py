@@ -1,33 +1,27 @@
 """Candidates, gather and argmax straight from a head's bytes, against NumPy on the decoded tensor."""
 
-import math
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import tessgen as tg
 from support import manifests
-from support.exactness import compiled
-from support.requests import plan_of, random_plan, random_window
-from support.tools import CPU_TARGETS
-from tessgen.planning.admission import check_window
+from support.exactness import QUICK, compiled
+from support.requests import bundle_of, plan_of, random_heads
+from support.tools import CPU_TARGETS, HOST_TARGETS, need_target
+from tessgen.building import loading
+from tessgen.cpu.isa import INSTRUCTION_SETS
+from tessgen.cpu.kernels import KINDS
+from tessgen.cpu.lowering.head import reader_of
+from tessgen.cpu.render import Subject
+from tessgen.emitting.c_definitions import prune
+from tessgen.emitting.environment import environment
+from tessgen.planning.plan import Request
 from tessgen.tools.verify.head import try_selections
-
-
-def selectable(plan):
-    op = (
-        tg.SelectDequant(plan.op.scale, plan.op.zero_point) if plan.input.dtype == "int8" else tg.SelectCast()
-    )
-    return check_window(op, plan.input, tg.TensorSpec(plan.output.shape, "float32"), plan.origin)
-
-
-def random_heads(count):
-    for operation in (tg.DetessDequant, tg.DetessCast, tg.Dequant, tg.Cast):
-        for seed in range(count):
-            plan = (random_window if seed % 3 == 2 else random_plan)(operation, seed)
-            if plan.output.shape and math.prod(plan.output.shape) and plan.input.dtype != "float32":
-                yield selectable(plan)
+from tessgen.tools.verify.runner import Runner
+from tessgen.tools.verify.trials import Kernels, try_samples
 
 
 @pytest.mark.parametrize("target", CPU_TARGETS)
@@ -116,3 +110,48 @@ def test_the_heads_of_a_pack(tmp_path):
     on_device = tg.load_pack(manifests.written(tmp_path, manifests.detector()), "ev74")
     with pytest.raises(tg.BindingError, match="the EV74 does not select"):
         on_device.head(0).candidates(bytes(1440), threshold=0)
+
+
+@pytest.mark.parametrize("target", CPU_TARGETS)
+def test_emit_gives_one_source_with_every_entry(target):
+    need_target(target)
+    plans = {
+        "kernel": plan_of(tg.SelectCast(), (1, 6, 7, 21), "bfloat16", "float32", tg.MlaCBlocked((4, 3, 21))),
+    }
+    bundle = bundle_of("tessgen", plans, target)
+    with Runner(replace(bundle, files={"src/all.c": tg.emit(plans["kernel"], target)}), QUICK) as runner:
+        try_selections(runner, "kernel", plans["kernel"])
+        try_samples(Kernels(runner.run, runner.where), "kernel", plans["kernel"])
+
+
+TWO_READERS = """
+{% include "cpu/common/prelude.c.j2" %}
+{% include isa_part("dequantize") %}
+{% include isa_part("widen_bf16") %}
+{% include "cpu/kernels/head/readers.c.j2" %}
+int best_channels(const uint8_t *scores, const uint8_t *boxes)
+{
+    struct window first = {0, 0, {0}}, second = {0, 0, {0}};
+    return (int)(100 * scores_best_of(scores_pixel_at(scores, 1), 0, SCORES_CHANNELS, &first).channel
+                 + boxes_best_of(boxes_pixel_at(boxes, 1), 0, BOXES_CHANNELS, &second).channel);
+}
+"""
+
+
+@pytest.mark.parametrize("target", HOST_TARGETS)
+def test_one_source_can_read_several_heads(target):
+    isa = INSTRUCTION_SETS[target]
+    scores = plan_of(tg.SelectDequant(0.5), (2, 40), "int8", "float32", tg.MlaCBlocked((2, 40)))
+    boxes = plan_of(tg.SelectCast(), (2, 4), "bfloat16", "float32", tg.MlaTiled((2, 4)))
+    context = KINDS["head"](Subject(Request.of(scores), "k", "k", isa)).sources["src/k-select.c"].context
+    readers = [reader_of(scores, isa, "scores_"), reader_of(boxes, isa, "boxes_")]
+    source = prune(environment().from_string(TWO_READERS).render(context | {"readers": readers}))
+    declaration = "int best_channels(const uint8_t *, const uint8_t *);"
+    _, lib = loading.load({"src/two.c": source}, declaration, isa.platform.build_flags)
+    codes, values = np.zeros((2, 40), np.int8), np.zeros((2, 4), np.uint16)
+    codes[1, 37], values[1, 2] = 9, 0x3F80
+    tiles = (
+        tg.reference.tile(*pair).tobytes()
+        for pair in ((codes, scores.input.layout), (values, boxes.input.layout))
+    )
+    assert lib.best_channels(*tiles) == 3702

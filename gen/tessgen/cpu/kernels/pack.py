@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tessgen.emitting.bundle import Bundle
+from tessgen.emitting.c_format import folded
 from tessgen.emitting.entries import PACK
 from tessgen.emitting.environment import render
 from tessrun.contents.packs import PackRecord, pack_record
@@ -29,7 +30,7 @@ def generate(bundle: Bundle, pack: PackRecord) -> Bundle:
     declarations += [f"{entry.signature(symbol, name)};" for symbol in symbols for entry in PACK.entries]
     return replace(
         bundle,
-        files=bundle.files | {"src/pack-boundary.c": source},
+        files=bundle.files | {"src/pack-boundary.c": folded(source)},
         declarations=bundle.declarations + "\n".join(declarations) + "\n",
         contents=bundle.contents | {"pack": pack_record(pack._replace(stages=stages))},
     )

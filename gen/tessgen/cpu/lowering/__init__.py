@@ -6,6 +6,7 @@ choosing          pick each region's movers
 memory            bands of rows, prefetching and non-temporal stores
 nests             fuse the loops into one tree, share it among parts, and unroll it
 fast_path         mark the stretches that are redone if they hold a special value
+strides           name the strides of the loops
 shortcuts         prove cheaper arithmetic for the parameters at hand
 float_state       the floating-point states that an entry refuses
 pixel_arithmetic  the cheapest arithmetic that gives a frame's codes

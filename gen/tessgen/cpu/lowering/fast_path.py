@@ -5,6 +5,7 @@ exact path then serves for the rest of the call, so at most one stretch is waste
 share of the work, and yet long enough that testing its outcome costs nothing.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from tessgen.loops import rewrites
 from tessgen.loops.notes import Note
 from tessgen.loops.regions import Loop
 
-from .nests import FirstPart, For, Leaf, Move, Node, Stretch, moves
+from .nests import FirstPart, For, Leaf, Move, Node, Stretch, moves, walk
 
 NOTE = Note("optimistic", "no steps for NaN or overflow until a value needs them")
 
@@ -53,19 +54,39 @@ def _count_in_pieces(move: Move, steps: int) -> Iterator[Move]:
         yield replace(rewrites.advanced(move, loop, pieces), count=rest)
 
 
-def mark(nodes: Sequence[Node], stretches: int = 1) -> tuple[Node, ...]:
-    """Put every move in one stretch. `stretches` is how often the loops around these nodes repeat them."""
+def mark(nodes: Sequence[Node]) -> tuple[Node, ...]:
+    """Put every move in one stretch, and number the stretches if there are several."""
+    marked = _marked(nodes, (), 1)
+    several = sum(isinstance(node, Stretch) for node in walk(marked)) > 1
+    return _numbered(marked, itertools.count(1)) if several else marked
+
+
+def _marked(nodes: Sequence[Node], indices: tuple[str, ...], repeats: int) -> tuple[Node, ...]:
+    """The loops around these nodes have `indices`, and run them `repeats` times."""
     marked: list[Node] = []
     for node in nodes:
         if isinstance(node, FirstPart):
-            marked.append(FirstPart(mark(node.body, stretches)))
-        elif isinstance(node, For) and stretches < _ENOUGH_STRETCHES and _has_long_steps(node):
-            marked.append(replace(node, body=mark(node.body, stretches * node.extent)))
+            marked.append(FirstPart(_marked(node.body, indices, repeats)))
+        elif isinstance(node, For) and repeats < _ENOUGH_STRETCHES and _has_long_steps(node):
+            marked.append(
+                replace(node, body=_marked(node.body, (*indices, node.name), repeats * node.extent))
+            )
         elif marked and isinstance(previous := marked[-1], Stretch):
-            marked[-1] = Stretch((*previous.body, node))
+            marked[-1] = replace(previous, body=(*previous.body, node))
         else:
-            marked.append(Stretch((node,)) if any(moves([node])) else node)
+            marked.append(Stretch((node,), indices) if any(moves([node])) else node)
     return tuple(marked)
+
+
+def _numbered(nodes: Sequence[Node], numbers: Iterator[int]) -> tuple[Node, ...]:
+    named: list[Node] = []
+    for node in nodes:
+        if isinstance(node, Stretch):
+            node = replace(node, name=f"{node.name}_{next(numbers)}")
+        elif not isinstance(node, Leaf):
+            node = replace(node, body=_numbered(node.body, numbers))
+        named.append(node)
+    return tuple(named)
 
 
 def _has_long_steps(node: For) -> bool:

@@ -2,126 +2,181 @@
 
 from __future__ import annotations
 
-import itertools
+import functools
 import math
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-from tessgen.cpu.movers.sides import LANES, Sides
-from tessgen.loops.regions import PIXEL_LOOPS
+from tessgen.cpu.isa.record import InstructionSet
+from tessgen.cpu.movers.sides import LANES, Side, Sides
+from tessgen.loops.regions import PIXEL_LOOPS, TILE_LOOPS, class_label
 from tessgen.planning.plan import Plan
 from tessrun.specs.layouts import dense_strides
-from tessrun.specs.tiling import C, D, H, TileClass, TileStrides, W
+from tessrun.specs.tiling import BLOCK, C, D, H, TileClass, Tiling, W
+
+from .nests import Index
 
 CHUNK = 1024  # channels decoded at a time
+_SCAN_UNROLL = 8  # groups of channels
 
 
-@dataclass(frozen=True)
-class Axis:
-    """An axis of the positions. It has a stride, or else it is cut into tiles."""
+class Axis(NamedTuple):
+    """An axis of the positions."""
 
     name: str
     extent: int
-    origin: int
-    stride: int = 0
-    letter: str = ""  # d, h or w, for a tiled one
+    origin: int  # in the input, if the head is a slice of it
+    inner: int  # positions from one index to the next
+    tile_name: str = ""  # of its tile index, if that is a number of its own
     tile: int = 0
-    full_tiles: int = 0
-    weight: int = 0  # what a boundary tile on this axis adds to the index of a tile's class
+
+
+class Place(NamedTuple):
+    """Where the positions of one spatial class of tiles are."""
+
+    label: str
+    conditions: list[tuple[str, int]]  # the tile indices that pick it; none for the last, the full tiles
+    offset: Index  # of the first channel
+    last_offset: Index | None = None  # of the first channel in the boundary C tile, if there is one
+    block_stride: int = 0
+
+
+class ChannelTiles(NamedTuple):
+    """The tiles along C, where there are several."""
+
+    extent: int
+    stride: int  # bytes from a full one to the next
+    last: int | None  # the index of the boundary one
 
 
 @dataclass(frozen=True)
-class Tiles:
-    """Where a class of tiles is, with the offset taken back to tile index zero."""
+class HeadReader:
+    """Scans and decodes one head. Its C names begin with `prefix`, so one source can hold several.
 
-    offset: int
-    steps: tuple[int, ...]
-    height: int
-    width: int
-    pixel: int  # bytes from one to the next
-    block: int
-    planes: int
+    Positions are all the axes but the channels', in logical order.
+    """
 
-
-@dataclass(frozen=True)
-class Selection:
-    """Positions are all the axes but the channels', in logical order."""
-
-    axes: tuple[Axis, ...]
+    prefix: str
+    plan: Plan
+    side: Side
+    axes: list[Axis]
+    places: list[Place]
     channel_axis: int
-    channels: int
-    channel_origin: int
     channel_stride: int
-    classes: tuple[tuple[Tiles, ...], ...]  # by spatial class, then full and boundary in C; empty if dense
-    channel_tile: int  # 0 if there is only one
-    full_channel_tiles: int
-    blocked: bool
-    loads: str  # a load of 16 channels is "safe", must be "checked" against the end, or must be "gathered"
+    loads: Literal["safe", "checked", "gathered"]  # "checked" against the end of the input
     whole_groups: bool  # every group of channels has 16
+    pairs: bool  # two groups are decoded at a time, one in each half of a vector
+    scan_unroll: int
+    channel_tiles: ChannelTiles | None = None
+    blocked: bool = False
+    planes: tuple[int, int] = (0, 0)  # from low bytes to high bytes, in a full C tile and in the last
 
     @property
     def positions(self) -> int:
         return math.prod(axis.extent for axis in self.axes)
 
+    @property
+    def channels(self) -> int:
+        return self.plan.output.shape[self.channel_axis]
 
-def selection_of(plan: Plan) -> Selection:
-    """The addressing of a plan's input, whose channels are a tiled layout's C axis, or else the last."""
+    @property
+    def channel_origin(self) -> int:
+        return self.plan.origin[self.channel_axis]
+
+    @property
+    def block_stride(self) -> int | None:
+        """The bytes between a pixel's blocks of 16 channels, or None if that depends on its tile."""
+        strides = {place.block_stride for place in self.places}
+        return strides.pop() if len(strides) == 1 else None
+
+
+def reader_of(plan: Plan, isa: InstructionSet, prefix: str = "") -> HeadReader:
+    """The reader of a plan's input, whose channels are a tiled layout's C axis, or else the last."""
     tiling, shape, sides = plan.tiling, plan.output.shape, Sides.of(plan)
     channel = tiling.axes[C] if tiling else len(shape) - 1
     count, origin = shape[channel], plan.origin[channel]
     others = [axis for axis in range(len(shape)) if axis != channel and plan.input.shape[axis] > 1]
-    if tiling is None:
-        strides = dense_strides(plan.input)
-        axes = [Axis(f"axis{axis}", shape[axis], plan.origin[axis], strides[axis]) for axis in others]
-        stride = strides[channel] if plan.input.shape[channel] > 1 else sides.input.unit
-        whole = count % LANES == 0
-        in_line = stride == sides.input.unit and (whole or sides.readable_bytes)
-        loads = "gathered" if not in_line else "safe" if whole else "checked"
-        return Selection(tuple(axes), channel, count, origin, stride, (), 0, 0, False, loads, whole)
-
-    ragged = [axis for axis in (D, H, W) if tiling.extents[axis] % tiling.tile[axis]]
-    axes = []
-    for axis in others:
-        if axis in tiling.outer_axes:
-            inner = math.prod(plan.input.shape[later] for later in tiling.outer_axes if later > axis)
-            axes.append(Axis(f"outer{axis}", shape[axis], plan.origin[axis], inner * tiling.slice_bytes))
-        else:
-            at = tiling.axes.index(axis)
-            weight = 1 << (len(ragged) - 1 - ragged.index(at)) if at in ragged else 0
-            tile, full = tiling.tile[at], tiling.extents[at] // tiling.tile[at]
-            tile *= tiling.grid[at] > 1  # 0 where one tile spans the axis
-            axes.append(
-                Axis(PIXEL_LOOPS[at], shape[axis], plan.origin[axis], 0, "dhw"[at], tile, full, weight)
-            )
-    by_space = sorted(plan.tile_classes, key=lambda tiles: tiles.first)
-    classes = tuple(
-        tuple(_tiles(tiles, tiling.strides_in(tiles)) for tiles in kinds)
-        for _, kinds in itertools.groupby(by_space, key=lambda tiles: tiles.first[:C])
+    axes = {
+        axis: Axis(
+            f"axis{axis}", shape[axis], plan.origin[axis], math.prod(shape[each] for each in others[at + 1 :])
+        )
+        for at, axis in enumerate(others)
+    }
+    reader = functools.partial(
+        HeadReader,
+        prefix,
+        plan,
+        sides.input,
+        channel_axis=channel,
+        pairs=isa.groups == 2,
+        scan_unroll=_SCAN_UNROLL if isa.unroll > 1 else 1,
     )
+    if tiling is None:
+        strides, whole = dense_strides(plan.input), count % LANES == 0
+        stride = strides[channel] if plan.input.shape[channel] > 1 else sides.input.unit
+        in_line = stride == sides.input.unit and (whole or sides.readable_bytes)
+        offset = Index(0, tuple((each.name, strides[axis]) for axis, each in axes.items()))
+        return reader(
+            list(axes.values()),
+            [Place("", [], offset)],
+            channel_stride=stride,
+            loads="gathered" if not in_line else "safe" if whole else "checked",
+            whole_groups=whole,
+        )
+
+    axes = {axis: _tiled_axis(each, tiling, axis) for axis, each in axes.items()}
+    by_space: dict[tuple[int, ...], list[TileClass]] = {}
+    for tiles in plan.tile_classes:
+        by_space.setdefault(tiles.first[:C], []).append(tiles)
+    # A class that is at the boundary along more axes is tested for first.
+    spaces = sorted(by_space, key=lambda first: first.count(0))
+    full, last = by_space[0, 0, 0][0], by_space[0, 0, 0][-1]
     aligned = origin % LANES == 0 and (tiling.grid[C] == 1 or tiling.tile[C] % LANES == 0)
     whole = aligned and count % LANES == 0
-    return Selection(
-        axes=tuple(axes),
-        channel_axis=channel,
-        channels=count,
-        channel_origin=origin,
+    return reader(
+        list(axes.values()),
+        [_place(plan, axes, by_space[space]) for space in spaces],
         channel_stride=1,
-        classes=classes,
-        channel_tile=tiling.tile[C] if tiling.grid[C] > 1 else 0,
-        full_channel_tiles=tiling.extents[C] // tiling.tile[C],
-        blocked=tiling.blocked,
         loads="safe" if whole or (tiling.padded and origin == 0 and aligned) else "checked",
         whole_groups=whole,
+        channel_tiles=ChannelTiles(tiling.tile[C], full.steps[C], last.first[C] or None)
+        if tiling.grid[C] > 1
+        else None,
+        blocked=tiling.blocked and tiling.tile[C] > BLOCK,
+        planes=(tiling.strides_in(full).plane, tiling.strides_in(last).plane),
     )
 
 
-def _tiles(tiles: TileClass, inside: TileStrides) -> Tiles:
-    back = sum(index * step for index, step in zip(tiles.first, tiles.steps, strict=True))
-    return Tiles(
-        tiles.offset - back,
-        tiles.steps,
-        tiles.extents[H],
-        tiles.extents[W],
-        inside.column,
-        inside.block,
-        inside.plane,
+def _tiled_axis(axis: Axis, tiling: Tiling, logical: int) -> Axis:
+    if logical in tiling.outer_axes:
+        return axis
+    at = tiling.axes.index(logical)
+    is_cut = tiling.grid[at] > 1 and tiling.tile[at] > 1
+    return axis._replace(
+        name=PIXEL_LOOPS[at], tile_name=TILE_LOOPS[at] if is_cut else "", tile=tiling.tile[at]
     )
+
+
+def _place(plan: Plan, axes: dict[int, Axis], kinds: list[TileClass]) -> Place:
+    """`kinds` holds the full C tiles of one spatial class, and its boundary ones if there are any."""
+    tiling, full = plan.tiling, kinds[0]
+    assert tiling is not None
+    conditions = [(TILE_LOOPS[at], full.first[at]) for at in (D, H, W) if full.first[at]]
+    offset, *last_offset = (_offset(plan, tiling, axes, tiles) for tiles in kinds)
+    block = tiling.strides_in(full).block if tiling.blocked and tiling.tile[C] > BLOCK else 0
+    return Place(class_label(full), conditions, offset, last_offset[0] if last_offset else None, block)
+
+
+def _offset(plan: Plan, tiling: Tiling, axes: dict[int, Axis], tiles: TileClass) -> Index:
+    inside, terms = tiling.strides_in(tiles), []
+    for logical, axis in axes.items():
+        if logical in tiling.outer_axes:
+            slices = math.prod(plan.input.shape[later] for later in tiling.outer_axes if later > logical)
+            terms.append((axis.name, slices * tiling.slice_bytes))
+            continue
+        at = tiling.axes.index(logical)
+        if tiles.counts[at] > 1:
+            terms.append((axis.tile_name or axis.name, tiles.steps[at]))
+        if tiles.extents[at] > 1:
+            terms.append((axis.name, (inside.depth, inside.row, inside.column)[at]))
+    return Index(tiles.offset, tuple(terms))

@@ -82,6 +82,12 @@ class Stretch:
     """Work that takes the fast path, and the exact path if a special value is seen in it or before it."""
 
     body: tuple[Node, ...]
+    indices: tuple[str, ...]  # of the loops around it
+    name: str = "stretch"  # of its function
+
+    @property
+    def shared(self) -> bool:
+        return is_shared(self.body)
 
 
 Leaf = Move | Span | Fill

@@ -16,6 +16,9 @@ from tessrun.status import Status
 
 from . import nests
 from .shortcuts import Shortcuts
+from .strides import Strides, named_strides
+
+_NAMES = {"run": "move_run", "short_run": "move_short_run", "shuffle": "shuffle_pixels"}  # else the kind
 
 
 class Function(NamedTuple):
@@ -44,6 +47,25 @@ class Schedule:
     def shared(self) -> bool:
         """Whether the body is divided among parts, or all left to part 0."""
         return nests.is_shared(self.body)
+
+    @property
+    def strides(self) -> Strides:
+        """Those of the traversal's own leaves. Each stretch has its own."""
+        return named_strides(self.body)
+
+    @property
+    def stretches(self) -> dict[nests.Stretch, Strides]:
+        return {
+            node: named_strides(node.body)
+            for node in nests.walk(self.body)
+            if isinstance(node, nests.Stretch)
+        }
+
+    @property
+    def partial_unrolls(self) -> list[int]:
+        """The factors of the loops that are unrolled, but not whole."""
+        loops = (node for node in nests.walk(self.body) if isinstance(node, nests.For))
+        return sorted({loop.unroll for loop in loops if 1 < loop.unroll < loop.extent})
 
     @property
     def labelled(self) -> bool:
@@ -82,7 +104,7 @@ def functions(body: Sequence[nests.Node], isa: InstructionSet, alignment: int = 
         else:
             steps = mover.steps(counts, isa)
         seen[mover.kind] += 1
-        name = "move_run" if mover.kind == "run" else mover.kind
+        name = _NAMES.get(mover.kind, mover.kind)
         found[mover] = Function(f"{name}_{seen[mover.kind]}" if totals[mover.kind] > 1 else name, steps)
     return found
 
