@@ -1,7 +1,12 @@
 """That the benchmarks run, and check what they time. No test asserts a speed."""
 
+import ctypes
+import faulthandler
+import mmap
 import os
 import re
+import resource
+import signal
 import sys
 
 import numpy as np
@@ -16,6 +21,8 @@ from tessgen.planning.operations import PUBLIC
 from tessgen.reading import project
 from tessgen.tools import bench
 from tessgen.tools.bench import streams, timing, two_pass
+
+GUARD = 1 << 16  # whole pages of any size, and more than an input below
 
 
 @pytest.mark.filterwarnings("ignore:overflow")
@@ -35,13 +42,47 @@ def test_a_wrong_contender_is_not_timed():
         bench.measure(plan, tg.prepare(plan), False, 0, {"idle": lambda source, result: lambda: None})
 
 
-@pytest.mark.parametrize("sizes", [(4096, 1024), (1024, 4096), (3200, 4480)])
+@pytest.mark.parametrize("sizes", [(4192, 1056), (1056, 4192), (3296, 4576), (64, 96)])
 def test_the_limit_reads_and_writes_as_much_as_a_kernel(sizes):
-    for bind in streams.contenders(*sizes).values():
+    """Both sides have vectors left after the main loop, so every word that is read shows in the output."""
+    for kind, bind in streams.contenders(*sizes).items():
         source, result = (timing.aligned_bytes(size + 64) for size in sizes)
+        call, read = bind(source, result), []
+        for word in range(0, source.size, 8):
+            source[:], result[:] = 0, 0
+            source[word] = 1
+            call()
+            read += [word] if result.any() else []
+        assert read == list(range(0, sizes[0], 8)), kind
         source[:] = 1
-        bind(source, result)()
-        assert np.flatnonzero(result).tolist() == list(range(sizes[1]))
+        call()
+        assert np.flatnonzero(result).tolist() == list(range(sizes[1])), kind
+
+
+def faults(bind, input_bytes, output_bytes, readable):
+    """Whether a loop dies, in a child process, if only `readable` bytes of its input can be read."""
+    memory = np.frombuffer(mmap.mmap(-1, 2 * GUARD), np.uint8)
+    guard = ctypes.c_void_p(memory[GUARD:].ctypes.data)
+    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(GUARD), 0) == 0
+    call = bind(memory[GUARD - readable :][:input_bytes], timing.aligned_bytes(output_bytes))
+    child = os.fork()
+    if child == 0:
+        try:
+            faulthandler.disable()
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            call()
+        finally:
+            os._exit(0)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGSEGV
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("sizes", [(4096, 1024), (4192, 1024)], ids=["no remainder", "a remainder"])
+def test_the_limit_keeps_the_reads_that_no_write_depends_on(sizes):
+    """A compiler would drop the reads after the last write. They leave no trace but a fault."""
+    for kind, bind in streams.contenders(*sizes).items():
+        assert faults(bind, *sizes, readable=sizes[0] - 16), kind
+        assert not faults(bind, *sizes, readable=sizes[0]), kind
 
 
 def test_the_bench_command(capsys):
