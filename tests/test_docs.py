@@ -10,7 +10,8 @@ import pytest
 import tessgen as tg
 from support.commands import python, run, tessgen
 from support.paths import EXAMPLES, ROOT
-from support.tools import need_module, need_target
+from support.tools import need_module, need_program, need_target
+from tessgen.building import toolchain
 from tessgen.cli import parser
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,6 +19,17 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+def manual(language):
+    """The blocks of the pages under docs/. The README's C is an excerpt, and has its own test."""
+    return [text for page in PAGES[1:] for each, text in blocks(page) if each == language]
+
+
+# A listing gives the entries that any kernel of some kind has. All other C is a whole program.
+LISTINGS = [text for text in manual("c") if "NAME_KERNEL" in text]
+PROGRAMS = [text for text in manual("c") if text not in LISTINGS]
+STRICT = ("-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -42,6 +54,48 @@ def test_examples_run(page, tmp_path, monkeypatch):
                 assert tessgen(*shlex.split(line, comments=True)) == 0, line
     for name in ("detector", "kernels"):
         sys.modules.pop(name, None)
+
+
+def build_detector(folder, *options):
+    assert tessgen("build", EXAMPLES / "detector_mpk.json", "-o", folder / "build", *options) == 0
+    return folder / "build" / "detector"
+
+
+def test_c_programs_run(tmp_path):
+    package = build_detector(tmp_path, "--target", "portable")
+    sources = f"-I{package / 'include'}", "main.c", *package.glob("src/*.c")
+    assert PROGRAMS
+    for text in PROGRAMS:
+        (tmp_path / "main.c").write_text(text)
+        run(*toolchain.find().command, *STRICT, *sources, "-o", "main", cwd=tmp_path)
+        run(tmp_path / "main")
+
+
+def tokens(text):
+    return " ".join(re.findall(r"\w+|\S", re.sub(r"/\*.*?\*/", "", text, flags=re.S)))
+
+
+def test_c_listings_are_in_the_header_word_for_word(tmp_path):
+    header = build_detector(tmp_path, "--target", "portable", "--pixels") / "include" / "detector.h"
+    declared = tokens(header.read_text())
+    assert LISTINGS
+    for text in LISTINGS:
+        (tmp_path / "listing.c").write_text(f"#include <stddef.h>\n#include <stdint.h>\n{text}")
+        run(*toolchain.find().command, *STRICT, "-c", "listing.c", cwd=tmp_path)
+        for declaration in re.split(r"\n(?=\w)", text):
+            of_each_kind = (declaration.replace("NAME_KERNEL", f"detector_{k}") for k in ("images", "bbox"))
+            assert any(tokens(each) in declared for each in of_each_kind), declaration
+
+
+@pytest.mark.slow
+def test_the_cmake_project_builds_the_c_program(tmp_path):
+    cmake, (project,) = need_program("cmake"), manual("cmake")
+    build_detector(tmp_path)
+    (tmp_path / "CMakeLists.txt").write_text(project)
+    (tmp_path / "main.c").write_text(PROGRAMS[0])
+    run(cmake, "-S", tmp_path, "-B", tmp_path / "out")
+    run(cmake, "--build", tmp_path / "out")
+    run(tmp_path / "out" / "your_program")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
