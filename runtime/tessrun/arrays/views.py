@@ -6,8 +6,6 @@ import numpy as np
 
 from tessrun.errors import BindingError, brief_repr
 
-from . import dlpack
-
 Array = np.ndarray[Any, Any]  # numpy.typing would add milliseconds to every import
 
 
@@ -22,6 +20,8 @@ def as_array(buffer: Any, role: str, writes: bool) -> Array:
     except (TypeError, ValueError, BufferError):
         pass
     if hasattr(buffer, "__dlpack__"):
+        from . import dlpack
+
         return dlpack.view(buffer, role, writes)
     is_list = isinstance(buffer, list | tuple)
     given = f"a {type(buffer).__name__}" if is_list else brief_repr(buffer)
