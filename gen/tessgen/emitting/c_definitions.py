@@ -9,22 +9,33 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-_COMMENT = r"/\*.*?\*/|//[^\n]*"
+_COMMENT = r"/\*(?>.*?\*/)|//(?>(?:\\\n|[^\n])*)"
 _STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
 _DIRECTIVE = rf"^[ \t]*#(?:{_COMMENT}|{_STRING}|\\\n|[^\n])*"
-_LINKAGE = r'extern "C" \{'
-_TOKEN = re.compile(rf"{_LINKAGE}|{_DIRECTIVE}|{_COMMENT}|{_STRING}|[{{}};]", re.DOTALL | re.MULTILINE)
-_NOT_CODE = re.compile(rf"{_COMMENT}|{_STRING}", re.DOTALL)
-_REST_OF_LINE = re.compile(r"(?:[ \t]*(?:/\*[^\n]*?\*/|//[^\n]*))*[ \t]*\n|")
+_LINKAGE = r'extern\s*"C"\s*\{'
+_STRAYS = ("/*", '"', "'", "#")  # tokens by themselves only if they begin none of the above
+_TOKEN = re.compile(
+    rf"""{_LINKAGE}|{_DIRECTIVE}|{_COMMENT}|{_STRING}|/\*|[{{}};"'#]""", re.DOTALL | re.MULTILINE
+)
+_NOT_CODE = re.compile(rf"{_COMMENT}|{_STRING}|\\\n", re.DOTALL)
+_REST_OF_LINE = re.compile(rf"(?:[ \t]*(?:{_COMMENT}))*[ \t]*(?:\n|\Z)|", re.DOTALL)
 # Up to the last blank line that is not inside a comment. A comment after it belongs to what follows.
 _LOOSE_TEXT = re.compile(rf"(?:(?>\s*(?:{_COMMENT}))*[ \t]*\n|\s*)(?:[ \t]*\n)+|\n*", re.DOTALL)
 _BRACKETS = re.compile(r"\([^(){}\[\]]*\)|\{[^(){}\[\]]*\}|\[[^(){}\[\]]*\]")
 _WORD = re.compile(r"(?<![.\w])[A-Za-z_]\w*")
 _PRIVATE = ("static", "INLINE", "typedef")
+_NOT_A_NAME = r"(?:void|char|short|int|long|float|double|(?:un)?signed|const|volatile|__asm__)\b"
+_DECLARATOR = re.compile(rf"[\w\s*]*\b(?!{_NOT_A_NAME})(\w+)\s*@?\s*(?:=[^()\[\]{{}}]*)?")
+_TYPE_WITH_TAG = re.compile(r"\b(struct|union|enum)\b\s*(\w*)\s*(\$?)")
+# In the body of a type, these would define further names at file scope, or hide some.
+_NESTED = re.compile(r"\benum\b[\w\s]*\{|\b(?:struct|union)\s+\w+\s*\{|#")
 
 
 class ScanError(Exception):
     """A template wrote C that the scanner does not understand. This is our fault, never a user's."""
+
+    def __init__(self, reason: str, text: str) -> None:
+        super().__init__(f"{reason}: {text.strip()[:200]!r}")
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,8 @@ def scan(source: str) -> list[Piece]:
         conditions += nesting
         # A macro under a condition stands in for one that the including code may have.
         pieces += [loose, Piece(piece.text) if piece.is_macro and conditions else piece]
+    if conditions:
+        raise ScanError("#if and #endif do not match", source)
     return pieces
 
 
@@ -54,9 +67,13 @@ def _classify(text: str) -> tuple[Piece, Piece, int]:
     assert loose is not None
     own = text[loose.end() :]
     code = _NOT_CODE.sub(" ", own).strip()
-    directive = re.match(r"#\s*(\w+)\s*(\w*)", code)
+    directive = re.match(r"#\s*(\w*)\s*(\w*)", code)
     if directive is None:
         return Piece(loose[0]), Piece(own, _private_names(code)), 0
+    if "##" in code:
+        raise ScanError("cannot tell which names a macro that pastes tokens uses", code)
+    if directive[1] == "define" and not directive[2]:
+        raise ScanError("a macro has no name", code)
     piece = Piece(own, (directive[2],), is_macro=True) if directive[1] == "define" else Piece(own)
     return Piece(loose[0]), piece, directive[1].startswith("if") - (directive[1] == "endif")
 
@@ -67,6 +84,8 @@ def _split(source: str) -> Iterator[str]:
     in_function = False
     for match in _TOKEN.finditer(source):
         token = match[0]
+        if token in _STRAYS or (token == "}" and not depth and not linkages):
+            raise ScanError(f"a stray {token}", source[match.start() :])
         if token == "{":
             if not depth:
                 in_function = _is_function(source[start : match.start()])
@@ -80,13 +99,13 @@ def _split(source: str) -> Iterator[str]:
             ends = True
         else:
             ends = not depth and (token == ";" or token.lstrip().startswith("#"))
-        if ends and linkages >= 0:
+        if ends:
             line = _REST_OF_LINE.match(source, match.end())
             assert line is not None
             yield source[start : line.end()]
             start = line.end()
     if depth or linkages or _NOT_CODE.sub("", source[start:]).strip():
-        raise ScanError(f"braces do not match, or a definition does not end: {source[start:][:200]!r}")
+        raise ScanError("braces do not match, or a definition does not end", source[start:])
     yield source[start:]
 
 
@@ -110,18 +129,19 @@ def _private_names(code: str) -> tuple[str, ...]:
     if code in ("", "}") or re.fullmatch(r"extern\s+\{", code):
         return ()
     head, brace, body = code.partition("{")
-    outline = _outline(f"{head};" if brace and _is_function(head) else code)  # a function as its prototype
-    tag = re.search(r"\b(struct|union|enum)\s+(\w*)\s*\$", outline)
-    names = [tag[2]] if tag and tag[2] else []
-    if tag and tag[1] == "enum":
-        names += re.findall(r"(?:^|,)\s*(\w+)", _outline(body.rpartition("}")[0]))
-    declarators = outline[tag.end() if tag else 0 : -1].split(",")
-    declared = [re.search(r"([A-Za-z_]\w*)\s*@?\s*$", each.partition("=")[0]) for each in declarators]
-    is_private = any(word in _PRIVATE for word in outline.split())
-    if tag and declarators[0].strip() == "" and not is_private:
+    outline = _outline(head if brace and _is_function(head) else code.removesuffix(";"))
+    tag = _TYPE_WITH_TAG.search(outline)
+    names = [tag[2]] if tag and tag[2] and tag[3] else []
+    if tag and tag[1] == "enum" and tag[3]:
+        names += re.findall(r"(?:^|,)\s*(\w+)", _outline(body.partition("}")[0]))
+    if (tag and tag[3] and _NESTED.search(body)) or re.search(r"#\s*define\b", body):
+        raise ScanError("move the inner definition to file scope", code)
+    if tag and tag[0] == outline:
         return tuple(names)
-    if not all(declared) or len(outline.split()) < 2 or re.search(r"[()\[\]{}]", outline):
-        raise ScanError(f"cannot tell what this defines: {code[:200]!r}")
+    declared = [_DECLARATOR.fullmatch(each) for each in _TYPE_WITH_TAG.sub("int ", outline).split(",")]
+    if not all(declared) or len(outline.split()) < 2:
+        raise ScanError("cannot tell what this defines", code)
+    is_private = any(word in _PRIVATE for word in outline.split())
     return (*names, *(match[1] for match in declared if match)) if is_private else ()
 
 
@@ -142,6 +162,6 @@ def private_names(source: str) -> tuple[list[str], list[str]]:
     """What a source defines for itself alone: its identifiers, and its macros."""
     names: dict[str, None] = {}
     macros: dict[str, None] = {}
-    for piece in sorted(scan(source), key=lambda p: bool(re.search(r"^(enum|struct) \w+ \{", p.text, re.M))):
+    for piece in scan(source):
         (macros if piece.is_macro else names).update(dict.fromkeys(piece.names))
     return list(names), list(macros)
