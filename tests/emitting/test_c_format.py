@@ -6,7 +6,7 @@ from tessgen.emitting.c_format import c_comment, columns, folded
 
 
 def test_any_text_stays_inside_a_comment():
-    comment = c_comment(["a */ b /* c ??/", "d\n#error e\\"])
+    comment = c_comment(["a */ b /* c ??/ ???/", "d\n#error e\\"])
     assert comment.count("*/") == comment.count("/*") == comment.count("\n") == 1
     assert "??" not in comment
 

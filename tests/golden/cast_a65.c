@@ -176,7 +176,7 @@ int tessgen_kernel_part(const void *input, size_t input_bytes,
         return status;
 
     vec_u8 specials = splat(0);
-    const struct parameters p = {0, &specials};
+    const struct parameters p = {/* exact */ 0, &specials};
     traverse((const uint8_t *)input, (uint8_t *)output, p, part, parts);
     return OK;
 }

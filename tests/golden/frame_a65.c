@@ -38,9 +38,9 @@ INLINE vec_u8 shuffle(vec_u8 source, const uint8_t lanes[16])
 }
 
 /* The same, into the lanes that an earlier shuffle left empty. */
-INLINE vec_u8 shuffle_into(vec_u8 picked, vec_u8 source, const uint8_t lanes[16])
+INLINE vec_u8 shuffle_into(vec_u8 shuffled, vec_u8 source, const uint8_t lanes[16])
 {
-    return vqtbx1q_u8(picked, source, vld1q_u8(lanes));
+    return vqtbx1q_u8(shuffled, source, vld1q_u8(lanes));
 }
 
 /* A frame, and its place in the image. */
@@ -257,17 +257,19 @@ int tessgen_kernel_placed(const struct tessgen_kernel_frame *frame,
     return tessgen_kernel_placed_part(frame, input, input_bytes, output, output_bytes, 0, 1);
 }
 
-/* The same three for a contiguous frame of the tensor's own size. */
+/* The entries below take a contiguous frame of the tensor's own size. */
 static const struct tessgen_kernel_frame WHOLE[1] = {
     {HEIGHT, WIDTH, 3, WIDTH * 3, 0, 0, {0}},
 };
 
+/* Returns what a call with these buffers would return, and touches neither. */
 int tessgen_kernel_check(const void *input, size_t input_bytes,
                          void *output, size_t output_bytes)
 {
     return tessgen_kernel_placed_check(WHOLE, input, input_bytes, output, output_bytes);
 }
 
+/* Does part `part` of `parts`. The parts write disjoint bytes, so threads can run them at once. */
 int tessgen_kernel_part(const void *input, size_t input_bytes,
                         void *output, size_t output_bytes,
                         unsigned part, unsigned parts)
@@ -275,6 +277,7 @@ int tessgen_kernel_part(const void *input, size_t input_bytes,
     return tessgen_kernel_placed_part(WHOLE, input, input_bytes, output, output_bytes, part, parts);
 }
 
+/* Returns 0, or the status of a failed check, in which case nothing was written. */
 int tessgen_kernel(const void *input, size_t input_bytes, void *output, size_t output_bytes)
 {
     return tessgen_kernel_placed(WHOLE, input, input_bytes, output, output_bytes);

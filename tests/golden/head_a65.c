@@ -88,14 +88,15 @@ INLINE size_t vector_argmax(const float *x, size_t count)
 {
     static const uint32_t lanes[4] = {0, 1, 2, 3};
     float32x4_t top = vld1q_f32(x + count - 4);
-    for (size_t at = 0; at + 4 < count; at += 4)
-        top = vmaxq_f32(top, vld1q_f32(x + at));
+    for (size_t at = 0; at + 4 < count; at += 4) {
+        const float32x4_t values = vld1q_f32(x + at);
+        top = vmaxq_f32(top, values);
+    }
     top = vdupq_n_f32(vmaxvq_f32(top));
     uint32x4_t first = vdupq_n_u32(UINT32_MAX);
     for (size_t next = 0; next < count; next += 4) {
         const size_t at = min_size(next, count - 4);
-        const float32x4_t values = vld1q_f32(x + at);
-        const uint32x4_t found = vceqq_f32(values, top);
+        const uint32x4_t found = vceqq_f32(vld1q_f32(x + at), top);
         first = vminq_u32(first, vornq_u32(vaddq_u32(vld1q_u32(lanes), vdupq_n_u32((uint32_t)at)), found));
     }
     return vminvq_u32(first);

@@ -1,5 +1,6 @@
 """Spell addresses, calls and comments in C, and keep its lines short."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -90,5 +91,6 @@ def _folded_code(line: str, indent: int) -> Iterator[str]:
 def c_comment(lines: Sequence[str]) -> str:
     """A block comment. Whatever the lines hold, it stays a comment."""
     safe = (line.encode("unicode_escape").decode("ascii") for line in lines)
-    text = "\n * ".join(safe).replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?")
+    text = "\n * ".join(safe).replace("*/", "* /").replace("/*", "/ *")
+    text = re.sub(r"\?(?=\?)", "? ", text)  # or it could hold a trigraph
     return f"/* {text} */"

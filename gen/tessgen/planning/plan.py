@@ -7,6 +7,7 @@ from tessrun.specs import TensorSpec
 from tessrun.specs.tiling import TileClass, Tiling
 
 from .conversions import Conversion
+from .floats import FLOAT32
 from .operations import TABLE, Operation
 
 
@@ -78,3 +79,9 @@ class Request:
     @classmethod
     def of(cls, plan: Plan, fixed_parameters: bool = True) -> "Request":
         return cls(plan, plan.kind, fixed_parameters)
+
+
+def greatest_value(parameters: Parameters) -> float:
+    """What the code 127 dequantizes to."""
+    difference = FLOAT32.round(127 - FLOAT32.round(parameters.zero_point))
+    return float(FLOAT32.round(difference * FLOAT32.value(parameters.factor_bits)))

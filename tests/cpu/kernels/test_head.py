@@ -8,19 +8,17 @@ import pytest
 
 import tessgen as tg
 from support import manifests
+from support.commands import run
 from support.exactness import QUICK, compiled
 from support.requests import bundle_of, plan_of, random_heads
-from support.tools import CPU_TARGETS, HOST_TARGETS, need_target
-from tessgen.building import loading
+from support.tools import CPU_TARGETS, need_target
 from tessgen.cpu.isa import INSTRUCTION_SETS
-from tessgen.cpu.kernels import KINDS
-from tessgen.cpu.lowering.head import reader_of
-from tessgen.cpu.render import Subject
+from tessgen.cpu.lowering import head as head_lowering
+from tessgen.cpu.render import context
 from tessgen.emitting.c_definitions import prune
 from tessgen.emitting.environment import environment
-from tessgen.planning.plan import Request
 from tessgen.tools.verify.head import try_selections
-from tessgen.tools.verify.runner import Runner
+from tessgen.tools.verify.runner import Runner, build_program
 from tessgen.tools.verify.trials import Kernels, try_samples
 
 
@@ -124,34 +122,54 @@ def test_emit_gives_one_source_with_every_entry(target):
         try_samples(Kernels(runner.run, runner.where), "kernel", plans["kernel"])
 
 
-TWO_READERS = """
-{% include "cpu/common/prelude.c.j2" %}
-{% include isa_part("dequantize") %}
-{% include isa_part("widen_bf16") %}
-{% include "cpu/kernels/head/readers.c.j2" %}
-int best_channels(const uint8_t *scores, const uint8_t *boxes)
+READERS = """
+{% include "cpu/kernels/head/opening.c.j2" %}
+#include <stdio.h>
+int main(void)
 {
-    struct window first = {0, 0, {0}}, second = {0, 0, {0}};
-    return (int)(100 * scores_best_of(scores_pixel_at(scores, 1), 0, SCORES_CHANNELS, &first).channel
-                 + boxes_best_of(boxes_pixel_at(boxes, 1), 0, BOXES_CHANNELS, &second).channel);
+    static const uint8_t zeros[64] = {0}, ones[8] = {0x80, 0x80, 0x80, 0x80, 0x3F, 0x3F, 0x3F, 0x3F};
+    float values[CHUNK + 64];
+{% for reader in readers %}
+{% set h = reader.prefix %}
+    {{ h }}decode({{ h }}pixel_at({{ "ones" if loop.first else "zeros" }}), 0, values);
+    printf("%.0f ", values[3]);
+{% endfor %}
+    return float_status();
 }
 """
 
 
-@pytest.mark.parametrize("target", HOST_TARGETS)
-def test_one_source_can_read_several_heads(target):
-    isa = INSTRUCTION_SETS[target]
-    scores = plan_of(tg.SelectDequant(0.5), (2, 40), "int8", "float32", tg.MlaCBlocked((2, 40)))
-    boxes = plan_of(tg.SelectCast(), (2, 4), "bfloat16", "float32", tg.MlaTiled((2, 4)))
-    context = KINDS["head"](Subject(Request.of(scores), "k", "k", isa)).sources["src/k-select.c"].context
-    readers = [reader_of(scores, isa, "scores_"), reader_of(boxes, isa, "boxes_")]
-    source = prune(environment().from_string(TWO_READERS).render(context | {"readers": readers}))
-    declaration = "int best_channels(const uint8_t *, const uint8_t *);"
-    _, lib = loading.load({"src/two.c": source}, declaration, isa.platform.build_flags)
-    codes, values = np.zeros((2, 40), np.int8), np.zeros((2, 4), np.uint16)
-    codes[1, 37], values[1, 2] = 9, 0x3F80
-    tiles = (
-        tg.reference.tile(*pair).tobytes()
-        for pair in ((codes, scores.input.layout), (values, boxes.input.layout))
-    )
-    assert lib.best_channels(*tiles) == 3702
+@pytest.mark.parametrize("target", CPU_TARGETS)
+def test_one_source_can_read_several_heads(target, tmp_path):
+    """A shortcut that holds for one head's numbers is not used for another's."""
+    need_target(target)
+    heads = {"bf16_": plan_of(tg.SelectCast(), (4,), "bfloat16", "float32", tg.MlaTiled((4,)))}
+    for number, zero_point in enumerate((-5, 300, -(2**31))):
+        heads[f"int8_{number}_"] = plan_of(tg.SelectDequant(1, zero_point), (40,), "int8", "float32")
+    schedule, readers = head_lowering.lower(heads, INSTRUCTION_SETS[target])
+    variables = context(schedule, INSTRUCTION_SETS[target], ["test"]) | {"readers": readers}
+    main = prune(environment().from_string(READERS).render(variables))
+    command = build_program(bundle_of("none", {}, target), main, tmp_path, QUICK)
+    assert run(*command).stdout.split() == ["1", "5", "-300", str(2**31)]
+
+
+ALTERNATE_MAXIMA = """#include <arm_neon.h>
+#define vmaxq_f32(a, b) vbslq_f32(vcgtq_f32(a, b), a, b)
+static inline float greater(float a, float b) { return a > b ? a : b; }
+#define vmaxvq_f32(x) greater(greater((x)[0], (x)[1]), greater((x)[2], (x)[3]))
+"""
+
+
+def test_argmax_finds_nans_where_a_maximum_drops_them():
+    """Under FPCR.AH a maximum with a NaN is its second operand. qemu lacks it, so macros stand in."""
+    need_target("a65")
+    plan = plan_of(tg.SelectCast(), (300, 20), "bfloat16", "float32")
+    bundle = bundle_of("t", {"k": plan}, "a65")
+    files = {
+        path: text.replace("#include <arm_neon.h>\n", ALTERNATE_MAXIMA) for path, text in bundle.files.items()
+    }
+    with Runner(
+        replace(bundle, files={"src/all.c": files["src/k-select.c"], "src/k.c": bundle.files["src/k.c"]}),
+        QUICK,
+    ) as runner:
+        try_selections(runner, "k", plan)

@@ -1,4 +1,4 @@
-"""The instruction sets. Nothing outside this folder and `templates/cpu/isa` names one."""
+"""The instruction sets. No code outside this folder and `templates/cpu/isa` knows one by name."""
 
 from .a65 import A65
 from .avx2 import AVX2

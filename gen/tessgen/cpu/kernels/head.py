@@ -1,47 +1,51 @@
 """The kernel of a head: that of a tensor, and a second source with its selections."""
 
-import functools
+import math
 from dataclasses import replace
 
-from tessgen.cpu.lowering import float_state
-from tessgen.cpu.lowering.head import CHUNK, reader_of
-from tessgen.cpu.lowering.tensor import lower
+from tessgen.cpu.lowering import head, tensor
 from tessgen.cpu.render import Generated, Subject, source
 from tessgen.emitting.entries import SELECTION, TENSOR
+from tessgen.planning.conversions import DEQUANTIZE
 from tessgen.planning.describe import counted
+from tessgen.planning.plan import greatest_value
+from tessrun.contents import Record
 from tessrun.specs.storage import alignment
 from tessrun.status import Status
 
 
 def generate(subject: Subject) -> Generated:
     plan = subject.request.plan
-    schedule, reader = lower(subject.request, subject.isa), reader_of(plan, subject.isa)
+    decoding = tensor.lower(subject.request, subject.isa)
+    selecting, (reader,) = head.lower({"": plan}, subject.isa)
     summary = (
         f"selection from {counted(reader.positions, 'position')} of {counted(reader.channels, 'channel')}"
     )
-    # BF16 values are compared with one another and with a threshold, and any of those may be subnormal.
-    checks = schedule.float_checks or (*float_state.ARITHMETIC, Status.FLOAT_FLUSH)
-    head = functools.partial(
-        source,
-        subject=subject,
-        float_checks=checks,
-        statuses=(Status.OVER_CAPACITY,),
-        readers=[reader],
-        chunk=CHUNK,
-        entries=TENSOR,
-        selection=SELECTION,
-        head_alignment=alignment(plan.input, writes=False),
-    )
-    decoding = source("cpu/kernels/tensor/kernel.c.j2", subject, schedule, schedule.summary, entries=TENSOR)
-    selecting = head(
-        "cpu/kernels/head/kernel.c.j2", schedule=replace(schedule, non_temporal=0), summary=summary
-    )
-    return Generated(
-        schedule.notes,
-        {subject.path: decoding, f"src/{subject.name}-select.c": selecting},  # no kernel's name has a hyphen
-        (TENSOR, SELECTION),
-        {"channel_axis": reader.channel_axis},
-        joined=head(
-            "cpu/kernels/head/joined.c.j2", schedule=schedule, summary=f"{schedule.summary}; {summary}"
+    own = {
+        "statuses": [Status.OVER_CAPACITY],
+        "readers": [reader],
+        "selection": SELECTION,
+        "head_alignment": alignment(plan.input, writes=False),
+    }
+    sources = {
+        subject.path: source(
+            "cpu/kernels/tensor/kernel.c.j2", subject, decoding, decoding.summary, entries=TENSOR
         ),
+        # No kernel's own name has a hyphen.
+        f"src/{subject.name}-select.c": source(
+            "cpu/kernels/head/kernel.c.j2", subject, selecting, summary, **own
+        ),
+    }
+    joined = source(
+        "cpu/kernels/head/joined.c.j2",
+        subject,
+        replace(decoding, float_checks=selecting.float_checks),
+        f"{decoding.summary}; {summary}",
+        entries=TENSOR,
+        checks_floats=bool(decoding.float_checks),
+        **own,
     )
+    record: Record = {"channel_axis": reader.channel_axis}
+    if plan.conversion == DEQUANTIZE and math.isfinite(greatest := greatest_value(plan.parameters)):
+        record["greatest"] = greatest
+    return Generated(decoding.notes, sources, (TENSOR, SELECTION), record, joined)

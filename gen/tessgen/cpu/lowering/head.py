@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from tessgen.cpu.isa.record import InstructionSet
 from tessgen.cpu.movers.sides import LANES, Side, Sides
+from tessgen.loops import routes
+from tessgen.loops.notes import Notes
 from tessgen.loops.regions import PIXEL_LOOPS, TILE_LOOPS, class_label
-from tessgen.planning.plan import Plan
+from tessgen.planning.conversions import DEQUANTIZE
+from tessgen.planning.plan import Plan, Request
 from tessrun.specs.layouts import dense_strides
 from tessrun.specs.tiling import BLOCK, C, D, H, TileClass, Tiling, W
+from tessrun.status import Status
 
+from . import float_state, shortcuts
 from .nests import Index
+from .schedule import Schedule
 
-CHUNK = 1024  # channels decoded at a time
 _SCAN_UNROLL = 8  # groups of channels
 
 
@@ -90,7 +96,27 @@ class HeadReader:
         return strides.pop() if len(strides) == 1 else None
 
 
-def reader_of(plan: Plan, isa: InstructionSet, prefix: str = "") -> HeadReader:
+def lower(heads: Mapping[str, Plan], isa: InstructionSet) -> tuple[Schedule, list[HeadReader]]:
+    """A reader for each head, by its prefix, and a schedule without loops for their shared conversions."""
+    quantized = [plan for plan in heads.values() if plan.conversion == DEQUANTIZE]
+    proved = [shortcuts.find(plan, isa)[0] for plan in quantized]
+    common = (
+        {name: value for name, value in proved[0].items() if all(name in each for each in proved)}
+        if proved
+        else {}
+    )
+    checks = {status for plan in quantized for status in float_state.checks(Request.of(plan), isa, common)}
+    if len(quantized) < len(heads):  # BF16 values and the threshold are compared, and any may be subnormal
+        checks |= {*float_state.ARITHMETIC, Status.FLOAT_FLUSH}
+    lead = (
+        quantized[0] if quantized else next(iter(heads.values()))
+    )  # `struct parameters` follows its conversion
+    notes = Notes(routes.only_general(routes.NO_WHOLE_TILES), [])
+    schedule = Schedule(lead, Sides.of(lead), (), {}, tuple(sorted(checks)), notes, common)
+    return schedule, [_reader(plan, isa, prefix) for prefix, plan in heads.items()]
+
+
+def _reader(plan: Plan, isa: InstructionSet, prefix: str) -> HeadReader:
     """The reader of a plan's input, whose channels are a tiled layout's C axis, or else the last."""
     tiling, shape, sides = plan.tiling, plan.output.shape, Sides.of(plan)
     channel = tiling.axes[C] if tiling else len(shape) - 1

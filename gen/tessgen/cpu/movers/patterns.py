@@ -15,7 +15,7 @@ PADDING = -1  # the source that holds the pad value in every lane
 
 
 @dataclass(frozen=True)
-class Pick:
+class LaneMap:
     """Some lanes of one source vector, and where they go: lane i takes source byte `lanes[i]`."""
 
     source: int
@@ -33,7 +33,7 @@ class Store:
 
     offset: int
     count: int
-    vectors: tuple[tuple[Pick, ...], ...]
+    vectors: tuple[tuple[LaneMap, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,12 @@ class Pattern:
     backs_up: bool  # the last load starts before the first element that it is for
 
     @property
-    def picks(self) -> list[Pick]:
-        return [pick for store in self.stores for vector in store.vectors for pick in vector]
+    def maps(self) -> list[LaneMap]:
+        return [lane_map for store in self.stores for vector in store.vectors for lane_map in vector]
 
     @property
     def tables(self) -> list[tuple[int, ...]]:
-        return list(dict.fromkeys(pick.lanes for pick in self.picks if not pick.is_whole))
+        return list(dict.fromkeys(lane_map.lanes for lane_map in self.maps if not lane_map.is_whole))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -89,13 +89,13 @@ def pattern(
     for start, count in _segments(sorted({place[0] for place in wanted})):
         vectors: list[dict[int, list[int]]] = [{} for _ in range(out_width)]
         for position in range(count * out_width):
-            picks, source, lane = vectors[position // LANES], PADDING, 0
+            maps, source, lane = vectors[position // LANES], PADDING, 0
             if place := wanted[start + position // out_width, position % out_width]:
                 load = holders[place[0]][-1]
                 half, lane = divmod((place[0] - loads[load]) * in_width + place[1], LANES)
                 source = load * in_width + half
-            picks.setdefault(source, [NO_LANE] * LANES)[position % LANES] = lane
-        built = tuple(tuple(Pick(key, tuple(picks[key])) for key in sorted(picks)) for picks in vectors)
+            maps.setdefault(source, [NO_LANE] * LANES)[position % LANES] = lane
+        built = tuple(tuple(LaneMap(key, tuple(maps[key])) for key in sorted(maps)) for maps in vectors)
         stores.append(Store(start * sides.output.unit, count, built))
     backs_up = loads[-1] < (loads[-2] + LANES if len(loads) > 1 else 0)
     return Pattern(tuple(start * sides.input.unit for start in loads), tuple(stores), backs_up)

@@ -12,7 +12,7 @@ from . import patterns
 from .mover import Choice, Mover, access_cost, waste
 from .sides import LANES, Sides
 
-_MOST_PICKS = 48  # beyond this a shuffle's tables are neither fast nor readable
+_MOST_MAPS = 48  # beyond this a shuffle's tables are neither fast nor readable
 
 
 @dataclass(frozen=True)
@@ -67,11 +67,11 @@ def _shuffle(
         region.padding,
         sides.slack(region),
     )
-    if pattern is None or len(pattern.picks) > _MOST_PICKS:
+    if pattern is None or len(pattern.maps) > _MOST_MAPS:
         return None
     cost = len(pattern.loads) * access_cost(isa, sides.input)
     cost += sum(access_cost(isa, sides.output, store.count) for store in pattern.stores)
-    cost += 2 * sum(pick.source != patterns.PADDING for pick in pattern.picks)
+    cost += 2 * sum(lane_map.source != patterns.PADDING for lane_map in pattern.maps)
     strides = along.input_stride, along.output_stride
     wide = isa.groups == 2 and sides.output.unit == 1
     stores = patterns.in_pairs(pattern.stores) if wide else pattern.stores
