@@ -4,13 +4,16 @@ request --admit--> Plan --lower--> Schedule --render--> source --compile--> libr
         planning/       cpu/ or ev74/                          building/            tessrun
 """
 
+import os
+from dataclasses import replace
 from typing import Any
 
 from tessrun.contents import EV74
 from tessrun.errors import AdmissionError, BuildError, brief_repr
+from tessrun.kernels.origin import Origin
 from tessrun.package import Library
 
-from .building import loading
+from .building import loading, pool
 from .cpu import generate as cpu
 from .cpu.isa import INSTRUCTION_SETS
 from .emitting.bundle import Bundle
@@ -46,8 +49,14 @@ def source(library: str, kernel: str, request: Request, target: str) -> str:
 def generate(project: Project, target: str) -> Bundle:
     """Lower and render a whole library."""
     if target == EV74:
-        return ev74.generate(project.name, project.requests, project.pack)
-    return cpu.generate(project.name, project.requests, project.pack, INSTRUCTION_SETS[target])
+        bundle = ev74.generate(project.name, project.requests, project.pack)
+    else:
+        bundle = cpu.generate(project.name, project.requests, project.pack, INSTRUCTION_SETS[target])
+    return (
+        replace(bundle, contents=bundle.contents | {"warnings": project.warnings})
+        if project.warnings
+        else bundle
+    )
 
 
 def load(project: Project, target: str, device: Any = None) -> Library:
@@ -64,4 +73,5 @@ def load(project: Project, target: str, device: Any = None) -> Library:
             f"for the other machine with tessgen build --target {target}."
         )
     ffi, lib = loading.load(bundle.files, bundle.declarations, bundle.platform.build_flags)
-    return Library(bundle.contents, ffi, lib, bundle.files.__getitem__, device)
+    origin = Origin(os.urandom(16).hex(), load, (project, target)) if device is None else None
+    return Library(bundle.contents, ffi, lib, bundle.files.__getitem__, device, pool.load, origin)

@@ -10,6 +10,7 @@ from .errors import (
     DeviceError,
     Error,
     FloatStateError,
+    RangeWarning,
 )
 from .kernels.frame import PixelKernel
 from .kernels.head import Candidates, SelectKernel
@@ -20,7 +21,7 @@ from .specs import MlaCBlocked, MlaTiled, Strided, TensorSpec
 # Plans that earlier releases pickled name this module.
 _sys.modules[f"{__name__}.tiling"] = _sys.modules[f"{__name__}.specs.tiling"]
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AdmissionError",
@@ -37,6 +38,7 @@ __all__ = [
     "MlaTiled",
     "Pack",
     "PixelKernel",
+    "RangeWarning",
     "SelectKernel",
     "Strided",
     "TensorSpec",

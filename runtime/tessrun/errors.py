@@ -1,7 +1,9 @@
-"""The errors that tessgen and its generated packages raise, and how they show a value."""
+"""The errors and warnings that tessgen and its generated packages raise, and how they show a value."""
 
 import contextlib
 import reprlib
+import sys
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -61,3 +63,15 @@ def brief_repr(value: Any) -> str:
     """A user's value for a message, on one short line."""
     text = " ".join(_Brief().repr(value).split("\n"))
     return text if len(text) <= 160 else f"{text[:157]}..."
+
+
+class RangeWarning(UserWarning):
+    """Numbers that are valid, but that lie outside what the model can take or give."""
+
+
+def warn_caller(message: str) -> None:
+    """Warn at the first line that is not ours."""
+    level, frame = 2, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("tessrun", "tessgen"):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, RangeWarning, stacklevel=level)

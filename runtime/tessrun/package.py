@@ -6,9 +6,11 @@ contents file, is all that deployed packages ask of this library, so it stays as
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.util
 import json
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -18,10 +20,12 @@ from . import cpu
 from .contents import CONTENTS, EV74, FORMAT, Record, spec_from
 from .contents.kernels import kind_of
 from .contents.packs import pack_from
-from .errors import BuildError
+from .errors import BuildError, warn_caller
 from .kernels import CLASSES
-from .kernels.entries import Entries
+from .kernels.entries import Compiled
+from .kernels.origin import Origin
 from .kernels.tensor import Kernel
+from .kernels.threads import open_pool
 from .packs.pack import Pack
 
 
@@ -30,31 +34,51 @@ class PackageError(BuildError, ImportError):
 
 
 class Library:
-    """The kernels of one compiled library, made from the record of its contents."""
+    """The kernels of one compiled library, made from the record of its contents.
+
+    `load_pool` loads its pool of threads, and `origin` says how another
+    process can load the library.
+    """
 
     def __init__(
-        self, contents: Record, ffi: Any, lib: Any, read_file: Callable[[str], str], device: Any = None
+        self,
+        contents: Record,
+        ffi: Any,
+        lib: Any,
+        read_file: Callable[[str], str],
+        device: Any = None,
+        load_pool: Callable[[], Any] | None = None,
+        origin: Origin | None = None,
     ) -> None:
-        self.contents, self.ffi, self.lib, self._read_file = contents, ffi, lib, read_file
+        self.contents, self._origin = contents, origin
+        self._compiled = Compiled(ffi, lib, load_pool)
         if contents["target"] == EV74:
             from .ev74.library import kernels
 
             self.kernels: dict[str, Kernel] = kernels(contents, ffi, lib, read_file, device)
         else:
-            self.kernels = {name: self._kernel(name, record) for name, record in contents["kernels"].items()}
+            self.kernels = {
+                name: self._kernel(name, record, read_file) for name, record in contents["kernels"].items()
+            }
+        for name, kernel in self.kernels.items():
+            kernel._origin = origin and origin.at("kernels", name)
+        for warning in contents.get("warnings", ()):
+            warn_caller(warning)
 
     @functools.cached_property
     def pack(self) -> Pack:
         """The boundary of the model pack that the library was built from."""
-        return Pack(pack_from(self.contents["pack"]), self.kernels, self.lib)
+        record, origin = pack_from(self.contents["pack"]), self._origin and self._origin.at("pack")
+        return Pack(self.contents["name"], record, self.kernels, self._compiled, origin)
 
-    def _kernel(self, name: str, record: Record) -> Kernel:
+    def _kernel(self, name: str, record: Record, read_file: Callable[[str], str]) -> Kernel:
         specs = spec_from(record["input"]), spec_from(record["output"])
-        source = functools.partial(self._read_file, record["source"])
-        entries = Entries.of(self.lib, record["entry"])
-        kind = CLASSES[kind_of(record)]
-        kernel = kind(name, *specs, self.contents["target"], record["route"], source, entries)
-        kernel._attach(self.ffi, self.lib, record)
+        source = functools.partial(read_file, record["source"])
+        entries = self._compiled.entries(record["entry"])
+        kernel = CLASSES[kind_of(record)](
+            name, *specs, self.contents["target"], record["route"], source, entries
+        )
+        kernel._attach(self._compiled, record)
         return kernel
 
 
@@ -66,7 +90,8 @@ def open_package(init_file: str, format: int) -> Library:
             f"{folder} has package format {format}; this tessrun reads up to {FORMAT}. Upgrade tessgen here."
         )
     try:
-        contents = json.loads((folder / CONTENTS).read_bytes())
+        stored = (folder / CONTENTS).read_bytes()
+        contents = json.loads(stored)
     except (OSError, ValueError) as error:
         raise _damaged(folder, error) from error
     built = f"{folder} was built for {contents['target']}"
@@ -83,7 +108,38 @@ def open_package(init_file: str, format: int) -> Library:
         ffi, lib = _load(folder, contents)
     except (OSError, ImportError) as error:
         raise _damaged(folder, error) from error
-    return Library(contents, ffi, lib, lambda path: (folder / path).read_text("utf-8"))
+    pool = contents.get("pool") and functools.partial(open_pool, folder / contents["pool"])
+    key = f"{contents['binary']} {zlib.crc32(stored)}"
+    origin = Origin(key, _open_again, (str(folder), contents["name"], key))
+    return Library(contents, ffi, lib, _sources(folder, contents), None, pool, origin)
+
+
+def _open_again(folder: str, name: str, key: str) -> Library:
+    """For unpickling: the package in `folder`, or on a machine without that folder, the one of its name."""
+    if not Path(folder, CONTENTS).exists():
+        spec = importlib.util.find_spec(name)
+        folder = str(Path(spec.origin).parent) if spec and spec.origin else folder
+    library = open_package(f"{folder}/__init__.py", FORMAT)
+    if library._origin is None or library._origin.key != key:
+        raise PackageError(
+            f"{folder} has been built again since this was pickled from it. Import it anew, and pickle that."
+        )
+    return library
+
+
+def _sources(folder: Path, contents: Record) -> Callable[[str], str]:
+    """Read the sources now, because a later build may replace them. A package also works without them."""
+    texts: dict[str, bytes] = {}
+    for path in {record["source"] for record in contents["kernels"].values()}:
+        with contextlib.suppress(OSError):
+            texts[path] = (folder / path).read_bytes()
+
+    def read(path: str) -> str:
+        if path not in texts:
+            raise _damaged(folder, f"it had no {path} when it was imported")
+        return texts[path].decode()
+
+    return read
 
 
 def _damaged(folder: Path, cause: object) -> PackageError:

@@ -12,7 +12,7 @@ import numpy as np
 import tessgen as tg
 from bench.workloads import QUANTIZE, ROWS
 from support.commands import python
-from support.manifests import Builder, written
+from support.manifests import Builder, detector, written
 from support.requests import plan_of, quanttess
 from tessgen.tools.bench import streams, timing
 
@@ -206,6 +206,16 @@ def two_threads(seconds):
     yield "tenfold `yolo_input`, one thread / two", times["one"] / times["two"]
 
 
+def dispatch(seconds):
+    """What threads add to a call that is too small to gain by them."""
+    with tempfile.TemporaryDirectory() as folder:
+        pack = tg.load_pack(written(Path(folder), detector()))
+    raw = np.zeros(pack.mla_output_bytes, np.int8)
+    out = pack.post(raw)
+    times = race(seconds, one=lambda: pack.post(raw, out=out), two=lambda: pack.post(raw, out=out, threads=2))
+    yield "what `threads=2` adds to a small `post`, µs", (times["two"] - times["one"]) * 1e6
+
+
 def table(runs, seconds):
     with tempfile.TemporaryDirectory() as folder:
         path = written(Path(folder), yolo_manifest(), "yolo_mpk.json")
@@ -220,6 +230,7 @@ def table(runs, seconds):
                 candidates_out(pack, seconds),
                 grouped_argmax(seconds),
                 two_threads(seconds),
+                dispatch(seconds),
             ):
                 figures.setdefault(name, []).append(figure)
     yield "| what | figure |\n|---|--:|"

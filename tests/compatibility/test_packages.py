@@ -1,11 +1,15 @@
 """The release's packages run on today's runtime, and building them again changes no result."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import tessgen as tg
 import tessrun
 from compatibility.release import SPECS, assert_pinned, floats, noise, stored
+from support.commands import python
+from support.paths import ROOT
 from tessgen import reference
 
 
@@ -158,3 +162,16 @@ def test_an_ev74_kernel(package):
     assert (model.counters.jobs, model.counters.dma_bytes_written) == (1, 1600)
     with pytest.raises(tessrun.DeviceError, match="local memory"):
         scores.on(tg.ev74.Model(local_bytes=64))(raw)
+
+
+def test_a_released_package_is_safe_from_interrupts(released):
+    code = """
+import sys
+sys.path[:0] = sys.argv[1:]
+import kernels, numpy as np
+from support.interrupts import interrupt
+x = np.linspace(-1, 1, 7200, dtype=np.float32).reshape(1, 50, 48, 3)
+out = kernels.plain(x)
+interrupt([lambda n: kernels.plain(x, out, threads=n)], [out], [out.copy()], 200)
+"""
+    assert python(code, Path(released("kernels").__file__).parents[1], ROOT / "tests").stdout == "0 True\n"

@@ -18,11 +18,17 @@ struct detector_target {
     size_t bytes;
 };
 
-typedef int entry(const void *input, size_t input_bytes, void *output, size_t output_bytes);
+typedef int check_entry(const void *input, size_t input_bytes, void *output, size_t output_bytes);
+typedef int part_entry(const void *input, size_t input_bytes, void *output, size_t output_bytes,
+                       unsigned part, unsigned parts);
 
-entry detector_images, detector_images_check;
-entry detector_bbox, detector_bbox_check;
-entry detector_class_prob, detector_class_prob_check;
+check_entry detector_images_check;
+check_entry detector_bbox_check;
+check_entry detector_class_prob_check;
+
+part_entry detector_images_part;
+part_entry detector_bbox_part;
+part_entry detector_class_prob_part;
 
 enum status {
     OK = 0,
@@ -36,7 +42,8 @@ enum status {
 
 /* One kernel, and where it reads and writes within one sample. */
 struct step {
-    entry *check, *run;
+    check_entry *check;
+    part_entry *part;
     size_t input, input_offset, output, output_offset;
 };
 
@@ -79,84 +86,139 @@ static int buffer_status(const struct form *form, const struct detector_source *
     return status;
 }
 
-static int run_steps(const struct form *form, const struct detector_source *inputs, size_t input_count,
-                     const struct detector_target *outputs, size_t output_count)
+/* Does a part of each kernel for each sample, or with no parts only checks them. A small kernel leaves all its
+ * work to part 0, so the parts take turns at being that one. */
+static int each_step(const struct form *form, const struct detector_source *inputs,
+                     const struct detector_target *outputs, unsigned part, unsigned parts)
 {
-    if (input_count != form->input_count || output_count != form->output_count)
-        return BAD_ARGUMENT;
-    int status = inputs && (outputs || !output_count) ? buffer_status(form, inputs, outputs) : (int)NULL_POINTER;
-    /* Every kernel is checked before any runs, so that a failed call writes nothing. */
-    for (int checked = 0; checked < 2; ++checked) {
-        for (size_t at = 0; at < form->batch * form->step_count && status == OK; ++at) {
-            const struct step *step = &form->steps[at % form->step_count];
-            const size_t sample = at / form->step_count;
+    int status = OK;
+    for (size_t sample = 0; sample < form->batch; ++sample) {
+        for (size_t at = 0; at < form->step_count && status == OK; ++at) {
+            const struct step *step = &form->steps[at];
             const size_t in = form->input_bytes[step->input], out = form->output_bytes[step->output];
-            status = (checked ? step->run : step->check)(
-                (const char *)inputs[step->input].data + sample * in + step->input_offset, in - step->input_offset,
-                (char *)outputs[step->output].data + sample * out + step->output_offset, out - step->output_offset);
+            const char *from = (const char *)inputs[step->input].data + sample * in + step->input_offset;
+            char *to = (char *)outputs[step->output].data + sample * out + step->output_offset;
+            const size_t from_bytes = in - step->input_offset, to_bytes = out - step->output_offset;
+            if (parts == 0)
+                status = step->check(from, from_bytes, to, to_bytes);
+            else
+                status = step->part(from, from_bytes, to, to_bytes, (unsigned)((part + sample + at) % parts), parts);
         }
     }
     return status;
+}
+
+/* Every kernel is checked before any runs, so that a failed call writes nothing. */
+static int check_steps(const struct form *form, const struct detector_source *inputs, size_t input_count,
+                       const struct detector_target *outputs, size_t output_count)
+{
+    if (input_count != form->input_count || output_count != form->output_count)
+        return BAD_ARGUMENT;
+    if (!inputs || (!outputs && output_count > 0))
+        return NULL_POINTER;
+    const int status = buffer_status(form, inputs, outputs);
+    return status != OK ? status : each_step(form, inputs, outputs, 0, 0);
+}
+
+static const struct step pre_steps[] = {
+    /* check                  part                  input offset output offset */
+    {  detector_images_check, detector_images_part,    0,     0,     0,      0 },
+};
+static const size_t pre_output_bytes[] = {307200};
+static const size_t pre_input_bytes[] = {1228800};
+static const struct form pre = {
+    pre_steps, pre_input_bytes, pre_output_bytes,
+    1, /* step_count */
+    1, /* input_count */
+    1, /* output_count */
+    1, /* batch */
+    0, /* mla_is_input */
+};
+
+static const struct step post_steps[] = {
+    /* check                      part                      input offset output offset */
+    {  detector_bbox_check,       detector_bbox_part,          0,     0,     0,      0 },
+    {  detector_class_prob_check, detector_class_prob_part,    0, 25600,     1,      0 },
+};
+static const size_t post_output_bytes[] = {102400, 128000};
+static const size_t post_input_bytes[] = {57600};
+static const struct form post = {
+    post_steps, post_input_bytes, post_output_bytes,
+    2, /* step_count */
+    1, /* input_count */
+    2, /* output_count */
+    1, /* batch */
+    1, /* mla_is_input */
+};
+
+static const struct step post_by_head_steps[] = {
+    /* check                      part                      input offset output offset */
+    {  detector_bbox_check,       detector_bbox_part,          0,     0,     0,      0 },
+    {  detector_class_prob_check, detector_class_prob_part,    1,     0,     1,      0 },
+};
+static const size_t post_by_head_output_bytes[] = {102400, 128000};
+static const size_t post_by_head_input_bytes[] = {25600, 32000};
+static const struct form post_by_head = {
+    post_by_head_steps, post_by_head_input_bytes, post_by_head_output_bytes,
+    2, /* step_count */
+    2, /* input_count */
+    2, /* output_count */
+    1, /* batch */
+    1, /* mla_is_input */
+};
+
+/* Returns what that call would return, and touches no buffer. */
+int detector_pre_check(const struct detector_source *inputs, size_t input_count,
+                       const struct detector_target *outputs, size_t output_count)
+{
+    return check_steps(&pre, inputs, input_count, outputs, output_count);
+}
+
+/* Does part `part` of `parts`. The parts write disjoint bytes, so threads can run them at once. */
+int detector_pre_part(const struct detector_source *inputs, size_t input_count,
+                      const struct detector_target *outputs, size_t output_count,
+                      unsigned part, unsigned parts)
+{
+    if (part >= parts)
+        return BAD_ARGUMENT;
+    const int status = detector_pre_check(inputs, input_count, outputs, output_count);
+    if (status != OK)
+        return status;
+    return each_step(&pre, inputs, outputs, part, parts);
 }
 
 /* From the model's inputs, in its order, to the MLA's input buffers, each of exactly its size. */
 int detector_pre(const struct detector_source *inputs, size_t input_count,
                  const struct detector_target *outputs, size_t output_count)
 {
-    static const struct step pre_steps[] = {
-        /* check                  run              input offset output offset */
-        {  detector_images_check, detector_images,    0,     0,     0,      0 },
-    };
-    static const size_t pre_input_bytes[] = {1228800};
-    static const size_t pre_output_bytes[] = {307200};
-    static const struct form pre = {
-        pre_steps, pre_input_bytes, pre_output_bytes,
-        1, /* step_count */
-        1, /* input_count */
-        1, /* output_count */
-        1, /* batch */
-        0, /* mla_is_input */
-    };
-    return run_steps(&pre, inputs, input_count, outputs, output_count);
+    return detector_pre_part(inputs, input_count, outputs, output_count, 0, 1);
+}
+
+/* Returns what that call would return, and touches no buffer. */
+int detector_post_check(const struct detector_source *inputs, size_t input_count,
+                        const struct detector_target *outputs, size_t output_count)
+{
+    return check_steps(input_count == 2 ? &post_by_head : &post, inputs, input_count, outputs, output_count);
+}
+
+/* Does part `part` of `parts`. The parts write disjoint bytes, so threads can run them at once. */
+int detector_post_part(const struct detector_source *inputs, size_t input_count,
+                       const struct detector_target *outputs, size_t output_count,
+                       unsigned part, unsigned parts)
+{
+    if (part >= parts)
+        return BAD_ARGUMENT;
+    const int status = detector_post_check(inputs, input_count, outputs, output_count);
+    if (status != OK)
+        return status;
+    return each_step(input_count == 2 ? &post_by_head : &post, inputs, outputs, part, parts);
 }
 
 /* From the MLA's output buffers, or one for each head, each of exactly its size, to the model's outputs. */
 int detector_post(const struct detector_source *inputs, size_t input_count,
                   const struct detector_target *outputs, size_t output_count)
 {
-    static const struct step whole_steps[] = {
-        /* check                      run                  input offset output offset */
-        {  detector_bbox_check,       detector_bbox,          0,     0,     0,      0 },
-        {  detector_class_prob_check, detector_class_prob,    0, 25600,     1,      0 },
-    };
-    static const size_t whole_input_bytes[] = {57600};
-    static const size_t whole_output_bytes[] = {102400, 128000};
-    static const struct form whole = {
-        whole_steps, whole_input_bytes, whole_output_bytes,
-        2, /* step_count */
-        1, /* input_count */
-        2, /* output_count */
-        1, /* batch */
-        1, /* mla_is_input */
-    };
-    static const struct step by_head_steps[] = {
-        /* check                      run                  input offset output offset */
-        {  detector_bbox_check,       detector_bbox,          0,     0,     0,      0 },
-        {  detector_class_prob_check, detector_class_prob,    1,     0,     1,      0 },
-    };
-    static const size_t by_head_input_bytes[] = {25600, 32000};
-    static const size_t by_head_output_bytes[] = {102400, 128000};
-    static const struct form by_head = {
-        by_head_steps, by_head_input_bytes, by_head_output_bytes,
-        2, /* step_count */
-        2, /* input_count */
-        2, /* output_count */
-        1, /* batch */
-        1, /* mla_is_input */
-    };
-    if (input_count == by_head.input_count)
-        return run_steps(&by_head, inputs, input_count, outputs, output_count);
-    return run_steps(&whole, inputs, input_count, outputs, output_count);
+    return detector_post_part(inputs, input_count, outputs, output_count, 0, 1);
 }
 
 #ifdef __cplusplus

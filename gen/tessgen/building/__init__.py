@@ -5,5 +5,6 @@ units      join many sources into few translation units, and link them
 cache      keep linked libraries on disk between runs
 loading    compile through the cache, and load with cffi
 extension  have cffi build a package's extension module
+pool       the threads behind `threads=`
 package    write a bundle as a Python package
 """

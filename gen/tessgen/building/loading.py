@@ -13,8 +13,11 @@ from tessrun.errors import BuildError
 from . import cache, toolchain, units
 
 
-def load(files: Mapping[str, str], declarations: str, flags: Sequence[str]) -> tuple[Any, Any]:
-    """The `ffi` and `lib` of the `.c` files among `files`, which map relative paths to texts."""
+def load(files: Mapping[str, str], declarations: str, flags: Sequence[str], mode: int = 0) -> tuple[Any, Any]:
+    """The `ffi` and `lib` of the `.c` files among `files`, which map relative paths to texts.
+
+    `mode` holds further flags for `dlopen`.
+    """
     compiler = toolchain.find()
     key = cache.key_of(dict(files), units.FLAGS, flags, compiler, cpu.machine(), sorted(cpu.features()))
     library = cache.get(key)
@@ -23,7 +26,7 @@ def load(files: Mapping[str, str], declarations: str, flags: Sequence[str]) -> t
         library = link_library(compiler, files, flags)
     ffi = cffi.FFI()
     ffi.cdef(declarations)
-    lib = _open(ffi, library)
+    lib = _open(ffi, library, mode)
     if fresh:
         cache.put(key, library)
     return ffi, lib
@@ -39,7 +42,7 @@ def link_library(compiler: toolchain.Compiler, files: Mapping[str, str], flags: 
         raise BuildError(f"the compiler's files cannot be written or read: {error}. Check TMPDIR.") from error
 
 
-def _open(ffi: Any, library: bytes) -> Any:
+def _open(ffi: Any, library: bytes, mode: int) -> Any:
     """Load from a private copy, so that nothing done to the cache later can reach running code."""
     faults = []
     for folder in [None] if cache.why_not_usable() else [None, cache.folder()]:  # either may forbid execution
@@ -47,7 +50,7 @@ def _open(ffi: Any, library: bytes) -> Any:
             with tempfile.NamedTemporaryFile(suffix=".so", dir=folder) as copy:
                 copy.write(library)
                 copy.flush()
-                return ffi.dlopen(copy.name)
+                return ffi.dlopen(copy.name, mode)
         except OSError as error:
             faults.append(str(error))
     raise BuildError(

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tessgen.emitting.bundle import Bundle
@@ -20,7 +20,7 @@ from tessrun.errors import BuildError
 from tessrun.kernels import CLASSES
 from tessrun.status import MEANINGS
 
-from . import cache, extension, loading, toolchain, units
+from . import cache, extension, loading, pool, toolchain, units
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class _Binding:
     binary: str | None = None
     code: bytes = b""
     declarations: str | None = None  # the module for `dlopen`; None for an extension module
+    pool: bytes = b""  # the library of threads, for a CPU target
 
 
 def write(bundle: Bundle, parent: Path) -> Path:
@@ -44,7 +45,8 @@ def write(bundle: Bundle, parent: Path) -> Path:
             _earlier_package(folder)
         _publish(bundle, _Binding(), folder)
         raise BuildError(f"{error} The sources alone are in {folder}.") from None
-    _publish(bundle, _bind(bundle, compiler), folder)
+    binding = _bind(bundle, compiler)
+    _publish(bundle, replace(binding, pool=pool.link(compiler)) if bundle.entries else binding, folder)
     return folder
 
 
@@ -81,6 +83,8 @@ def _texts(bundle: Bundle, binding: _Binding) -> dict[str, str]:
         "binary": binding.binary,
         "declarations": binding.declarations,
     }
+    if binding.pool:
+        contents["pool"] = pool.BINARY
     context = {
         "bundle": bundle,
         "name": bundle.name,
@@ -107,6 +111,8 @@ def _publish(bundle: Bundle, binding: _Binding, folder: Path) -> None:
             units.write_files(staged, _texts(bundle, binding))
             if binding.binary:
                 (staged / binding.binary).write_bytes(binding.code)
+            if binding.pool:
+                (staged / pool.BINARY).write_bytes(binding.pool)
             _swap(staged, folder)
     except OSError as error:
         raise BuildError(f"{folder} cannot be written: {error}. Choose another place with -o.") from error

@@ -1,6 +1,9 @@
 """The arguments that several commands share."""
 
 import argparse
+import re
+import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,7 +14,7 @@ from tessgen import pipeline
 from tessgen.planning.pixels import Pixels
 from tessgen.reading import project
 from tessgen.reading.packs.boundary import Nchw, Options
-from tessrun.errors import AdmissionError
+from tessrun.errors import AdmissionError, RangeWarning
 
 Commands = Any  # argparse does not publish the type of its subparsers
 
@@ -64,7 +67,11 @@ def add_spec(parser: argparse.ArgumentParser, kernel: bool = True) -> None:
 def read_project(arguments: argparse.Namespace) -> project.Project:
     inputs, outputs = arguments.nchw or arguments.nchw_inputs, arguments.nchw or arguments.nchw_outputs
     nchw: Nchw = inputs if inputs == outputs else "inputs" if inputs else "outputs"
-    return project.read(arguments.spec, getattr(arguments, "name", None), Options(nchw, _pixels(arguments)))
+    read = project.read(arguments.spec, getattr(arguments, "name", None), Options(nchw, _pixels(arguments)))
+    for warning in read.warnings:
+        print(f"tessgen: warning: {warning}", file=sys.stderr)
+        warnings.filterwarnings("ignore", re.escape(warning), RangeWarning)  # loading it would say so again
+    return read
 
 
 def _pixels(arguments: argparse.Namespace) -> Pixels | None:

@@ -6,7 +6,6 @@ from tessgen.emitting import c_definitions, names
 from tessgen.emitting.bundle import Bundle, kernel_record
 from tessgen.loops.notes import Notes
 from tessgen.planning.plan import Request
-from tessrun.contents import FORMAT
 from tessrun.contents.packs import PackRecord
 
 from .isa.record import InstructionSet
@@ -39,7 +38,7 @@ def generate(
         platform=isa.platform,
         files=files,
         declarations="".join(declarations),
-        contents={"format": FORMAT, "name": name, "target": isa.name, "kernels": records},
+        contents={"format": pack.format if pack else 1, "name": name, "target": isa.name, "kernels": records},
         package_templates={
             f"include/{name}.h": "package/header.h.j2",
             "CMakeLists.txt": "package/CMakeLists.txt.j2",

@@ -167,19 +167,23 @@ _LISTS = (
     "const struct SYMBOL_target *outputs, size_t output_count",
 )
 
+
+def _of_a_pack(suffix: str, summary: str) -> tuple[Entry, ...]:
+    return (
+        Entry(suffix, _LISTS, summary),
+        Entry(f"{suffix}_check", _LISTS, "Returns what that call would return, and touches no buffer."),
+        Entry(f"{suffix}_part", (*_LISTS, _PART), _RUNS_A_PART),
+    )
+
+
 PACK = Family(
-    (
-        Entry(
-            "_pre",
-            _LISTS,
-            "From the model's inputs, in its order, to the MLA's input buffers, each of exactly its size.",
-        ),
-        Entry(
-            "_post",
-            _LISTS,
-            "From the MLA's output buffers, or one for each head, each of exactly its size, to the model's "
-            "outputs.",
-        ),
+    _of_a_pack(
+        "_pre", "From the model's inputs, in its order, to the MLA's input buffers, each of exactly its size."
+    )
+    + _of_a_pack(
+        "_post",
+        "From the MLA's output buffers, or one for each head, each of exactly its size, to the model's "
+        "outputs.",
     ),
     (
         Struct("_source", ("const void *data;", "size_t bytes;")),

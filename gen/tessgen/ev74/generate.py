@@ -13,7 +13,7 @@ from tessgen.loops.notes import MoveNote, Note, Notes
 from tessgen.planning.conversions import DEQUANTIZE
 from tessgen.planning.operations import CORE
 from tessgen.planning.plan import Plan, Request
-from tessrun.contents import EV74, FORMAT, Record
+from tessrun.contents import EV74, Record
 from tessrun.contents.packs import PackRecord, pack_record
 from tessrun.errors import AdmissionError
 from tessrun.ev74 import model, packet, status
@@ -50,7 +50,7 @@ def generate(name: str, requests: Mapping[str, Request], pack: PackRecord | None
         files=files(name, {worker: workers.source(worker) for worker in needed}),
         declarations=render("ev74/model/declarations.h.j2", name=name, counters=_COUNTERS),
         contents={
-            "format": FORMAT,
+            "format": pack.format if pack else 1,
             "name": name,
             "target": EV74,
             "ev74_interface": INTERFACE,

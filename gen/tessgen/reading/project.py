@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tessgen.emitting import names
+from tessgen.planning import pixel_range
 from tessgen.planning.plan import Plan, Request
 from tessrun.contents.packs import PackRecord
 from tessrun.errors import AdmissionError, brief_repr, located
@@ -22,11 +23,15 @@ class Project:
     name: str
     requests: dict[str, Request]
     pack: PackRecord | None = None
+    warnings: tuple[str, ...] = ()  # given when it is built, and whenever it is loaded
 
     @classmethod
     def of(cls, name: str, plans: Mapping[str, Plan]) -> "Project":
         """Each plan with the kernel that its operation gets."""
-        return cls(name, {kernel: Request.of(plan) for kernel, plan in plans.items()})
+        warnings = (
+            f"{kernel}: {text}" for kernel, plan in plans.items() if (text := pixel_range.warning(plan.op))
+        )
+        return cls(name, {kernel: Request.of(plan) for kernel, plan in plans.items()}, None, tuple(warnings))
 
     @property
     def plans(self) -> dict[str, Plan]:

@@ -58,15 +58,15 @@ class _Export:
 def view(exporter: Any, role: str, writes: bool) -> NDArray[Any]:
     """An array over the exporter's memory, which it keeps alive."""
     export = _export(exporter, role, writes)
-    if writes and (doubt := _doubt(exporter, export, role)):
+    if writes and (why_not := _why_not_writable(exporter, export, role)):
         raise BindingError(
-            f"{role} is a {type(exporter).__name__} that {doubt}, so results written to it could be lost. "
+            f"{role} is a {type(exporter).__name__} that {why_not}, so results written to it could be lost. "
             "Pass a NumPy array or a mapped buffer over the memory itself."
         )
     return np.asarray(export)
 
 
-def _doubt(exporter: Any, export: _Export, role: str) -> str | None:
+def _why_not_writable(exporter: Any, export: _Export, role: str) -> str | None:
     """Why an export may not be the exporter's own writable memory."""
     if export.flags is None:
         own = hasattr(exporter, "data_ptr") and exporter.data_ptr() == export.address
@@ -80,6 +80,11 @@ def _doubt(exporter: Any, export: _Export, role: str) -> str | None:
 
 
 def _export(exporter: Any, role: str, writes: bool) -> _Export:
+    if getattr(exporter, "is_neg", bool)():  # PyTorch exports the stored values, without the pending sign
+        raise BindingError(
+            f"{role} is a tensor with the negative bit set, so its memory holds the opposite of its values. "
+            "Pass tensor.resolve_neg(), or for out a plain tensor."
+        )
     try:
         device = exporter.__dlpack_device__()[0] if hasattr(exporter, "__dlpack_device__") else 1
         capsule = _capsule(exporter, writes) if device in _HOST_DEVICES else None
@@ -88,7 +93,7 @@ def _export(exporter: Any, role: str, writes: bool) -> _Export:
             f"{role} cannot be shared through DLPack: {error}. Pass a plain CPU tensor, "
             "such as tensor.detach().cpu()."
         ) from error
-    tensor, flags = _contents(capsule) if capsule else (None, None)
+    tensor, flags = _contents(capsule, role) if capsule else (None, None)
     if tensor is None or tensor.device_type not in _HOST_DEVICES:
         raise BindingError(
             f"{role} is on a GPU or another device; kernels use the CPU's memory. Move it with tensor.cpu()."
@@ -99,6 +104,10 @@ def _export(exporter: Any, role: str, writes: bool) -> _Export:
             "Convert it to float32, float16, bfloat16 or int8."
         )
     size, address = tensor.bits // 8, (tensor.data or 0) + tensor.byte_offset
+    if not tensor.data and all(tensor.shape[: tensor.ndim]):
+        raise BindingError(
+            f"{role} has a shape but no memory. Pass a plain CPU tensor, such as tensor.clone()."
+        )
     interface = {
         "version": 3,
         "shape": tuple(tensor.shape[: tensor.ndim]),
@@ -116,9 +125,14 @@ def _capsule(exporter: Any, writes: bool) -> object:
         return exporter.__dlpack__()
 
 
-def _contents(capsule: object) -> tuple[_Tensor, int | None]:
+def _contents(capsule: object, role: str) -> tuple[_Tensor, int | None]:
     name = _name_of(capsule)
     if name != b"dltensor_versioned":
         return _Tensor.from_address(_pointer_of(capsule, b"dltensor")), None
     managed = _Versioned.from_address(_pointer_of(capsule, name))
+    if (major := managed.version[0]) != 1:  # the fields after the deleter may then lie anywhere
+        raise BindingError(
+            f"{role} is exported as DLPack {major}.{managed.version[1]}; tessgen reads version 1. "
+            "Pass a NumPy array over its memory."
+        )
     return managed.tensor, managed.flags

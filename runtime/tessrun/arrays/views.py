@@ -33,14 +33,14 @@ def as_array(buffer: Any, role: str, writes: bool) -> Array:
 
 
 def untyped_memory(buffer: Any) -> Array | None:
-    """The bytes of `bytes`, `bytearray`, `mmap` or a byte `memoryview`; None for anything typed."""
+    """The bytes of `bytes`, `bytearray`, `mmap` or a flat byte `memoryview`; None for anything typed."""
     if isinstance(buffer, np.ndarray | np.generic):
         return None
     try:
         view = memoryview(buffer)
     except (TypeError, ValueError, BufferError):
         return None
-    if view.format.lstrip("@=<>|") not in ("B", "b", "c") or not view.c_contiguous:
+    if view.format.lstrip("@=<>|") not in ("B", "b", "c") or view.ndim != 1 or not view.c_contiguous:
         return None
     # Not the view itself: CPython can crash when it collects a cycle with a view that cffi still holds.
     return np.frombuffer(view, np.uint8)

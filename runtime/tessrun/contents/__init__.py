@@ -8,7 +8,7 @@ Deployed packages hold these keys, so none is ever renamed or dropped.
 
 from .kernels import LAYOUTS, Kind, Record, kind_of, spec_from, spec_record
 
-FORMAT = 1
+FORMAT = 2  # the newest. A package has the oldest that can express it
 CONTENTS = "tessgen.json"
 EV74 = "ev74"  # the one target that is not a CPU
 

@@ -3,13 +3,16 @@
 Sizes and offsets are of one sample. In a batch, a buffer holds its samples in turn.
 """
 
-from __future__ import annotations
-
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .kernels import Record
 
-_OPTIONAL = ("multiplier", "scale", "zero_point", "entries")  # keys that are left out where they are None
+# Keys that are left out where they are None.
+_OPTIONAL = ("multiplier", "scale", "zero_point", "entries", "padded", "padded_bytes", "fills")
 
 
 class Step(NamedTuple):
@@ -22,6 +25,14 @@ class Step(NamedTuple):
     output_offset: int
 
 
+class Fill(NamedTuple):
+    """Bytes of an MLA input that no kernel writes, and that get zeros."""
+
+    output: int
+    output_offset: int
+    bytes: int
+
+
 class Call(NamedTuple):
     """One form of `pre` or `post`."""
 
@@ -30,6 +41,10 @@ class Call(NamedTuple):
     output_bytes: list[int]
     batch: int
     mla_is_input: bool
+    fills: Sequence[Fill] = ()
+    # Where an input may also come with padded rows: the sizes and the steps then, for all inputs and steps.
+    padded_input_bytes: Sequence[int] = ()
+    padded_steps: Sequence[Step] = ()
 
 
 class TensorRecord(NamedTuple):
@@ -45,6 +60,27 @@ class TensorRecord(NamedTuple):
     plugin: str | None  # the compiled plugin beyond the tensor; None at the model's own edge
     sample_bytes: int
 
+    @property
+    def range(self) -> tuple[float, float]:
+        """The least and the greatest value that the MLA's side can stand for."""
+        if self.zero_point is None:
+            if "int" not in self.mla_dtype:
+                return -math.inf, math.inf
+            limits = np.iinfo(self.mla_dtype)
+            return int(limits.min), int(limits.max)
+        with np.errstate(all="ignore"):
+            steps = np.array([-128, 127], np.float32) - np.float32(self.zero_point)
+            ends = steps * np.float32(self.scale) if self.scale else steps / np.float32(self.multiplier or 1)
+        return float(ends[0]), float(ends[1])
+
+
+class PaddedHead(NamedTuple):
+    """How a head is decoded if the rows of its piece are padded."""
+
+    kernel: str
+    raw_kernel: str
+    offset: int
+
 
 class HeadRecord(NamedTuple):
     """An output, and how it is decoded."""
@@ -56,6 +92,7 @@ class HeadRecord(NamedTuple):
     positions: list[int]  # its shape without the channels
     piece: int
     offset: int  # from the start of its piece to its kernel's input
+    padded: PaddedHead | None = None
 
 
 class PieceRecord(NamedTuple):
@@ -64,6 +101,9 @@ class PieceRecord(NamedTuple):
     buffer: int
     offset: int
     bytes: int
+    padded_bytes: int | None = (
+        None  # its other size, with each row padded to 16 bytes; only for a whole buffer
+    )
 
 
 class StageRecord(NamedTuple):
@@ -78,11 +118,12 @@ class StageRecord(NamedTuple):
     steps: list[Step]  # of `pre`
     outputs: list[HeadRecord]
     entries: str | None = None  # what the names of its C entries begin with, if it has any
+    fills: list[Fill] | None = None
 
     @property
     def pre(self) -> Call:
         sizes = [tensor.sample_bytes for tensor in self.inputs]
-        return Call(self.steps, sizes, self.mla_inputs, self.batch, False)
+        return Call(self.steps, sizes, self.mla_inputs, self.batch, False, self.fills or ())
 
     @property
     def post(self) -> Call:
@@ -97,16 +138,27 @@ class StageRecord(NamedTuple):
 
     def _post(self, starts: list[tuple[int, int]], input_bytes: list[int]) -> Call:
         """`starts` holds the buffer and the offset of each piece."""
-        steps = []
+        steps, padded_steps, padded_bytes = [], [], list(input_bytes)
         for index, head in enumerate(self.outputs):
-            buffer, offset = starts[head.piece]
+            (buffer, offset), padded = starts[head.piece], head.padded or head
             steps.append(Step(head.kernel, buffer, offset + head.offset, index, 0))
-        return Call(steps, input_bytes, [head.tensor.sample_bytes for head in self.outputs], self.batch, True)
+            padded_steps.append(Step(padded.kernel, buffer, offset + padded.offset, index, 0))
+        for (buffer, _), piece in zip(starts, self.pieces, strict=True):
+            padded_bytes[buffer] = piece.padded_bytes or padded_bytes[buffer]
+        call = Call(steps, input_bytes, [head.tensor.sample_bytes for head in self.outputs], self.batch, True)
+        if padded_bytes == input_bytes:
+            return call
+        return call._replace(padded_input_bytes=padded_bytes, padded_steps=padded_steps)
 
 
 class PackRecord(NamedTuple):
     fingerprint: str
     stages: list[StageRecord]
+
+    @property
+    def format(self) -> int:
+        """That of its package. A runtime that reads only format 1 would leave the fills unwritten."""
+        return 2 if any(stage.fills for stage in self.stages) else 1
 
 
 _STEP_KEYS = ("kernel", "input", "input_offset", "buffer", "offset")
@@ -117,7 +169,7 @@ def pack_record(pack: PackRecord) -> Record:
     stages = [
         _given(stage._asdict())
         | {
-            "pieces": [piece._asdict() for piece in stage.pieces],
+            "pieces": [_given(piece._asdict()) for piece in stage.pieces],
             "inputs": [_given(tensor._asdict()) for tensor in stage.inputs],
             "steps": [dict(zip(_STEP_KEYS, step, strict=True)) for step in stage.steps],
             "outputs": [_flat(head) for head in stage.outputs],
@@ -129,7 +181,7 @@ def pack_record(pack: PackRecord) -> Record:
 
 def _flat(head: HeadRecord) -> Record:
     fields = head._asdict()
-    return _given(fields.pop("tensor")._asdict()) | fields
+    return _given(fields.pop("tensor")._asdict()) | _given(fields)
 
 
 def _given(fields: Record) -> Record:
@@ -144,13 +196,16 @@ def pack_from(record: Record) -> PackRecord:
             "pieces": [PieceRecord(*_values(piece, PieceRecord._fields)) for piece in stage["pieces"]],
             "inputs": list(map(_tensor_from, stage["inputs"])),
             "steps": [Step(*_values(step, _STEP_KEYS)) for step in stage["steps"]],
-            "outputs": [
-                HeadRecord(_tensor_from(head), *_values(head, HeadRecord._fields[1:]))
-                for head in stage["outputs"]
-            ],
+            "outputs": [_head_from(head) for head in stage["outputs"]],
+            "fills": [Fill(*fill) for fill in stage.get("fills", ())] or None,
         }
         stages.append(StageRecord(*_values(typed, StageRecord._fields)))
     return PackRecord(record["fingerprint"], stages)
+
+
+def _head_from(record: Record) -> HeadRecord:
+    head = HeadRecord(_tensor_from(record), *_values(record, HeadRecord._fields[1:]))
+    return head._replace(padded=head.padded and PaddedHead(*head.padded))
 
 
 def _tensor_from(record: Record) -> TensorRecord:

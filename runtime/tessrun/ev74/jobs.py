@@ -131,11 +131,20 @@ def submit(work: Work, after: tuple[Job, ...], output: Any) -> Job:
         return job
     with _lock:
         _check_free(work, after)
-        if not queue.waiting:
-            threading.Thread(target=_drain, args=(queue,), name="tessrun-ev74").start()
+        served = bool(queue.waiting) or _start_draining(queue)
         _in_flight[job] = work
         queue.waiting.append(job)
+    if not served:
+        _drain(queue)
     return job
+
+
+def _start_draining(queue: _Queue) -> bool:
+    try:
+        threading.Thread(target=_drain, args=(queue,), name="tessrun-ev74").start()
+    except RuntimeError:  # no thread is to be had, so the caller's does the work
+        return False
+    return True
 
 
 def call(work: Work) -> None:

@@ -83,7 +83,7 @@ class DeviceKernel(Kernel):
     def __init__(self, prepared: Prepared, device: Device) -> None:
         _check_device(device, prepared)
         calls = self._calls = _Calls(prepared, device)
-        entries = Entries(run=calls.run, check=calls.check, part=None, owner=prepared.program)
+        entries = Entries(calls.run, calls.check)
         super().__init__(
             prepared.name,
             prepared.input,

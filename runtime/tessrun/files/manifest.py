@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
+from tessrun.arrays.dtypes import ITEMSIZE
 from tessrun.errors import AdmissionError, brief_repr, located
 
 from . import limits
-from .json_fields import Fields, whole_number
+from .json_fields import Fields, Shape, whole_number
 from .transforms import TRANSFORMS, Transform
 
 MLA, A65 = "mla", "a65"
+_SCALARS = {name: name for name in ITEMSIZE} | {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,13 @@ class Node:
     size: int
 
 
+class StatedType(NamedTuple):
+    """The dtype and shape that an MLA or A65 plugin gives for one of its nodes."""
+
+    dtype: str
+    shape: Shape
+
+
 @dataclass(frozen=True)
 class Plugin:
     name: str
@@ -31,6 +42,8 @@ class Plugin:
     inputs: tuple[Node, ...]
     outputs: tuple[Node, ...]
     batch: int = 1
+    # By the node's name. Earlier releases did not read these, so they are no part of the fingerprint.
+    types: Mapping[str, StatedType] = field(default_factory=dict, compare=False)
 
     @property
     def kind(self) -> str:
@@ -44,6 +57,7 @@ class Plugin:
 class Manifest:
     inputs: tuple[Node, ...]
     plugins: tuple[Plugin, ...]
+    input_ranges: Mapping[str, tuple[float, float]]  # as seen in calibration, for the inputs that state one
 
     @property
     def fingerprint(self) -> str:
@@ -72,6 +86,27 @@ def _nodes(fields: Fields, key: str) -> tuple[Node, ...]:
         return tuple(Node(node.text("name"), whole_number(node.get("size"), "size", 1)) for node in nodes)
 
 
+def _types(config: Fields, key: str, nodes: tuple[Node, ...]) -> dict[str, StatedType]:
+    """Types are optional, so one that we cannot read counts as not stated."""
+    found = {}
+    with contextlib.suppress(AdmissionError, ValueError):
+        for node, value in list(zip(nodes, config.items(key), strict=True)):
+            with contextlib.suppress(AdmissionError):
+                stated = Fields(value, key)
+                found[node.name] = StatedType(stated.word("scalar", _SCALARS), stated.shape("shape"))
+    return found
+
+
+def _input_ranges(top: Fields) -> dict[str, tuple[float, float]]:
+    """The compiler writes null, or [0, 0], for a range that it does not know."""
+    ranges = {}
+    for node in top.items("input_nodes"):
+        match node.get("input_range"):
+            case [int() | float() as low, int() | float() as high] if -1e38 < low < high < 1e38:
+                ranges[node["name"]] = float(low), float(high)
+    return ranges
+
+
 def _plugin(value: Any, position: int) -> Plugin:
     with located(f"plugins[{position}]"):
         fields = Fields(value, "it")
@@ -90,9 +125,9 @@ def _plugin(value: Any, position: int) -> Plugin:
         else:
             transform = Transform(fields.word("processor", {MLA: MLA, A65: A65}))
             batch = whole_number(config.get("actual_batch_size", 1), "actual_batch_size", 1)
-        return Plugin(
-            plugin.name, transform, _nodes(fields, "input_nodes"), _nodes(fields, "output_nodes"), batch
-        )
+        inputs, outputs = _nodes(fields, "input_nodes"), _nodes(fields, "output_nodes")
+        types = _types(config, "input_types", inputs) | _types(config, "output_types", outputs)
+        return Plugin(plugin.name, transform, inputs, outputs, batch, types)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -114,6 +149,6 @@ def parse(text: str) -> Manifest:
         ) from None
     top = Fields(document, "the manifest")
     limits.check_count(len(top.items("plugins")), "plugins", limits.PLUGINS)
-    return Manifest(
-        _nodes(top, "input_nodes"), tuple(_plugin(p, i) for i, p in enumerate(top.items("plugins")))
-    )
+    inputs = _nodes(top, "input_nodes")
+    plugins = tuple(_plugin(plugin, position) for position, plugin in enumerate(top.items("plugins")))
+    return Manifest(inputs, plugins, _input_ranges(top))

@@ -130,6 +130,7 @@ TRANSFORMS: dict[str, Callable[[Fields], Transform]] = {
     "quantization_transform": _quantize,
     "dequantization_transform": _dequantize,
     "cast_transform": _cast,
+    "cast": _cast,
     "tessellation_transform": lambda params: _tiles(params, "tessellate", "input_shapes"),
     "detessellation_transform": lambda params: _tiles(params, "detessellate", "frame_shape", "output_shapes"),
     "slice_transform": _slice,

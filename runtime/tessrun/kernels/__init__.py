@@ -1,11 +1,13 @@
 """Compiled kernels, called on arrays. Each kind of kernel has a module, named as in the generator.
 
-buffers  check a caller's buffer against one side of a kernel
-threads  run the parts of one call on several threads
-entries  a kernel's C functions
-tensor   `Kernel`, from one tensor to another
-frame    `PixelKernel`, from a camera frame
-head     `SelectKernel`, which also selects from a head
+buffers         check a caller's buffer against one side of a kernel
+entries         a kernel's C functions
+threads         run the parts of one call on the native pool
+python_threads  the same for packages that bring no pool
+origin          pickling, by naming what to load again
+tensor          `Kernel`, from one tensor to another
+frame           `PixelKernel`, from a camera frame
+head            `SelectKernel`, which also selects from a head
 """
 
 from tessrun.contents.kernels import Kind

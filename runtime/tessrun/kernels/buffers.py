@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import _cffi_backend
@@ -15,6 +16,7 @@ from tessrun.specs import TensorSpec
 from tessrun.specs.layouts import contiguous_strides, dense_strides
 from tessrun.specs.storage import alignment
 
+Shape = tuple[int, ...]
 Pointer = Any  # a cffi pointer that keeps its memory alive
 Span = tuple[Pointer, int]  # with the bytes that it has
 
@@ -39,9 +41,14 @@ def allocate_bytes(nbytes: int) -> Array:
     return spare[start : start + nbytes]
 
 
-def raw_storage(buffer: Any, role: str, writes: bool) -> Span:
-    """The bytes of untyped memory, or of a C-contiguous `int8` or `uint8` array."""
-    if type(buffer) is np.ndarray and buffer.dtype.char in "bB":
+def raw_storage(
+    buffer: Any, role: str, writes: bool, is_untiled: Callable[[Shape], bool] | None = None
+) -> Span:
+    """The bytes of untyped memory, or of a C-contiguous `int8` or `uint8` array.
+
+    An array whose shape `is_untiled` accepts holds the tensor itself, and would be misread as its storage.
+    """
+    if type(buffer) is np.ndarray and buffer.dtype.char in "bB" and buffer.ndim == 1:
         try:
             return _from_buffer(_BYTES, buffer, writes), buffer.size
         except (ValueError, BufferError):
@@ -55,7 +62,18 @@ def raw_storage(buffer: Any, role: str, writes: bool) -> Span:
                 f"{role} is {kind}; the MLA's side takes raw storage. Pass bytes, or a C-contiguous int8 "
                 "or uint8 array, that have not been decoded."
             )
+        if is_untiled and len(shape := squeezed(memory.shape)) > 1 and is_untiled(shape):
+            raise BindingError(
+                f"{role} has shape {memory.shape}, which is the tensor's own, but the MLA keeps its bytes in "
+                "another order. Pass what the MLA wrote, not what raw or detess made of it. If these are its "
+                "bytes, flatten them with reshape(-1)."
+            )
     return _contiguous(memory, role, writes), memory.nbytes
+
+
+def squeezed(shape: Sequence[int]) -> Shape:
+    """A shape without its extents of one."""
+    return tuple(extent for extent in shape if extent != 1)
 
 
 def _contiguous(memory: Array, role: str, writes: bool) -> Pointer:
@@ -108,7 +126,7 @@ class Port:
         if buffer is None and self.nbytes == 0:
             return ffi.NULL, 0
         if self.spec.tiled or untyped_memory(buffer) is not None:
-            return raw_storage(buffer, self.role, self.writes)
+            return raw_storage(buffer, self.role, self.writes, None if self.writes else self._is_untiled)
         array = as_array(buffer, self.role, self.writes)
         self._check(array)
         if self._contiguous or (self.writes and not array.flags.writeable):
@@ -144,6 +162,12 @@ class Port:
                 f"{size} bytes. Use a buffer of its own, or an offset that is a multiple of {size}."
             )
         return None
+
+    def _is_untiled(self, shape: Shape) -> bool:
+        from tessrun.specs.places import lies_as
+
+        spec = self.spec
+        return shape == squeezed(spec.shape) and not lies_as(spec, TensorSpec(spec.shape, spec.dtype))
 
     def _strides_match(self, strides: tuple[int, ...]) -> bool:
         axes = zip(self.spec.shape, self._strides, strides, strict=True)

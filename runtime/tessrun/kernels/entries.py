@@ -1,48 +1,66 @@
-"""A kernel's C functions, and running them on one thread or several."""
+"""The C functions of a kernel or a pack, and calling several as one."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from tessrun.arrays.dtypes import is_integer
-from tessrun.errors import BindingError, brief_repr
-from tessrun.status import Status
+from .buffers import address_of
 
 Entry = Callable[..., int]
 
 
-class Entries(NamedTuple):
-    """A kernel's functions. Each takes (input, input_bytes, output, output_bytes) and returns a status."""
+class Compiled:
+    """Code for a CPU, loaded. Whatever holds this keeps it loaded."""
 
-    run: Entry
-    check: Entry
-    part: Entry | None  # also takes (part, parts); None where a target shares the work out itself
-    owner: object  # whatever keeps the functions loaded
+    def __init__(self, ffi: Any, lib: Any, load_pool: Callable[[], Any] | None) -> None:
+        self.ffi, self.lib, self.load_pool = ffi, lib, load_pool
 
-    @classmethod
-    def of(cls, lib: Any, symbol: str) -> Entries:
-        return cls(getattr(lib, symbol), getattr(lib, f"{symbol}_check"), getattr(lib, f"{symbol}_part"), lib)
+    def has(self, symbol: str) -> bool:
+        """Whether it has an entry, as the packages of earlier releases may not."""
+        return hasattr(self.lib, symbol)
 
-    def given(self, *first: Any) -> Entries:
-        """The same functions with their first arguments filled in."""
-        part = self.part and functools.partial(self.part, *first)
-        return Entries(
-            functools.partial(self.run, *first), functools.partial(self.check, *first), part, self.owner
-        )
+    def entries(self, symbol: str) -> Entries:
+        run, check, part = (getattr(self.lib, symbol + suffix) for suffix in ("", "_check", "_part"))
+        return Entries(run, check, part, self, symbol)
 
-    def on_threads(self, threads: int, *buffers: Any) -> int:
-        """Run on several threads, and return the status."""
-        if threads == 1:
-            return self.run(*buffers)
-        from .threads import MOST_THREADS, run_parts
 
-        if not is_integer(threads) or not 1 <= threads <= MOST_THREADS:
-            raise BindingError(f"threads is {brief_repr(threads)}; pass an integer from 1 to {MOST_THREADS}.")
-        if self.part is None:
-            return self.run(*buffers)
-        status = self.check(*buffers)
-        if status == Status.OK:
-            run_parts(functools.partial(self.part, *buffers), threads)
+class Entries:
+    """Three functions that return a status. Their arguments end with two pointers, each with its size.
+
+    `part` also takes a part and the number of parts. It and `library` are None on a device, which shares the
+    work out itself.
+    """
+
+    def __init__(
+        self,
+        run: Entry,
+        check: Entry,
+        part: Entry | None = None,
+        library: Compiled | None = None,
+        symbol: str = "",
+    ) -> None:
+        self.run, self.check, self.part, self.library, self._symbol = run, check, part, library, symbol
+
+    @functools.cached_property
+    def addresses(self) -> list[int]:
+        """Those of `check` and `part`."""
+        assert self.library is not None
+        ffi, lib = self.library.ffi, self.library.lib
+        return [address_of(ffi.addressof(lib, self._symbol + suffix)) for suffix in ("_check", "_part")]
+
+
+Call = tuple[Entries, tuple[Any, ...]]  # with its arguments
+
+
+def check_all(calls: Sequence[Call]) -> int:
+    """The status of the first call that would fail, or 0."""
+    return next((status for entries, arguments in calls if (status := entries.check(*arguments))), 0)
+
+
+def run_all(calls: Sequence[Call]) -> int:
+    """Make all the calls on this thread, or none if any would fail."""
+    if len(calls) > 1 and (status := check_all(calls)):  # one call makes its checks itself
         return status
+    return next((status for entries, arguments in calls if (status := entries.run(*arguments))), 0)

@@ -12,9 +12,10 @@ from tessrun.contents import Record
 from tessrun.errors import BindingError, brief_repr
 from tessrun.status import Status, error_for
 
-from .buffers import Span, address_of, first_byte
-from .entries import Entries
+from .buffers import Pointer, Span, address_of, first_byte
+from .entries import Compiled
 from .tensor import Kernel
+from .threads import run_on_threads
 
 _INTEGERS = int, np.integer
 
@@ -24,20 +25,21 @@ class PixelKernel(Kernel):
 
     frame_channels: tuple[int, ...]
 
-    def _attach(self, ffi: Any, lib: Any, record: Record) -> None:
+    def _attach(self, library: Compiled, record: Record) -> None:
+        ffi = library.ffi
         self.frame_channels = tuple(record["frame_channels"])
         self._new_frame = functools.partial(ffi.new, ffi.typeof(f"struct {record['entry']}_frame *"))
-        self._placed = Entries.of(lib, f"{record['entry']}_placed")
+        self._placed = library.entries(f"{record['entry']}_placed")
 
     def __call__(
         self, input: Any, out: Any = None, *, threads: int = 1, at: Any = (0, 0), fill: Any = 0
     ) -> Any:
         """Convert a `uint8` frame, with its corner `at` (top, left) and pixels of `fill` around it."""
-        entries, (source, source_bytes) = self._place(input, at, fill, "input")
+        place, (source, source_bytes) = self._place(input, at, fill, "input")
         if out is None:
             out = self._output.allocate()
         result = self._output.take(out)
-        if status := entries.on_threads(threads, source, source_bytes, *result):
+        if status := run_on_threads([(self._placed, (place, source, source_bytes, *result))], threads):
             if status == Status.OVERLAP:
                 raise BindingError(
                     f"the frame at {address_of(source):#x} overlaps the output. Give each its own memory."
@@ -45,8 +47,8 @@ class PixelKernel(Kernel):
             raise self._output.mismatch(*result) or error_for(status)
         return out
 
-    def _place(self, frame: Any, at: Any, fill: Any, role: str) -> tuple[Entries, Span]:
-        """The entries for this frame's geometry, and its pointer and span."""
+    def _place(self, frame: Any, at: Any, fill: Any, role: str) -> tuple[Pointer, Span]:
+        """The struct that `_placed` takes for this frame, and the frame's bytes."""
         array = self._rows(frame, role)
         (height, width, channels), (most_height, most_width) = array.shape, self.input.shape[-3:-1]
         top, left = _integers(at, (2,), "at", "(top, left), as integers from 0 up")
@@ -70,7 +72,7 @@ class PixelKernel(Kernel):
                 "channels with channel_order, not a view; copy any other view with numpy.ascontiguousarray."
             )
         place = self._new_frame((height, width, channels, pitch, top, left, fills * (channels // len(fills))))
-        return self._placed.given(place), (first_byte(array), (height - 1) * pitch + row)
+        return place, (first_byte(array), (height - 1) * pitch + row)
 
     def _rows(self, frame: Any, role: str) -> Any:
         """A frame as (height, width, channels)."""

@@ -9,11 +9,12 @@ import numpy as np
 
 from tessrun.arrays.views import Array
 from tessrun.contents import Record
-from tessrun.errors import BindingError, CapacityError, Error, brief_repr
+from tessrun.errors import BindingError, CapacityError, Error, brief_repr, warn_caller
 from tessrun.specs import TensorSpec
 from tessrun.status import Status, error_for
 
 from .buffers import Port, Span, first_byte
+from .entries import Compiled
 from .tensor import Kernel
 
 _NUMBERS = float, int, np.floating, np.integer
@@ -34,10 +35,12 @@ class Candidates(NamedTuple):
 class SelectKernel(Kernel):
     """A kernel of `SelectDequant` or `SelectCast`. Each method equals NumPy on what calling it would give."""
 
-    def _attach(self, ffi: Any, lib: Any, record: Record) -> None:
+    def _attach(self, library: Compiled, record: Record) -> None:
+        ffi, lib = library.ffi, library.lib
         axis, shape = record["channel_axis"], self.output.shape
         self._channels, self._shape = shape[axis], shape[:axis] + shape[axis + 1 :]
         self._positions = math.prod(self._shape)
+        self._greatest: float = record.get("greatest", math.inf)  # until a warning has been given
         self._new, self._cast, self._from_buffer = ffi.new, ffi.cast, ffi.from_buffer
         self._types = [ffi.typeof(f"{name}[]") for name in ("int64_t", "int32_t", "float", "size_t")]
         self._functions = {
@@ -62,6 +65,13 @@ class SelectKernel(Kernel):
     def _candidates(self, source: Span, threshold: Any, capacity: Any) -> Candidates:
         if isinstance(threshold, bool) or not isinstance(threshold, _NUMBERS):
             raise BindingError(f"threshold is {brief_repr(threshold)}; pass a number.")
+        if threshold >= self._greatest < math.inf:
+            greatest, self._greatest = self._greatest, math.inf
+            warn_caller(
+                f"threshold is {threshold}, but no value of {self.name!r} can exceed {greatest:.4g}, so it "
+                "will never have a candidate. That is where calibration clipped it: lower the threshold, or "
+                "calibrate on data that scores higher."
+            )
         room = self._positions if capacity is None else min(_count(capacity, "capacity", 0), self._positions)
         longs, ints, floats, sizes = self._types
         positions, channels, values = (

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Self
 
+from tessrun.contents import Record
 from tessrun.errors import BindingError, Error
 from tessrun.specs import TensorSpec
 from tessrun.status import Status, error_for
 
 from .buffers import Pointer, Port, address_of
-from .entries import Entries, Entry
+from .entries import Compiled, Entries, Entry
+from .origin import Reloadable
+from .threads import run_on_threads
 
 
-class Kernel:
+class Kernel(Reloadable):
     """One operation on one pair of specs, compiled. It holds no buffer, and any thread may call it.
 
     `prepare` and generated packages make kernels. `input` and `output` are the specs, `target` and
@@ -43,7 +46,7 @@ class Kernel:
             raise self._error(status, *buffers)
         return result
 
-    def _attach(self, ffi: Any, lib: Any, record: dict[str, Any]) -> None:
+    def _attach(self, library: Compiled, record: Record) -> None:
         """Where a kind of kernel has further entries, find them."""
 
     @property
@@ -60,7 +63,7 @@ class Kernel:
         if threads == 1:
             status = self._run(source, source_bytes, result, result_bytes)
         else:
-            status = self._entries.on_threads(threads, source, source_bytes, result, result_bytes)
+            status = run_on_threads([(self._entries, (source, source_bytes, result, result_bytes))], threads)
         if status:
             raise self._error(status, source, source_bytes, result, result_bytes)
         return out

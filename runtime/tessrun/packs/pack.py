@@ -13,27 +13,32 @@ from tessrun.arrays.views import Array
 from tessrun.contents.packs import PackRecord, StageRecord
 from tessrun.errors import AdmissionError, BindingError, brief_repr, located
 from tessrun.kernels.buffers import Span, allocate_bytes
+from tessrun.kernels.entries import Compiled
 from tessrun.kernels.frame import PixelKernel
+from tessrun.kernels.origin import Origin, Reloadable
 from tessrun.kernels.tensor import Kernel
 
 from . import calls, storage
 from .tensors import Head, Tensor, find
 
 
-class Stage:
+class Stage(Reloadable):
     """The boundary of one MLA plugin.
 
     `inputs` and `outputs` describe the tensors that `pre` takes and `post` returns. `mla_input_bytes` and
     `mla_output_bytes` are the sizes of the MLA's buffers, in its order.
     """
 
-    def __init__(self, record: StageRecord, kernels: Mapping[str, Kernel], lib: Any) -> None:
-        self.name, self._batch = record.name, record.batch
+    def __init__(
+        self, package: str, record: StageRecord, kernels: Mapping[str, Kernel], library: Compiled
+    ) -> None:
+        self.name, self._batch, self._fills = record.name, record.batch, record.pre.fills
         # The C entries do a whole call at once. Where there are none, or one refuses, we go kernel by kernel.
-        self._native_pre, self._native_post = (
-            getattr(lib, record.entries + side) if record.entries else None for side in ("pre", "post")
+        self._whole_pre, self._whole_post = (
+            calls.WholeCall(library, package, record.entries + side) if record.entries else None
+            for side in ("pre", "post")
         )
-        self._source = storage.MlaOutputs(record)
+        self._kernels, self._source = kernels, storage.MlaOutputs(record, kernels)
         self._steps = [(step, kernels[step.kernel]) for step in record.steps]
         self._takes_frames = any(isinstance(kernel, PixelKernel) for _, kernel in self._steps)
         self.inputs = tuple(Tensor(tensor, "input", writes=False) for tensor in record.inputs)
@@ -41,7 +46,9 @@ class Stage:
             Head(head, index, kernels, self._source) for index, head in enumerate(record.outputs)
         )
         self.mla_input_bytes = tuple(size * self._batch for size in record.mla_inputs)
-        self._forms = [((size,), f"MLA input {index}") for index, size in enumerate(self.mla_input_bytes)]
+        self._forms = [
+            storage.Form((size,), f"MLA input {index}") for index, size in enumerate(self.mla_input_bytes)
+        ]
         self.mla_output_bytes = tuple(size * self._batch for size in record.mla_outputs)
 
     def pre(
@@ -62,24 +69,24 @@ class Stage:
         whole = not self._takes_frames or (
             at is fill is None and all(map(Tensor._is_whole, self.inputs, given))
         )
-        if self._native_pre and threads == 1 and whole:
-            reads = list(map(Tensor._take, self.inputs, given))
-            if not self._native_pre(reads, len(reads), writes, len(writes)):
-                return results
+        if (
+            self._whole_pre
+            and whole
+            and self._whole_pre(list(map(Tensor._take, self.inputs, given)), writes, threads)
+        ):
+            return results
         place = (0, 0) if at is None else at, 0 if fill is None else fill
         self._pre_by_kernels(given, writes, place, threads)
         return results
 
     def post(self, *buffers: Any, out: Any = None, threads: int = 1) -> list[Array]:
         """The outputs, shaped and in the model's order, from the MLA's buffers or from one for each head."""
-        (reads, steps), heads = self._source.take(buffers), self.outputs
+        (reads, call), heads = self._source.take(buffers), self.outputs
         results = [head._port.allocate() for head in heads] if out is None else _listed(out, len(heads))
         writes = list(map(Tensor._take, heads, results))
-        native = self._native_post if threads == 1 else None
-        if native is None or native(reads, len(reads), writes, len(writes)):
-            work = [
-                (step, head._kernel, head._kernel._entries) for step, head in zip(steps, heads, strict=True)
-            ]
+        if not (self._whole_post and self._whole_post(reads, writes, threads)):
+            steps = (self._source.step(call, head, reads[step.input]) for head, step in enumerate(call.steps))
+            work = [calls.plain(step, self._kernels[step.kernel]) for step in steps]
             calls.run(work, self._batch, reads, writes, threads)
         return results
 
@@ -98,12 +105,14 @@ class Stage:
         for step, kernel in self._steps:
             tensor, array = self.inputs[step.input], given[step.input]
             if isinstance(kernel, PixelKernel):
-                entries, span = kernel._place(array, *place, tensor._port.role)
+                frame, reads[step.input] = kernel._place(array, *place, tensor._port.role)
+                work.append((step, kernel, kernel._placed, (frame,)))
             else:
-                entries, span = kernel._entries, tensor._take(array)
-            work.append((step, kernel, entries))
-            reads[step.input] = span
-        calls.run(work, self._batch, [reads[index] for index in range(len(given))], writes, threads)
+                reads[step.input] = tensor._take(array)
+                work.append(calls.plain(step, kernel))
+        calls.run(
+            work, self._batch, [reads[index] for index in range(len(given))], writes, threads, self._fills
+        )
 
     def _in_order(self, inputs: tuple[Any, ...]) -> Sequence[Any]:
         if len(inputs) == 1 and type(inputs[0]) is not np.ndarray and isinstance(inputs[0], Mapping):
@@ -130,21 +139,34 @@ def _listed(out: Any, count: int) -> list[Any]:
     return results
 
 
-class Pack:
+class Pack(Reloadable):
     """A compiled model's boundary. `load_pack` and generated packages make one.
 
     With several MLA plugins, each of `stages` has a `pre` and a `post`. The pack's own `pre` and `inputs`
     are the first stage's, and its `post`, `outputs` and `head` are the last's.
     """
 
-    def __init__(self, record: PackRecord, kernels: Mapping[str, Kernel], lib: Any) -> None:
+    def __init__(
+        self,
+        package: str,
+        record: PackRecord,
+        kernels: Mapping[str, Kernel],
+        library: Compiled,
+        origin: Origin | None,
+    ) -> None:
         self.kernels = dict(kernels)
         self.fingerprint = record.fingerprint
-        self.stages = tuple(Stage(stage, kernels, lib) for stage in record.stages)
+        self.stages = tuple(Stage(package, stage, kernels, library) for stage in record.stages)
         first, last = self.stages[0], self.stages[-1]
         self.pre, self.inputs, self.mla_input_bytes = first.pre, first.inputs, first.mla_input_bytes
         self.post, self.outputs, self.mla_output_bytes = last.post, last.outputs, last.mla_output_bytes
         self.head = last.head
+        self._origin = origin
+        for number, stage in enumerate(self.stages):
+            stage._origin = origin and origin.at("stages", number)
+            for side, tensors in (("inputs", stage.inputs), ("outputs", stage.outputs)):
+                for index, tensor in enumerate(tensors):
+                    tensor._origin = origin and origin.at("stages", number, side, index)
 
     def check(self, path: str | os.PathLike[str]) -> bool:
         """Whether the pack at `path` has the graph, the layouts and the scales that this was built for."""

@@ -1,13 +1,21 @@
 """The raw buffers on the MLA's side of a stage."""
 
-from collections.abc import Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from tessrun.contents.packs import StageRecord, Step
+from tessrun.contents.packs import Call, StageRecord, Step
 from tessrun.errors import BindingError
-from tessrun.kernels.buffers import Span, address_of, allocate_bytes, ffi, raw_storage
+from tessrun.kernels.buffers import Shape, Span, address_of, allocate_bytes, ffi, raw_storage, squeezed
+from tessrun.kernels.tensor import Kernel
 
-Form = tuple[Sequence[int], str]  # the sizes that a buffer may have, and its name in errors
+
+class Form(NamedTuple):
+    """What a buffer may be."""
+
+    sizes: Sequence[int]
+    role: str  # its name in errors
+    is_untiled: Callable[[Shape], bool] | None = None
 
 
 def writable(buffer: Any, form: Form) -> Span:
@@ -16,38 +24,42 @@ def writable(buffer: Any, form: Form) -> Span:
 
 
 def _exact(buffer: Any, form: Form, writes: bool) -> Span:
-    sizes, role = form
-    span = raw_storage(buffer, role, writes)
+    sizes, role, is_untiled = form
+    span = raw_storage(buffer, role, writes, is_untiled)
     if span[1] not in sizes:
         allowed = " or ".join(map(str, dict.fromkeys(sizes)))
-        raise BindingError(
-            f"{role} holds {span[1]} bytes; it must hold exactly {allowed}. "
-            "Pass what this very model's MLA wrote, not decoded, cut or padded."
+        way_out = (
+            "Size it from mla_input_bytes, or pass that much of a larger buffer."
+            if writes
+            else "Pass what this very model's MLA wrote, not decoded, cut or padded."
         )
+        raise BindingError(f"{role} holds {span[1]} bytes; it must hold exactly {allowed}. {way_out}")
     return span
 
 
 class MlaOutputs:
     """Finds the heads in what the MLA gave: its own buffers, or one buffer for each head."""
 
-    def __init__(self, stage: StageRecord) -> None:
+    def __init__(self, stage: StageRecord, kernels: Mapping[str, Kernel]) -> None:
         self.batch = stage.batch
         self._whole, self._by_head = stage.post, stage.post_by_head
         self._has_bf16 = any(head.tensor.mla_dtype == "bfloat16" for head in stage.outputs)
+        self._raw = [(head.tensor.shape, kernels[head.raw_kernel]) for head in stage.outputs]
         # By the number of buffers given.
         self._forms = {
             len(call.input_bytes): (
-                [
-                    ((size * self.batch,), f"MLA output {index}")
-                    for index, size in enumerate(call.input_bytes)
-                ],
-                call.steps,
+                [self._form(f"MLA output {index}", (call, index)) for index in range(len(call.input_bytes))],
+                call,
             )
             for call in (self._by_head, self._whole)
         }
+        self._lone_forms = [
+            self._form("the MLA's output", (self._whole, whole.input), (self._by_head, own.input))
+            for whole, own in zip(self._whole.steps, self._by_head.steps, strict=True)
+        ]
 
-    def take(self, buffers: Sequence[Any]) -> tuple[list[Span], list[Step]]:
-        """Check all of the MLA's output. The steps say where each head is in it."""
+    def take(self, buffers: Sequence[Any]) -> tuple[list[Span], Call]:
+        """Check all of the MLA's output, and say which form of the call it is for."""
         if len(buffers) not in self._forms:
             whole, pieces = len(self._whole.input_bytes), len(self._by_head.input_bytes)
             by_head = f", or {pieces}, one for each head" if pieces != whole else ""
@@ -55,24 +67,53 @@ class MlaOutputs:
                 f"{len(buffers)} buffers were given; this model's MLA makes {whole}{by_head}. "
                 "Pass each as an argument of its own, as in post(*buffers)."
             )
-        forms, steps = self._forms[len(buffers)]
-        return list(map(self._readable, buffers, forms)), steps
+        forms, call = self._forms[len(buffers)]
+        return list(map(self._readable, buffers, forms)), call
 
-    def take_one(self, buffers: Sequence[Any], head: int) -> tuple[Span, int]:
-        """The buffer that holds one head, and the head's offset in it. That buffer may also come alone."""
-        if len(buffers) != 1:
-            spans, steps = self.take(buffers)
-            return spans[steps[head].input], steps[head].input_offset
-        in_whole, in_own = self._whole.steps[head], self._by_head.steps[head]
-        whole = self._whole.input_bytes[in_whole.input] * self.batch
-        own = self._by_head.input_bytes[in_own.input] * self.batch
-        span = self._readable(buffers[0], ((whole, own), "the MLA's output"))
-        return span, (in_own if span[1] == own else in_whole).input_offset
+    def take_one(self, buffers: Sequence[Any], head: int) -> tuple[Span, Step]:
+        """The buffer that holds one head, and the step that decodes it. That buffer may also come alone."""
+        if len(buffers) == 1:
+            span, own = self._readable(buffers[0], self._lone_forms[head]), self._by_head
+            call = own if span[1] == own.input_bytes[own.steps[head].input] * self.batch else self._whole
+        else:
+            spans, call = self.take(buffers)
+            span = spans[call.steps[head].input]
+        return span, self.step(call, head, span)
+
+    def step(self, call: Call, head: int, span: Span) -> Step:
+        """How to decode a head from the buffer that holds it, whose size says whether its rows are padded."""
+        step = call.steps[head]
+        return step if span[1] == call.input_bytes[step.input] * self.batch else call.padded_steps[head]
+
+    def _form(self, role: str, *inputs: tuple[Call, int]) -> Form:
+        """A buffer that may be any of these inputs of these calls."""
+        sizes = [
+            each[index]
+            for call, index in inputs
+            for each in (call.input_bytes, call.padded_input_bytes)
+            if each
+        ]
+        call, index = inputs[-1]
+        return Form(
+            [size * self.batch for size in sizes],
+            role,
+            functools.partial(_is_untiled, self._raw, call, index),
+        )
 
     def _readable(self, buffer: Any, form: Form) -> Span:
         span = _exact(buffer, form, False)
         if self._has_bf16 and address_of(span[0]) % 2:  # bytes may lie anywhere, but dense BF16 may not
-            moved = raw_storage(allocate_bytes(span[1]), form[1], True)
+            moved = raw_storage(allocate_bytes(span[1]), form.role, True)
             ffi.memmove(moved[0], *span)
             return moved
         return span
+
+
+def _is_untiled(raw: list[tuple[list[int], Kernel]], call: Call, index: int, shape: Shape) -> bool:
+    """Whether `shape` is what `raw` gives for a head in one input, in another order than the MLA's."""
+    from tessrun.specs.places import lies_as
+
+    for step, (held, kernel) in zip(call.steps, raw, strict=True):
+        if step.input == index and squeezed(held) == shape and not lies_as(kernel.input, kernel.output):
+            return True
+    return False

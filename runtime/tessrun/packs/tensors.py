@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from tessrun.arrays.views import Array, as_array, untyped_memory
-from tessrun.contents.packs import HeadRecord, Step, TensorRecord
+from tessrun.contents.packs import HeadRecord, TensorRecord
 from tessrun.errors import BindingError
 from tessrun.kernels.buffers import Port, Span
 from tessrun.kernels.head import Candidates, SelectKernel
+from tessrun.kernels.origin import Reloadable
 from tessrun.kernels.tensor import Kernel
 from tessrun.specs import TensorSpec
 
@@ -23,27 +24,35 @@ _NOT_CONTIGUOUS = (
 )
 
 
-class Tensor:
+class Tensor(Reloadable):
     """A model's input or output, contiguous, as the caller holds it.
 
     An INT8 input is quantized with `multiplier`, and an INT8 head dequantized with `scale`, both about
     `zero_point`; each is None where it does not apply. `mla_dtype` is what the MLA sees. `plugin` names the
     compiled plugin that makes or takes the tensor, and is None for the model's own inputs and outputs.
+    `range` holds the least and the greatest value that the MLA's side can stand for.
     """
 
     def __init__(self, record: TensorRecord, role: str, writes: bool) -> None:
         self.name, self.shape, self.plugin = record.name, tuple(record.shape), record.plugin
         self.dtype, self.mla_dtype = record.dtype, record.mla_dtype
         self.multiplier, self.scale, self.zero_point = record.multiplier, record.scale, record.zero_point
+        self._record = record
         self._port = self._port_for(self.dtype, f"{role} {self.name!r}", writes)
 
+    @property
+    def range(self) -> tuple[float, float]:
+        return self._record.range
+
     def __repr__(self) -> str:
+        low, high = self.range
+        reach = f", range=({low:.4g}, {high:.4g})" if self.zero_point is not None else ""
         given = (
             f", {key}={value!r}"
             for key in ("multiplier", "scale", "zero_point", "plugin")
             if (value := getattr(self, key)) is not None
         )
-        return f"<{type(self).__name__} {self.name!r}: {self._port.spec}{''.join(given)}>"
+        return f"<{type(self).__name__} {self.name!r}: {self._port.spec}{''.join(given)}{reach}>"
 
     def _port_for(self, dtype: str, role: str, writes: bool) -> Port:
         shape_advice = "Check the batch, the order of the inputs, and whether this was built for NCHW."
@@ -83,18 +92,24 @@ class Head(Tensor):
     ) -> None:
         super().__init__(record.tensor, "output", writes=True)
         self._source, self._index = source, index
-        self._kernel, self._raw_kernel = kernels[record.kernel], kernels[record.raw_kernel]
+        forms = [form for form in (record, record.padded) if form]
+        # Each by the name of the kernel in a step.
+        self._kernels = {form.kernel: kernels[form.kernel] for form in forms}
+        self._raw_kernels = {form.kernel: kernels[form.raw_kernel] for form in forms}
+        for kernel in self._kernels.values():
+            if isinstance(kernel, SelectKernel):  # the packages of earlier releases do not say
+                kernel._greatest = self.range[1]
         self._no_selection = record.no_selection or "the EV74 does not select; build for a CPU target"
         self._positions = tuple(record.positions)
         self._raw_port = self._port_for(self.mla_dtype, self._port.role, writes=True)
 
     def decode(self, *buffers: Any, out: Any = None) -> Array:
         """This head, as `post` gives it."""
-        return self._convert(self._kernel, self._port, buffers, out)
+        return self._convert(self._kernels, self._port, buffers, out)
 
     def raw(self, *buffers: Any, out: Any = None) -> Array:
         """This head in its shape, but still as the MLA's own values: INT8 codes, or BF16."""
-        return self._convert(self._raw_kernel, self._raw_port, buffers, out)
+        return self._convert(self._raw_kernels, self._raw_port, buffers, out)
 
     def candidates(self, *buffers: Any, threshold: float, capacity: int | None = None) -> Candidates:
         """The positions whose greatest channel exceeds `threshold`, with that channel and its value.
@@ -117,17 +132,19 @@ class Head(Tensor):
 
     def _selector(self, buffers: tuple[Any, ...]) -> tuple[SelectKernel, Span, Span]:
         """The kernel, this head's bytes, and the span that keeps those alive."""
-        kernel = self._kernel
+        span, step = self._source.take_one(buffers, self._index)
+        kernel = self._kernels[step.kernel]
         if not isinstance(kernel, SelectKernel):
             raise BindingError(f"nothing can be selected from the head {self.name!r}: {self._no_selection}.")
-        span, offset = self._source.take_one(buffers, self._index)
-        return kernel, (span[0] + offset, kernel._input.nbytes), span
+        return kernel, (span[0] + step.input_offset, kernel._input.nbytes), span
 
-    def _convert(self, kernel: Kernel, port: Port, buffers: tuple[Any, ...], out: Any) -> Array:
-        span, offset = self._source.take_one(buffers, self._index)
+    def _convert(
+        self, kernels: Mapping[str, Kernel], port: Port, buffers: tuple[Any, ...], out: Any
+    ) -> Array:
+        span, step = self._source.take_one(buffers, self._index)
         result: Array = port.allocate() if out is None else out
-        work = Step(kernel.name, 0, offset, 0, 0), kernel, kernel._entries
-        calls.run([work], self._source.batch, [span], [self._take(result, port)], 1)
+        work = calls.plain(step._replace(input=0, output=0), kernels[step.kernel])
+        calls.run([work], self._source.batch, [span], [self._take(result, port)])
         return result
 
 

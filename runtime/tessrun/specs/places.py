@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -147,3 +148,16 @@ def _flat(index: Sequence[int], shape: Sequence[int]) -> int:
 
 def _unflat(number: int, shape: Sequence[int]) -> list[int]:
     return [number // math.prod(shape[axis + 1 :]) % extent for axis, extent in enumerate(shape)]
+
+
+@functools.lru_cache(maxsize=256)
+def lies_as(spec: SpecFields, dense: SpecFields) -> bool:
+    """Whether a layout keeps every element where a dense spec of the same shape does."""
+    if spec.shape != dense.shape or storage_bytes(spec, "spec") != storage_bytes(dense, "spec"):
+        return False
+    # Offsets are linear within a tile, and from tile to tile. So one step on each axis tells, with the end.
+    axes = range(len(spec.shape))
+    probes = [[min(1, spec.shape[at] - 1) if at == axis else 0 for at in axes] for axis in axes]
+    return 0 in spec.shape or all(
+        offset_of(spec, at) == offset_of(dense, at) for at in [*probes, [-1 for _ in axes]]
+    )

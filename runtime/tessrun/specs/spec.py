@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tessrun.arrays.views import as_array, element_type
 from tessrun.errors import AdmissionError, BindingError
 
-from . import places
 from .layouts import SpecFields, Strided, contiguous_strides
 from .storage import storage_bytes
+
+if TYPE_CHECKING:
+    from .places import Content
 
 
 @dataclass(frozen=True, init=False)
@@ -30,10 +32,14 @@ class TensorSpec(SpecFields):
 
     def offset_of(self, index: Sequence[int] | int) -> tuple[int, ...]:
         """Where an element is stored: the offset of each of its bytes, least significant first."""
+        from . import places
+
         return places.offset_of(self, index)
 
-    def element_at(self, offset: int) -> places.Content:
+    def element_at(self, offset: int) -> Content:
         """What a byte of the storage holds: its `kind`, and for an element the `index` and which `byte`."""
+        from . import places
+
         return places.element_at(self, offset)
 
 

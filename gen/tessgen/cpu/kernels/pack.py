@@ -23,6 +23,8 @@ def generate(bundle: Bundle, pack: PackRecord) -> Bundle:
         target_name=bundle.platform.name,
         stages=dict(zip(symbols, stages, strict=True)),
         symbols={kernel: record["entry"] for kernel, record in bundle.contents["kernels"].items()},
+        has_fills=any(stage.fills for stage in stages),
+        has_padded=any(stage.post.padded_steps for stage in stages),
         entries=PACK,
         statuses=Status,
     )

@@ -5,17 +5,26 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tessgen.emitting import names
+from tessgen.planning import pixel_range
 from tessgen.planning.operations import Dequantizing, Quantizing
 from tessgen.planning.pixels import Pixels
 from tessgen.planning.plan import Request
 from tessrun.arrays.dtypes import ITEMSIZE
-from tessrun.contents.packs import HeadRecord, PackRecord, PieceRecord, StageRecord, Step, TensorRecord
+from tessrun.contents.packs import (
+    HeadRecord,
+    PackRecord,
+    PaddedHead,
+    PieceRecord,
+    StageRecord,
+    Step,
+    TensorRecord,
+)
 from tessrun.errors import AdmissionError, brief_repr, located
 from tessrun.files import limits
 from tessrun.files.manifest import Manifest
 from tessrun.specs.storage import alignment
 
-from .fusion import Fused, fuse_input, fuse_output, fuse_pixels
+from .fusion import Fused, fuse_input, fuse_output, fuse_padded_output, fuse_pixels
 from .graph import Chain, Graph, StageGraph
 
 Nchw = bool | Literal["inputs", "outputs"]
@@ -29,24 +38,30 @@ class Options:
     pixels: Pixels | None = None  # image inputs are uint8 frames
 
 
-def plan_boundary(manifest: Manifest, options: Options) -> tuple[dict[str, Request], PackRecord]:
-    """The requests by kernel name, and the pack's record."""
+def plan_boundary(
+    manifest: Manifest, options: Options
+) -> tuple[dict[str, Request], PackRecord, tuple[str, ...]]:
+    """The requests by kernel name, the pack's record, and any warnings."""
     if not (isinstance(options.nchw, bool | str) and options.nchw in (True, False, "inputs", "outputs")):
         raise AdmissionError(f"nchw is {brief_repr(options.nchw)}; pass True, False, 'inputs' or 'outputs'.")
-    boundary = _Boundary(options)
-    stages = [boundary.stage(stage) for stage in Graph(manifest).stages()]
+    boundary = _Boundary(options, manifest)
+    graphs = Graph(manifest).stages()
+    stages = [boundary.stage(graph) for graph in graphs]
+    # These kernels are named last, so that they take no name from the others.
+    stages = [boundary.with_padded_rows(*pair) for pair in zip(stages, graphs, strict=True)]
     if options.pixels is not None and not any(each.kind == "frame" for each in boundary.requests.values()):
         raise AdmissionError(
             "pixels is given, but no input is one FP32 image of up to 4 channels that is only quantized or "
             "cast, and tiled. Build without pixels."
         )
     limits.check_count(len(boundary.requests), "kernels", limits.KERNELS)
-    return boundary.requests, PackRecord(manifest.fingerprint, stages)
+    return boundary.requests, PackRecord(manifest.fingerprint, stages), tuple(boundary.warnings)
 
 
 class _Boundary:
-    def __init__(self, options: Options) -> None:
-        self.options = options
+    def __init__(self, options: Options, manifest: Manifest) -> None:
+        self.options, self._ranges = options, manifest.input_ranges
+        self.warnings: list[str] = []
         self.requests: dict[str, Request] = {}
         self._namer = names.Namer()
 
@@ -74,7 +89,29 @@ class _Boundary:
             inputs=list(inputs.values()),
             steps=steps,
             outputs=[self._head(graph, chain) for chain in graph.after],
+            fills=list(graph.fills) or None,
         )
+
+    def with_padded_rows(self, stage: StageRecord, graph: StageGraph) -> StageRecord:
+        """Add the kernels for each typed MLA output that may come with its rows padded to 16 bytes."""
+        pieces, heads = list(stage.pieces), list(stage.outputs)
+        for number, piece in enumerate(graph.pieces):
+            forms = {
+                index: fuse_padded_output(chain, stage.batch, self._nchw_output(chain))
+                for index, chain in enumerate(graph.after)
+                if chain.piece == piece
+            }
+            for index, form in forms.items() if all(forms.values()) else ():
+                assert form is not None
+                fused, nbytes = form
+                kernels = self._kernels(
+                    f"{heads[index].kernel}_padded",
+                    fused,
+                    bool(heads[index].no_selection or fused.no_selection),
+                )
+                heads[index] = heads[index]._replace(padded=PaddedHead(*kernels, fused.offset))
+                pieces[number] = pieces[number]._replace(padded_bytes=nbytes)
+        return stage._replace(pieces=pieces, outputs=heads)
 
     def _step(self, graph: StageGraph, chain: Chain, inputs: dict[str, TensorRecord]) -> Step:
         batch, piece = graph.plugin.batch, chain.piece
@@ -93,24 +130,21 @@ class _Boundary:
             )
         kernel = self._namer.name(tensor.name, "input")
         self.requests[kernel] = Request.of(fused.plan)
+        if warning := pixel_range.warning(fused.plan.op, self._ranges.get(tensor.name)):
+            self.warnings.append(f"input {brief_repr(tensor.name)}: {warning}")
         return Step(
             kernel, list(inputs).index(tensor.name), fused.offset, piece.buffer, piece.offset // batch
         )
 
     def _head(self, graph: StageGraph, chain: Chain) -> HeadRecord:
         batch = graph.plugin.batch
-        fused = fuse_output(chain, batch, chain.neighbour is None and self.options.nchw in (True, "outputs"))
+        fused = fuse_output(chain, batch, self._nchw_output(chain))
         multiple = alignment(fused.plan.input, writes=False)
         _check_aligned(graph, chain, multiple, graph.plugin.outputs[chain.piece.buffer].size)
         no_selection = (
             "it has a batch of more than one; use decode and NumPy" if batch > 1 else fused.no_selection
         )
-        kernel = raw_kernel = self._namer.name(chain.tensor.name, "output")
-        self.requests[kernel] = Request(fused.plan, "tensor" if no_selection else "head")
-        assert fused.raw_plan is not None
-        if fused.raw_plan != fused.plan:
-            raw_kernel = f"{kernel}_raw"
-            self.requests[raw_kernel] = Request.of(fused.raw_plan)
+        kernel, raw_kernel = self._kernels(chain.tensor.name, fused, bool(no_selection))
         return HeadRecord(
             tensor=_tensor(chain, fused, batch),
             kernel=kernel,
@@ -120,6 +154,19 @@ class _Boundary:
             piece=graph.pieces.index(chain.piece),
             offset=fused.offset,
         )
+
+    def _nchw_output(self, chain: Chain) -> bool:
+        return chain.neighbour is None and self.options.nchw in (True, "outputs")
+
+    def _kernels(self, node: str, fused: Fused, only_decodes: bool) -> tuple[str, str]:
+        """Request a head's kernel and its raw one, and return their names."""
+        kernel = self._namer.name(node, "output")
+        self.requests[kernel] = Request(fused.plan, "tensor" if only_decodes else "head")
+        assert fused.raw_plan is not None
+        if fused.raw_plan == fused.plan:
+            return kernel, kernel
+        self.requests[f"{kernel}_raw"] = Request.of(fused.raw_plan)
+        return kernel, f"{kernel}_raw"
 
 
 def _check_aligned(graph: StageGraph, chain: Chain, size: int, buffer_bytes: int) -> None:

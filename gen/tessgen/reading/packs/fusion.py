@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from tessgen.planning import operations as ops
 from tessgen.planning.admission import check_inference, check_window
+from tessgen.planning.conversions import COPY
 from tessgen.planning.floats import FLOAT32
 from tessgen.planning.pixels import Pixels, with_frame_channels
 from tessgen.planning.plan import Plan
@@ -17,6 +20,7 @@ from tessrun.files.manifest import Node, Plugin
 from tessrun.files.transforms import Transform
 from tessrun.specs import MlaCBlocked, MlaTiled, Strided, TensorSpec, TiledLayout
 from tessrun.specs.storage import MAX_RANK
+from tessrun.specs.tiling import round_up
 
 from .graph import Chain, check_size
 from .views import DenseView, TiledView, channels_second, not_a_view
@@ -51,7 +55,7 @@ class _Walk:
 
 def fuse_input(chain: Chain, batch: int, nchw: bool) -> Fused:
     """The kernel from a tensor to the MLA."""
-    dtype, shape = _source(chain.plugins, chain.tensor, batch)
+    dtype, shape = _source(chain, chain.tensor, batch)
     planar = nchw and len(shape) in (4, 5)
     walk = _walked(chain.plugins, _Walk(DenseView.of(shape, planar), shape, (dtype,)), batch)
     with located(chain.plugins[-1] if chain.plugins else chain.tensor.name):
@@ -89,8 +93,41 @@ def fuse_pixels(chain: Chain, pixels: Pixels) -> Fused | None:
 
 def fuse_output(chain: Chain, batch: int, nchw: bool) -> Fused:
     """The kernel from the MLA to a tensor."""
-    dtype, shape = _source(chain.plugins, chain.piece.node, batch)
-    walk = _walked(chain.plugins, _Walk(DenseView.of(shape), shape, (dtype,)), batch)
+    if not chain.plugins:  # then the node's own size may be that of padded rows
+        for rows, nbytes in _padded_rows(chain, batch):
+            if nbytes * batch == chain.piece.node.size and chain.source_type:
+                return _from_view(chain, rows, chain.source_type.dtype, rows.shape, batch, nchw)
+    dtype, shape = _source(chain, chain.piece.node, batch)
+    return _from_view(chain, DenseView.of(shape), dtype, shape, batch, nchw)
+
+
+def fuse_padded_output(chain: Chain, batch: int, nchw: bool) -> tuple[Fused, int] | None:
+    """The same from a typed MLA output whose rows are padded to 16 bytes, and the size of a sample then."""
+    for rows, nbytes in _padded_rows(chain, batch):
+        assert chain.source_type is not None
+        # A stated type that the chain does not bear out, or a view that strides cannot express, gives none.
+        with contextlib.suppress(AdmissionError):
+            dtype, shape = _source(chain, chain.piece.node, batch)
+            if dtype == chain.source_type.dtype and math.prod(shape) == math.prod(rows.shape):
+                return _from_view(chain, rows, dtype, shape, batch, nchw), nbytes
+    return None
+
+
+def _padded_rows(chain: Chain, batch: int) -> Iterator[tuple[DenseView, int]]:
+    """One sample of a typed MLA output with padded rows, and its bytes. Its shape may count the batch."""
+    stated, tiled = chain.source_type, any(plugin.kind == "detessellate" for plugin in chain.plugins)
+    if stated is None or not stated.shape or not chain.piece.is_whole or tiled:
+        return
+    size, (*outer, row) = ITEMSIZE[stated.dtype], stated.shape
+    pitch = round_up(row * size)
+    readings = [outer, [1, *outer[1:]]] if batch > 1 and outer[:1] == [batch] else [outer]
+    for leading in readings if pitch != row * size else ():
+        if chain.piece.node.size in (math.prod(leading) * nbytes * batch for nbytes in (row * size, pitch)):
+            yield DenseView.of_rows((*leading, row), pitch // size), math.prod(leading) * pitch
+
+
+def _from_view(chain: Chain, source: DenseView, dtype: str, shape: Shape, batch: int, nchw: bool) -> Fused:
+    walk = _walked(chain.plugins, _Walk(source, shape, (dtype,)), batch)
     with located(chain.plugins[-1] if chain.plugins else chain.tensor.name):
         if walk.tiles:
             raise _unfusable("a tensor is tiled on its way from the MLA")
@@ -117,20 +154,32 @@ def _unfusable(what: str) -> AdmissionError:
     )
 
 
-def _source(plugins: tuple[Plugin, ...], node: Node, batch: int) -> tuple[str, Shape]:
-    """The dtype and shape with which a chain begins. With no typed step, the sizes imply an integer."""
+def _source(chain: Chain, node: Node, batch: int) -> tuple[str, Shape]:
+    """The dtype and shape with which a chain begins. With no type anywhere, the sizes imply an integer."""
+    plugins, stated = chain.plugins, chain.source_type or chain.result_type
     if not plugins:
-        return "int8", (node.size // batch,)
+        with located(f"the stated type of {brief_repr(node.name)}"):
+            return (
+                (stated.dtype, _one_sample(stated.shape, stated.dtype, node, batch))
+                if stated
+                else ("int8", (node.size // batch,))
+            )
     first, shape = plugins[0], plugins[0].transform.shape
     assert shape is not None
     typed = next((plugin.transform for plugin in plugins if plugin.transform.output_dtype), None)
     if typed and first.kind == "detessellate":
         return typed.input_dtype or "", shape  # the walk replaces this view
+    width = node.size // (math.prod(shape) * (1 if shape[:1] == (batch,) else batch))
     if typed:
-        dtype = typed.input_dtype or "float32"
+        half = (
+            chain.source_type
+            and "float" in chain.source_type.dtype
+            and width == 2
+            and chain.source_type.dtype
+        )
+        dtype = typed.input_dtype or half or "float32"
     else:
-        included = shape[:1] == (batch,)
-        dtype = _INTEGERS.get(node.size // (math.prod(shape) * (1 if included else batch)), "int8")
+        dtype = stated.dtype if stated and ITEMSIZE[stated.dtype] == width else _INTEGERS.get(width, "int8")
     with located(first):
         return dtype, _one_sample(shape, dtype, node, batch)
 
@@ -216,19 +265,20 @@ def _plan(
     # Widening BF16 changes no value, and Dequant's last stage is itself the cast to BF16.
     if len(dtypes) > 2 and dtypes not in (("bfloat16", "float32", "int8"), ("int8", "float32", "bfloat16")):
         raise _unfusable(f"its chain converts {' to '.join(dtypes)}")
-    output = result if isinstance(result, TensorSpec) else _dense(result, dtypes[-1])
+    as_bytes = len(dtypes) == 1 and dtypes[0] not in COPY.inputs
+    output = result if isinstance(result, TensorSpec) else _dense(result, dtypes[-1], as_bytes)
     if isinstance(source, TiledView):
         input = TensorSpec(source.whole, dtypes[0], source.layout)
         return check_window(_operation(input, output, step), input, output, source.origin)
-    input = _dense(source, dtypes[0])
+    input = _dense(source, dtypes[0], as_bytes)
     return check_inference(_operation(input, output, step), input, output)
 
 
-def _dense(view: DenseView, dtype: str) -> TensorSpec:
-    """A view's spec. Wide integers are only ever copied, so they become bytes along one more axis."""
+def _dense(view: DenseView, dtype: str, as_bytes: bool) -> TensorSpec:
+    """A view's spec. A dtype that no kernel copies is copied `as_bytes`, along one more axis."""
     size = ITEMSIZE[dtype]
     axes = [(extent, stride * size) for extent, stride in zip(view.shape, view.strides, strict=True)]
-    if size > 1 and dtype in _INTEGERS.values():
+    if as_bytes:
         axes, dtype = [*axes, (size, 1)], "int8"
     if len(axes) > MAX_RANK:
         axes = [axis for axis in axes if axis[0] > 1]

@@ -6,9 +6,11 @@ import graphlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from tessrun.contents.packs import Fill
 from tessrun.errors import AdmissionError, brief_repr, located
 from tessrun.files import limits
-from tessrun.files.manifest import A65, MLA, Manifest, Node, Plugin
+from tessrun.files.manifest import A65, MLA, Manifest, Node, Plugin, StatedType
+from tessrun.specs.tiling import BLOCK
 
 _JUNCTIONS = (MLA, A65, "pack", "unpack", "pass_through")
 
@@ -21,6 +23,9 @@ class Chain:
     neighbour: str | None  # the compiled plugin beyond the tensor; None at the model's own edge
     plugins: tuple[Plugin, ...]  # in the order in which they run
     piece: Piece
+    # What the compiled plugins state for its first node and its last, where they do.
+    source_type: StatedType | None
+    result_type: StatedType | None
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Piece:
     node: Node
     buffer: int
     offset: int
+    is_whole: bool  # it is all of the buffer
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ class StageGraph:
     before: tuple[Chain, ...]  # in the model's order of inputs
     after: tuple[Chain, ...]  # in the model's order of outputs
     pieces: tuple[Piece, ...]  # of its outputs, in the MLA's order
+    fills: tuple[Fill, ...]  # of its inputs, where a `pack` rounds a part up
 
 
 class Graph:
@@ -45,6 +52,7 @@ class Graph:
 
     def __init__(self, manifest: Manifest) -> None:
         self._inputs = manifest.inputs
+        self._types = {name: each for plugin in manifest.plugins for name, each in plugin.types.items()}
         self._makers: dict[str, tuple[Plugin | None, Node]] = {}
         self._takers: dict[str, list[Plugin]] = {}
         for maker, nodes in [
@@ -81,11 +89,8 @@ class Graph:
                 )
             check_size(node, self._makers[node.name][1].size, "the node that it comes from states")
             self._takers.setdefault(node.name, []).append(plugin)
-        if plugin.kind in ("pack", "unpack"):
-            whole, parts = (
-                (plugin.outputs, plugin.inputs) if plugin.kind == "pack" else (plugin.inputs, plugin.outputs)
-            )
-            check_size(whole[0], sum(node.size for node in parts), "its parts add up to")
+        if plugin.kind == "unpack":
+            check_size(plugin.inputs[0], sum(node.size for node in plugin.outputs), "its parts add up to")
 
     def _sorted(self, plugins: tuple[Plugin, ...]) -> list[Plugin]:
         """In an order in which they can run."""
@@ -117,27 +122,41 @@ class Graph:
         traced = [(tensor, taker, *self._trace(tensor)) for tensor, taker in ends]
         stages = []
         for mla, chains in zip(mlas, before, strict=True):
-            pieces = {piece.node.name: piece for piece in self._pieces(mla.outputs, "unpack")}
+            pieces = {
+                piece.node.name: piece for piece in self._pieces(mla, "unpack") if isinstance(piece, Piece)
+            }
             after = [
-                Chain(tensor, taker, plugins, pieces[start.name])
+                self._chain(tensor, taker, plugins, pieces[start.name])
                 for tensor, taker, start, plugins in traced
                 if start.name in pieces
             ]
-            stages.append(StageGraph(mla, chains, tuple(after), tuple(pieces.values())))
+            fills = tuple(fill for fill in self._pieces(mla, "pack") if isinstance(fill, Fill))
+            stages.append(StageGraph(mla, chains, tuple(after), tuple(pieces.values()), fills))
         self._check_all_used(stages, traced)
         return stages
 
-    def _pieces(self, buffers: tuple[Node, ...], junction: str) -> Iterator[Piece]:
-        """An MLA's buffers, cut wherever a `pack` joins them or an `unpack` splits them."""
-        for index, buffer in enumerate(buffers):
-            pending, offset = [buffer], 0
+    def _chain(self, tensor: Node, neighbour: str | None, plugins: tuple[Plugin, ...], piece: Piece) -> Chain:
+        ends = (plugins[0].inputs[0], plugins[-1].outputs[0]) if plugins else (piece.node, piece.node)
+        return Chain(tensor, neighbour, plugins, piece, *(self._types.get(node.name) for node in ends))
+
+    def _pieces(self, mla: Plugin, junction: str) -> Iterator[Piece | Fill]:
+        """An MLA's inputs, cut where a `pack` joins them; or its outputs, where an `unpack` splits them."""
+        for index, buffer in enumerate(mla.inputs if junction == "pack" else mla.outputs):
+            pending: list[Node | int] = [buffer]  # a number stands for that many zeros
+            offset = 0
             while pending:
                 node = pending.pop()
+                if isinstance(node, int):
+                    yield Fill(index, offset // mla.batch, node // mla.batch)
+                    offset += node
+                    continue
                 near = [self._makers[node.name][0]] if junction == "pack" else self._takers.get(node.name, [])
                 if len(near) == 1 and near[0] and near[0].kind == junction:
-                    pending += reversed(near[0].inputs if junction == "pack" else near[0].outputs)
+                    pending += reversed(
+                        _packed(near[0], mla.batch) if junction == "pack" else near[0].outputs
+                    )
                 else:
-                    yield Piece(node, index, offset)
+                    yield Piece(node, index, offset, node == buffer)
                     offset += node.size
 
     def _trace(self, node: Node) -> tuple[Node, tuple[Plugin, ...]]:
@@ -150,7 +169,7 @@ class Graph:
 
     def _before(self, mla: Plugin) -> tuple[Chain, ...]:
         chains: list[Chain] = []
-        for piece in self._pieces(mla.inputs, "pack"):
+        for piece in (each for each in self._pieces(mla, "pack") if isinstance(each, Piece)):
             limits.check_count(len(chains) + 1, "inputs", limits.KERNELS)
             start, plugins = self._trace(piece.node)
             maker = self._origin(start)
@@ -158,7 +177,7 @@ class Graph:
                 # Between two MLA plugins, the second stage begins where the first one's decoding ends.
                 cut = max((index + 1 for index, plugin in enumerate(plugins) if _decodes(plugin)), default=0)
                 start, plugins = plugins[cut - 1].outputs[0] if cut else start, plugins[cut:]
-            chains.append(Chain(start, maker.name if maker else None, plugins, piece))
+            chains.append(self._chain(start, maker.name if maker else None, plugins, piece))
         order = {node.name: index for index, node in enumerate(self._inputs)}
         return tuple(sorted(chains, key=lambda chain: order.get(chain.tensor.name, len(order))))
 
@@ -195,6 +214,18 @@ class Graph:
                     "pack and unpack must be next to the MLA, and pass_through last. "
                     "Use the compiler's own manifest."
                 )
+
+
+def _packed(pack: Plugin, batch: int) -> list[Node | int]:
+    """The parts of a `pack`. Its size tells whether zeros round each up to a multiple of 16 bytes."""
+    whole, tight = pack.outputs[0], sum(node.size for node in pack.inputs)
+    if whole.size == tight:
+        return list(pack.inputs)
+    zeros = [-(node.size // batch) % BLOCK * batch for node in pack.inputs]
+    with located(pack):
+        rounded = f" {tight}, or with each rounded up to {BLOCK} bytes to" if any(zeros) else ""
+        check_size(whole, tight + sum(zeros), f"its parts add up to{rounded}")
+    return [part for pair in zip(pack.inputs, zeros, strict=True) for part in pair if part]
 
 
 def _decodes(plugin: Plugin) -> bool:

@@ -26,6 +26,11 @@ class DenseView:
         batch, channel, *spatial = contiguous_strides(channels_second(shape), 1)
         return cls(shape, (batch, *spatial, channel))
 
+    @classmethod
+    def of_rows(cls, shape: Shape, pitch: int) -> DenseView:
+        """A whole tensor whose rows, along its last axis, lie `pitch` elements apart."""
+        return cls(shape, contiguous_strides((*shape[:-1], pitch), 1))
+
     def reshaped(self, shape: Shape) -> DenseView | None:
         """The same elements in another shape, if strides can express it."""
         runs: list[list[int]] = []  # [extent, stride] of each stretch that is evenly spaced, innermost last

@@ -124,7 +124,7 @@ def _stage(stage: StageRecord) -> Record:
     heads = [
         _tensor(head.tensor)
         | {"kernel": head.kernel, "raw_kernel": head.raw_kernel}
-        | stage.pieces[head.piece]._asdict()
+        | {key: getattr(stage.pieces[head.piece], key) for key in ("buffer", "offset", "bytes")}
         | {"skipped_bytes": head.offset}
         for head in stage.outputs
     ]
@@ -139,4 +139,5 @@ def _stage(stage: StageRecord) -> Record:
 
 
 def _tensor(tensor: TensorRecord) -> Record:
-    return {key: getattr(tensor, key) for key in ("name", "shape", "dtype", "mla_dtype", "plugin")}
+    fields = {key: getattr(tensor, key) for key in ("name", "shape", "dtype", "mla_dtype", "plugin")}
+    return fields | {"range": tensor.range if all(map(math.isfinite, tensor.range)) else None}

@@ -102,7 +102,7 @@ def stage_summary(stage: Record) -> str:
 
 def stage_tables(stage: Record) -> list[Table]:
     """A stage's inputs and its heads, each with its place in the MLA's buffers."""
-    headings = "tensor", "on the MLA", "kernel", "buffer", "offset"
+    headings = "tensor", "range", "on the MLA", "kernel", "buffer", "offset"
     tables = (
         Table(("input", *headings), [_tensor(each, "from") for each in stage["inputs"]]),
         Table(
@@ -117,6 +117,7 @@ def _tensor(tensor: Record, direction: str) -> tuple[str | int, ...]:
     return (
         printable(tensor["name"] + plugin),
         f"{tensor['dtype']}[{','.join(map(str, tensor['shape']))}]",
+        "{:.4g} to {:.4g}".format(*tensor["range"]) if tensor["range"] else "any",
         *(tensor[key] for key in ("mla_dtype", "kernel", "buffer", "offset")),
     )
 

@@ -1,0 +1,28 @@
+"""Build the pool of threads behind `threads=`. It is a separate library, so that kernels need none."""
+
+import os
+from typing import Any
+
+from tessgen.emitting.c_format import folded
+from tessgen.emitting.environment import render
+from tessrun.kernels.threads import FUNCTIONS, MOST_THREADS
+
+from . import loading, toolchain
+
+BINARY = "libtessrun_pool.so"
+
+
+def files() -> dict[str, str]:
+    """Its source. A package does not hold that, since C programs may compile every `.c` file there."""
+    return {"src/pool.c": folded(render("building/pool.c.j2", most_workers=MOST_THREADS - 1))}
+
+
+def link(compiler: toolchain.Compiler) -> bytes:
+    """The library, for a package."""
+    return loading.link_library(compiler, files(), ())
+
+
+def load() -> Any:
+    """The library, loaded for good, for the kernels that this process compiled."""
+    declarations = "".join(f"{function.format(name)};" for name, function in FUNCTIONS.items())
+    return loading.load(files(), declarations, (), os.RTLD_NODELETE)[1]
