@@ -38,9 +38,11 @@ class Compiler:
 
     def run(self, arguments: Sequence[str], folder: Path) -> None:
         """Run in `folder`. A failure keeps a copy of it, and says where."""
-        if self.is_zig:  # which spells processor names with an underscore
+        if self.is_zig:  # which spells processor names with an underscore, and takes -march for one of them
             arguments = [
-                "-" + each[1:].replace("-", "_") if each.startswith("-mcpu=") else each for each in arguments
+                "-" + each[1:].replace("-", "_") if each.startswith("-mcpu=") else each
+                for each in arguments
+                if not each.startswith("-march=")
             ]
         command = [*self.command, *arguments]
         try:

@@ -12,7 +12,8 @@ A65 = InstructionSet(
         "aarch64",
         # FP16 arithmetic, and what a compiler may use unasked for this core.
         features=("asimd", "fphp", "asimdhp", "asimdrdm", "asimddp"),
-        flags=("-mcpu=cortex-a65",),
+        # Any -march outranks -mcpu, and the one in the CFLAGS of the vendor's SDK has no FP16. The last wins.
+        flags=("-mcpu=cortex-a65", "-march=armv8.2-a+fp16+dotprod"),
         emulated_cpu="cortex-a76",  # qemu has no A65, and this has the same instructions
     ),
     float_checks=frozenset(
