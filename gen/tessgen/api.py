@@ -9,6 +9,7 @@ from tessrun.kernels.tensor import Kernel
 from tessrun.packs.pack import Pack
 
 from . import pipeline
+from .building import forks
 from .planning.admission import require_plan
 from .planning.pixels import Pixels
 from .planning.plan import Plan, Request
@@ -52,7 +53,10 @@ def load_pack(
     """
     if not isinstance(path, str | os.PathLike):
         raise AdmissionError(f"path is {brief_repr(path)}; pass the path of a model pack.")
-    read = project.read(Path(path), "model", Options(nchw, pixels))
+    with forks.GUARD:
+        read = project.read(Path(path), "model", Options(nchw, pixels))
     if read.pack is None:
         raise AdmissionError(f"{path} is a spec file, not a model pack. Build it with tessgen build.")
-    return pipeline.load(read, pipeline.resolve(target), device).pack
+    library = pipeline.load(read, pipeline.resolve(target), device)
+    with forks.GUARD:  # on Python 3.11, a cached property takes a lock
+        return library.pack

@@ -13,7 +13,7 @@ from tessrun.errors import AdmissionError, BuildError, brief_repr
 from tessrun.kernels.origin import Origin
 from tessrun.package import Library
 
-from .building import loading, pool
+from .building import forks, loading, pool
 from .cpu import generate as cpu
 from .cpu.isa import INSTRUCTION_SETS
 from .emitting.bundle import Bundle
@@ -36,27 +36,27 @@ def resolve(target: Any) -> str:
 
 def notes(request: Request, target: str) -> Notes:
     """Lower one kernel, and say what was chosen."""
-    return ev74.notes(request) if target == EV74 else cpu.notes(request, INSTRUCTION_SETS[target])
+    with forks.GUARD:
+        return ev74.notes(request) if target == EV74 else cpu.notes(request, INSTRUCTION_SETS[target])
 
 
 def source(library: str, kernel: str, request: Request, target: str) -> str:
     """Lower and render one kernel, as one source that stands alone."""
-    if target == EV74:
-        return ev74.source(request)
-    return cpu.source(library, kernel, request, INSTRUCTION_SETS[target])
+    with forks.GUARD:
+        if target == EV74:
+            return ev74.source(request)
+        return cpu.source(library, kernel, request, INSTRUCTION_SETS[target])
 
 
 def generate(project: Project, target: str) -> Bundle:
     """Lower and render a whole library."""
-    if target == EV74:
-        bundle = ev74.generate(project.name, project.requests, project.pack)
-    else:
-        bundle = cpu.generate(project.name, project.requests, project.pack, INSTRUCTION_SETS[target])
-    return (
-        replace(bundle, contents=bundle.contents | {"warnings": project.warnings})
-        if project.warnings
-        else bundle
-    )
+    with forks.GUARD:
+        if target == EV74:
+            bundle = ev74.generate(project.name, project.requests, project.pack)
+        else:
+            bundle = cpu.generate(project.name, project.requests, project.pack, INSTRUCTION_SETS[target])
+    warnings = {"warnings": project.warnings} if project.warnings else {}
+    return replace(bundle, contents=bundle.contents | warnings)
 
 
 def load(project: Project, target: str, device: Any = None) -> Library:
@@ -74,4 +74,5 @@ def load(project: Project, target: str, device: Any = None) -> Library:
         )
     ffi, lib = loading.load(bundle.files, bundle.declarations, bundle.platform.build_flags)
     origin = Origin(os.urandom(16).hex(), load, (project, target)) if device is None else None
-    return Library(bundle.contents, ffi, lib, bundle.files.__getitem__, device, pool.load, origin)
+    with forks.GUARD:
+        return Library(bundle.contents, ffi, lib, bundle.files.__getitem__, device, pool.load, origin)

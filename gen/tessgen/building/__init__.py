@@ -1,10 +1,13 @@
 """Building: from a bundle to loaded code or a package. Nothing here knows what a bundle was made from.
 
-toolchain  find a compiler for a target, and run it
+forks      let a process fork while another thread prepares a kernel
+scratch    the folder that a compilation works in
+processes  run a compiler's commands side by side, with no thread
+toolchain  find a compiler for a target
 units      join many sources into few translation units, and link them
 cache      keep linked libraries on disk between runs
 loading    compile through the cache, and load with cffi
-extension  have cffi build a package's extension module
+extension  build a package's extension module, from C that cffi writes
 pool       the threads behind `threads=`
 package    write a bundle as a Python package
 """

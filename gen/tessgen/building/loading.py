@@ -2,15 +2,12 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
-
-import cffi
 
 from tessrun import cpu
 from tessrun.errors import BuildError
 
-from . import cache, toolchain, units
+from . import cache, forks, scratch, toolchain, units
 
 
 def load(files: Mapping[str, str], declarations: str, flags: Sequence[str], mode: int = 0) -> tuple[Any, Any]:
@@ -18,28 +15,27 @@ def load(files: Mapping[str, str], declarations: str, flags: Sequence[str], mode
 
     `mode` holds further flags for `dlopen`.
     """
-    compiler = toolchain.find()
-    key = cache.key_of(dict(files), units.FLAGS, flags, compiler, cpu.machine(), sorted(cpu.features()))
-    library = cache.get(key)
+    with forks.GUARD:
+        compiler = toolchain.find()
+        key = cache.key_of(dict(files), units.FLAGS, flags, compiler, cpu.machine(), sorted(cpu.features()))
+        library = cache.get(key)
     fresh = library is None
     if library is None:
         library = link_library(compiler, files, flags)
-    ffi = cffi.FFI()
-    ffi.cdef(declarations)
-    lib = _open(ffi, library, mode)
-    if fresh:
-        cache.put(key, library)
+    with forks.GUARD:
+        ffi = forks.new_ffi()
+        ffi.cdef(declarations)
+        lib = _open(ffi, library, mode)
+        if fresh:
+            cache.put(key, library)
     return ffi, lib
 
 
 def link_library(compiler: toolchain.Compiler, files: Mapping[str, str], flags: Sequence[str]) -> bytes:
     """Compile and link a plain shared library, in a folder that is then removed."""
-    try:
-        with tempfile.TemporaryDirectory(prefix="tessgen-") as name:
-            objects = units.compile_objects(compiler, Path(name), files, [*units.FLAGS, *flags])
-            return units.link(compiler, Path(name), objects)
-    except OSError as error:
-        raise BuildError(f"the compiler's files cannot be written or read: {error}. Check TMPDIR.") from error
+    with scratch.folder() as folder:
+        objects = units.compile_objects(compiler, folder, files, [*units.FLAGS, *flags])
+        return units.link(compiler, folder, objects)
 
 
 def _open(ffi: Any, library: bytes, mode: int) -> Any:

@@ -8,7 +8,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,8 @@ from pathlib import Path
 from tessgen.emitting.bundle import Platform
 from tessrun import cpu
 from tessrun.errors import BuildError
+
+from . import processes
 
 _DEBIAN_ARCHITECTURES = {"aarch64": "arm64", "x86_64": "amd64"}
 
@@ -38,43 +39,21 @@ class Compiler:
 
     def run(self, arguments: Sequence[str], folder: Path) -> None:
         """Run in `folder`. A failure keeps a copy of it, and says where."""
-        if self.is_zig:  # which spells processor names with an underscore, and takes -march for one of them
-            arguments = [
-                "-" + each[1:].replace("-", "_") if each.startswith("-mcpu=") else each
-                for each in arguments
-                if not each.startswith("-march=")
-            ]
-        command = [*self.command, *arguments]
-        try:
-            done = subprocess.run(
-                command,
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-            )
-        except OSError as error:
-            raise failure(shlex.join(command), str(error), folder) from error
-        if done.returncode:
-            ending = (
-                f"killed by signal {-done.returncode}" if done.returncode < 0 else f"exit {done.returncode}"
-            )
-            raise failure(shlex.join(command), f"{done.stdout}{done.stderr}({ending})", folder)
+        self.run_each([arguments], folder)
 
+    def run_each(self, runs: Sequence[Sequence[str]], folder: Path) -> None:
+        """The same for several lists of arguments, side by side."""
+        processes.run([[*self.command, *self._spelled(arguments)] for arguments in runs], folder)
 
-def failure(command: str, log: str, folder: Path) -> BuildError:
-    """The error for a failed compilation in `folder`, whose sources it keeps."""
-    try:
-        kept = Path(tempfile.mkdtemp(prefix="tessgen-failed-"))
-        shutil.copytree(folder, kept, dirs_exist_ok=True)
-        sources = sorted(kept.glob("src/*")) or [kept]
-        where = f"The source is kept in {sources[0] if len(sources) == 1 else kept}"
-    except OSError as error:
-        where = f"The source could not be kept: {error}"
-    return BuildError(
-        f"the compiler failed. Check CC, or run tessgen doctor.\n$ {command}\n{log.strip()}\n{where}"
-    )
+    def _spelled(self, arguments: Sequence[str]) -> Sequence[str]:
+        if not self.is_zig:
+            return arguments
+        # Zig spells processor names with an underscore, and takes -march for one of them.
+        return [
+            "-" + each[1:].replace("-", "_") if each.startswith("-mcpu=") else each
+            for each in arguments
+            if not each.startswith("-march=")
+        ]
 
 
 def find(machine: str | None = None) -> Compiler:

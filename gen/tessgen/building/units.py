@@ -4,15 +4,14 @@ An intrinsics header costs twenty times what a small kernel does, so sources sha
 alone and uses the same private names as the others, which the unit renames around each `#include`.
 """
 
-import os
 import re
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tessgen.emitting import c_definitions
 from tessgen.emitting.environment import render
 
+from . import forks
 from .toolchain import Compiler
 
 FLAGS = ("-std=c11", "-O2", "-g0", "-fPIC", "-ffp-contract=off", "-fno-semantic-interposition")
@@ -21,9 +20,10 @@ _SOURCES_A_UNIT = 6, 48  # a second unit pays from the first count on; past the 
 
 def write_files(folder: Path, files: Mapping[str, str]) -> None:
     """Write texts under `folder`, by their relative paths."""
-    for path, text in files.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_text(text, "utf-8")
+    with forks.GUARD:  # a child could flush an open file a second time
+        for path, text in files.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_text(text, "utf-8")
 
 
 def compile_objects(
@@ -35,17 +35,16 @@ def compile_objects(
     # The count depends on the sources alone, so that a build is the same on every machine.
     fewest, most = _SOURCES_A_UNIT
     count = max(1 + (len(sources) >= fewest), -(-len(sources) // most))
-
-    def compile_unit(index: int) -> str:
+    units = {}  # by the object that each becomes
+    for index in range(count if sources else 0):
         members = sources[index::count]
         unit = members[0] if len(members) == 1 else f"unit{index}.c"
         if len(members) > 1:
-            (folder / unit).write_text(_joined({path: files[path] for path in members}), "utf-8")
-        compiler.run([*flags, "-c", unit, "-o", f"unit{index}.o"], folder)
-        return f"unit{index}.o"
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(compile_unit, range(count if sources else 0)))
+            with forks.GUARD:
+                write_files(folder, {unit: _joined({path: files[path] for path in members})})
+        units[f"unit{index}.o"] = unit
+    compiler.run_each([[*flags, "-c", unit, "-o", output] for output, unit in units.items()], folder)
+    return list(units)
 
 
 def link(compiler: Compiler, folder: Path, objects: Sequence[str]) -> bytes:
