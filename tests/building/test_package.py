@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sys
+import sysconfig
 
 import numpy as np
 import pytest
@@ -140,6 +141,14 @@ def test_what_tessgen_did_not_write_is_left_alone(tmp_path, capsys, theirs):
 
 def test_without_python_headers_the_package_holds_a_plain_library(tmp_path, monkeypatch):
     monkeypatch.setattr(extension, "can_build", lambda compiler: False)
+    assert build(tmp_path) == 0
+    assert not list((tmp_path / "out" / "net").glob("*.abi3.so"))
+    assert imported(tmp_path / "out" / "net").camera(ONES)[0] == 2
+
+
+@pytest.mark.parametrize("option", ["Py_GIL_DISABLED", "Py_DEBUG"])
+def test_a_python_with_an_abi_of_its_own_writes_a_plain_library(tmp_path, monkeypatch, option):
+    monkeypatch.setitem(sysconfig.get_config_vars(), option, 1)
     assert build(tmp_path) == 0
     assert not list((tmp_path / "out" / "net").glob("*.abi3.so"))
     assert imported(tmp_path / "out" / "net").camera(ONES)[0] == 2

@@ -8,11 +8,19 @@ from pathlib import Path
 
 from . import forks, scratch, toolchain, units
 
+# A Python that was configured with one of these makes modules that no other can load.
+_OWN_ABI = ("Py_GIL_DISABLED", "Py_DEBUG", "Py_TRACE_REFS")
+
+
+def has_stable_abi() -> bool:
+    """Whether other Pythons can load an extension module that is built for this one."""
+    return not any(map(sysconfig.get_config_var, _OWN_ABI))
+
 
 def can_build(compiler: toolchain.Compiler) -> bool:
     """Whether to build an extension module. Zig would first build a C library for it, which is slow."""
     has_headers = Path(sysconfig.get_path("include"), "Python.h").is_file()
-    return has_headers and not compiler.is_zig
+    return has_headers and has_stable_abi() and not compiler.is_zig
 
 
 def build(

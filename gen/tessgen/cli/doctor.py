@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from tessgen import api, pipeline
-from tessgen.building import cache, loading, toolchain
+from tessgen.building import cache, extension, loading, toolchain
 from tessgen.cpu.isa import INSTRUCTION_SETS
 from tessgen.planning.admission import check_inference
 from tessgen.planning.describe import counted
@@ -96,7 +96,10 @@ def _host() -> Iterator[_Finding]:
 
 def _headers() -> Iterator[_Finding]:
     header = Path(sysconfig.get_path("include"), "Python.h")
-    if header.is_file():
+    if not extension.has_stable_abi():
+        text = "not used: this Python is a free-threaded or debug build, so packages load a plain library"
+        yield _Finding(_OK, "Python headers", text)
+    elif header.is_file():
         yield _Finding(_OK, "Python headers", str(header.parent))
     else:
         text = f"no {header}, so packages load a plain library. Install them (on Debian: python3-dev)."
