@@ -1,5 +1,6 @@
 """Installing tessgen as users do, and running the main job away from the checkout."""
 
+import os
 import re
 import shutil
 import sys
@@ -7,6 +8,7 @@ import zipfile
 
 import pytest
 
+from support import sdk
 from support.commands import run
 from support.paths import EXAMPLES, ROOT
 from support.tools import need_module, need_program
@@ -55,9 +57,10 @@ def test_an_install_from_git_works(clone, tmp_path):
     assert_main_job(tmp_path, f"git+file://{clone}")
 
 
-def test_the_readme_quick_start(clone):
+@pytest.mark.parametrize("exported", [dict, sdk.environment], ids=["plain", "SDK container"])
+def test_the_readme_quick_start(clone, exported):
     command = re.search(r"^python3 -m venv .*first_frame.py$", (clone / "README.md").read_text(), re.M)[0]
-    assert "exact: 307200 bytes" in run("bash", "-c", command, cwd=clone).stdout
+    assert "exact: 307200 bytes" in run("bash", "-c", command, cwd=clone, env=os.environ | exported()).stdout
 
 
 def test_with_zig_no_system_compiler_is_needed(tmp_path):

@@ -4,6 +4,7 @@ forks      let a process fork while another thread prepares a kernel
 scratch    the folder that a compilation works in
 processes  run a compiler's commands side by side, with no thread
 toolchain  find a compiler for a target
+binaries   check a linked library's machine and entries
 units      join many sources into few translation units, and link them
 cache      keep linked libraries on disk between runs
 loading    compile through the cache, and load with cffi

@@ -7,7 +7,7 @@ from typing import Any
 from tessrun import cpu
 from tessrun.errors import BuildError
 
-from . import cache, forks, scratch, toolchain, units
+from . import binaries, cache, forks, scratch, toolchain, units
 
 
 def load(files: Mapping[str, str], declarations: str, flags: Sequence[str], mode: int = 0) -> tuple[Any, Any]:
@@ -22,6 +22,7 @@ def load(files: Mapping[str, str], declarations: str, flags: Sequence[str], mode
     fresh = library is None
     if library is None:
         library = link_library(compiler, files, flags)
+        binaries.require_entries(library, compiler, declarations)
     with forks.GUARD:
         ffi = forks.new_ffi()
         ffi.cdef(declarations)
@@ -50,6 +51,6 @@ def _open(ffi: Any, library: bytes, mode: int) -> Any:
         except OSError as error:
             faults.append(str(error))
     raise BuildError(
-        f"the compiled kernel cannot be loaded: {faults[0]}. Check that CC compiles for this machine, and "
-        "that TMPDIR or TESSGEN_CACHE has room and allows execution."
+        f"the compiled kernel cannot be loaded: {faults[0]}. Check that the flags in CC need no other "
+        "library, and that TMPDIR or TESSGEN_CACHE has room and allows execution."
     )

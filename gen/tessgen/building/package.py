@@ -20,7 +20,7 @@ from tessrun.errors import BuildError
 from tessrun.kernels import CLASSES
 from tessrun.status import MEANINGS
 
-from . import cache, extension, loading, pool, toolchain, units
+from . import binaries, cache, extension, loading, pool, toolchain, units
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,11 @@ def _bind(bundle: Bundle, compiler: toolchain.Compiler) -> _Binding:
     flags = bundle.platform.build_flags
     if bundle.platform.machine in (None, cpu.machine()) and extension.can_build(compiler):
         code = extension.build(compiler, stem, bundle.files, bundle.declarations, flags)
+        binaries.require_entries(code, compiler, bundle.declarations, f"PyInit_{stem}")
         return _Binding(f"{stem}.abi3.so", code)
-    return _Binding(f"lib{stem}.so", loading.link_library(compiler, bundle.files, flags), "_declarations.py")
+    code = loading.link_library(compiler, bundle.files, flags)
+    binaries.require_entries(code, compiler, bundle.declarations)
+    return _Binding(f"lib{stem}.so", code, "_declarations.py")
 
 
 def _texts(bundle: Bundle, binding: _Binding) -> dict[str, str]:

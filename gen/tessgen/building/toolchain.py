@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.util
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -19,6 +21,7 @@ from tessrun.errors import BuildError
 from . import processes
 
 _DEBIAN_ARCHITECTURES = {"aarch64": "arm64", "x86_64": "amd64"}
+OTHER = "another machine"  # any but those, under 64-bit little-endian Linux
 
 
 class NoCompilerError(BuildError):
@@ -31,7 +34,10 @@ class Compiler:
 
     command: tuple[str, ...]
     version: str
-    machine: str
+    machine: str  # that it compiles for, or OTHER
+
+    def __str__(self) -> str:
+        return shlex.join(self.command)
 
     @property
     def is_zig(self) -> bool:
@@ -60,14 +66,15 @@ def find(machine: str | None = None) -> Compiler:
     """A compiler for `machine`, by default this one: `CC` if it is for that machine, else one on the path."""
     machine = machine or cpu.machine()
     native = machine == cpu.machine()
-    if chosen := os.environ.get("CC", "").strip():
-        compiler = _from_environment(chosen)
-        if native or compiler.machine == machine:
-            return compiler
+    wanted = machine if machine in _DEBIAN_ARCHITECTURES else OTHER
+    chosen = from_environment()
+    if chosen and chosen.machine == wanted:
+        return chosen
     names = (["cc", "gcc", "clang"] if native else []) + [f"{machine}-linux-gnu-gcc"]
-    for command in [*((name,) for name in names), _zig(machine)]:
-        if command and (found := _identify(command)) and found.machine == machine:
-            return found
+    for command in filter(None, [*((name,) for name in names), _zig(machine)]):
+        with contextlib.suppress(OSError):
+            if (found := _identify(command)).machine == wanted:
+                return found
     debian = (
         "gcc"
         if native
@@ -75,20 +82,28 @@ def find(machine: str | None = None) -> Compiler:
             f"gcc-{machine.replace('_', '-')}-linux-gnu and libc6-dev-{_DEBIAN_ARCHITECTURES[machine]}-cross"
         )
     )
+    passed_over = f" CC is {chosen}, which compiles for {chosen.machine}." if chosen else ""
     raise NoCompilerError(
-        f"no C compiler for {machine} was found. Install one (on Debian: {debian}), name one in CC, "
-        "or pip install ziglang."
+        f"no C compiler for {machine} was found.{passed_over} Install one (on Debian: {debian}), "
+        "name one in CC, or pip install ziglang."
     )
 
 
-def _from_environment(chosen: str) -> Compiler:
+def from_environment() -> Compiler | None:
+    """The compiler that `CC` names, whatever it compiles for."""
+    chosen = os.environ.get("CC", "").strip()
+    if not chosen:
+        return None
     try:
         command = (chosen,) if shutil.which(chosen) else tuple(shlex.split(chosen))
     except ValueError as error:
         raise BuildError(f"CC is {chosen!r}, which is not a command: {error}. Mend or unset it.") from None
-    if compiler := _identify(command):
-        return compiler
-    raise NoCompilerError(f"CC is {chosen!r}, which cannot be run. Name a C compiler in it, or unset it.")
+    try:
+        return _identify(command)
+    except OSError as error:
+        raise NoCompilerError(
+            f"CC is {chosen!r}, which cannot be run: {error}. Name a C compiler in it, or unset it."
+        ) from None
 
 
 def _zig(machine: str) -> tuple[str, ...]:
@@ -98,28 +113,31 @@ def _zig(machine: str) -> tuple[str, ...]:
     return str(Path(spec.origin).with_name("zig")), "cc", "-target", f"{machine}-linux-gnu"
 
 
-def _identify(command: tuple[str, ...]) -> Compiler | None:
+def _identify(command: tuple[str, ...]) -> Compiler:
+    """Raises `OSError` for what is not a working compiler."""
     program = shutil.which(command[0])
     if program is None:
-        return None
+        raise OSError("there is no such program")
     status = Path(program).stat()
     return _ask((str(Path(program).absolute()), *command[1:]), status.st_mtime_ns, status.st_size)
 
 
 @functools.lru_cache(maxsize=32)
-def _ask(command: tuple[str, ...], modified: int, size: int) -> Compiler | None:
-    """Asked once for each state of the program's file."""
-    try:
-        version, triple = (
-            subprocess.run(
-                [*command, flag], stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
-            ).stdout.strip()
-            for flag in ("--version", "-dumpmachine")
+def _ask(command: tuple[str, ...], modified: int, size: int) -> Compiler:
+    """Asked once for each state of the program's file. A failure may pass, and is not remembered."""
+    # Its macros follow flags such as -m32, and its answer to -dumpmachine does not.
+    version, macros = (
+        subprocess.run(
+            [*command, *flags], stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
         )
-    except OSError:
-        return None
-    machine = triple.partition("-")[0].replace("arm64", "aarch64")
-    return Compiler(command, f"{version}\n{modified} {size}", machine)
+        for flags in (["--version"], ["-dM", "-E", "-x", "c", os.devnull])
+    )
+    defined = dict(re.findall(r"^#define (\w+) (.*)", macros.stdout, re.M))
+    if macros.returncode or not defined:
+        raise OSError(macros.stderr.strip().partition("\n")[0] or "it does not preprocess C")
+    usual = {"__linux__", "__LP64__"} <= set(defined) and "BIG" not in defined.get("__BYTE_ORDER__", "")
+    machine = next((name for name in _DEBIAN_ARCHITECTURES if usual and f"__{name}__" in defined), OTHER)
+    return Compiler(command, f"{version.stdout.strip()}\n{modified} {size}", machine)
 
 
 def emulator(target: Platform) -> list[str]:

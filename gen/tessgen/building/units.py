@@ -11,10 +11,14 @@ from pathlib import Path
 from tessgen.emitting import c_definitions
 from tessgen.emitting.environment import render
 
-from . import forks
+from . import binaries, forks
 from .toolchain import Compiler
 
-FLAGS = ("-std=c11", "-O2", "-g0", "-fPIC", "-ffp-contract=off", "-fno-semantic-interposition")
+FLAGS = (
+    *("-x", "c"),  # g++ and clang++ would take a .c file for C++, and give its entries other names
+    *("-std=c11", "-O2", "-g0", "-fPIC", "-ffp-contract=off"),
+    *("-fvisibility=default", "-fno-semantic-interposition"),
+)
 _SOURCES_A_UNIT = 6, 48  # a second unit pays from the first count on; past the second, gcc slows down
 
 
@@ -48,11 +52,14 @@ def compile_objects(
 
 
 def link(compiler: Compiler, folder: Path, objects: Sequence[str]) -> bytes:
-    """A plain shared library of the objects."""
+    """A shared library of the objects, checked to be for the compiler's machine."""
     # Zig would first build a C library. The process that loads ours has one already.
-    libraries = ["-nostdlib"] if compiler.is_zig else []
-    compiler.run(["-shared", *libraries, *objects, "-o", "library.so"], folder)
-    return (folder / "library.so").read_bytes()
+    # Where a package is deployed, the C++ library that g++ and clang++ add may be absent.
+    libraries = "-nostdlib" if compiler.is_zig else "-Wl,--as-needed"
+    compiler.run(["-shared", libraries, *objects, "-o", "library.so"], folder)
+    library = (folder / "library.so").read_bytes()
+    binaries.require_machine(library, compiler)
+    return library
 
 
 def _joined(sources: Mapping[str, str]) -> str:

@@ -55,7 +55,7 @@ def _trial() -> Plan:
 
 
 def _named(compiler: toolchain.Compiler) -> str:
-    return f"{shlex.join(compiler.command)}: {compiler.version.splitlines()[0]}"
+    return f"{compiler}: {compiler.version.splitlines()[0]}"
 
 
 def _processor() -> Iterator[_Finding]:
@@ -82,6 +82,8 @@ def _host() -> Iterator[_Finding]:
         )
         return
     yield _Finding(_OK, "C compiler", _named(compiler))
+    if (chosen := toolchain.from_environment()) and chosen != compiler:
+        yield _Finding(_OK, "CC", f"{chosen} compiles for {chosen.machine}, so it is not used for this one")
     try:
         codes = kernel(np.array([0.25, 0.75, -100], np.float16)).tolist()
     except FloatStateError as error:
