@@ -244,8 +244,8 @@ def test_names_that_c_or_the_package_also_use(tmp_path):
 
 
 def test_an_entry_may_not_take_the_name_of_a_private_function(tmp_path, capsys):
-    assert build(tmp_path, named("bytes"), "--name", "store") == 1
-    assert "would share the C name store_bytes" in capsys.readouterr().err
+    assert build(tmp_path, named("u8"), "--name", "store") == 1
+    assert "would share the C name store_u8" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", ["../up", "numpy", "json", "9lives", ""])
