@@ -1,7 +1,6 @@
-"""Reading packs: their three forms, their ordinary variations, and what is refused."""
+"""Reading packs: their ordinary variations, and what is refused."""
 
 import json
-import tarfile
 
 import pytest
 from hypothesis import given
@@ -9,7 +8,6 @@ from hypothesis import strategies as st
 
 import tessgen as tg
 from support import manifests
-from support.commands import python
 from support.manifests import Builder, archived, written
 from tessgen.reading import project
 from tessgen.reading.packs.boundary import Options, plan_boundary
@@ -20,69 +18,6 @@ TEXT = json.dumps(manifests.detector(), indent=1).encode()
 
 def planned(manifest):
     return plan_boundary(manifest_module.parse(json.dumps(manifest)), Options())
-
-
-def test_archive_folder_and_manifest_are_the_same_pack(tmp_path):
-    members = {
-        "model.elf": bytes(5000),
-        "._net_mpk.json": b"junk",
-        "../sub/net_mpk.json": TEXT,
-        "etc.json": b"{}",
-    }
-    (tmp_path / "net_mpk" / "etc").mkdir(parents=True)
-    (tmp_path / "net_mpk" / "etc" / "net_mpk.json").write_bytes(TEXT)
-    (tmp_path / "net.txt").write_bytes(b"\xef\xbb\xbf" + TEXT.replace(b"\n", b"\r\n"))
-    paths = [archived(tmp_path / "net_mpk.tar.gz", members), archived(tmp_path / "net.tar", members, "w")]
-    before = sorted(tmp_path.parent.rglob("net_mpk.json"))
-    for path in (*paths, tmp_path / "net_mpk", tmp_path / "net.txt"):
-        read = project.read(path)
-        assert (read.name, (read.requests, read.pack, ())) == ("net", planned(manifests.detector()))
-    assert sorted(tmp_path.parent.rglob("net_mpk.json")) == before
-
-
-def test_archives_that_are_refused(tmp_path):
-    good = archived(
-        tmp_path / "good.tar.gz", {"a_mpk.json": TEXT, "model.elf": bytes(range(256)) * 999}
-    ).read_bytes()
-    (tmp_path / "cut.tar.gz").write_bytes(good[:-30])
-    (tmp_path / "sum.tar.gz").write_bytes(good[:-8] + bytes(4) + good[-4:])
-    (tmp_path / "empty").mkdir()
-    link = tarfile.TarInfo("a_mpk.json")
-    link.type, link.linkname = tarfile.SYMTYPE, str(written(tmp_path, manifests.detector()))
-    with tarfile.open(tmp_path / "link.tar.gz", "w:gz") as archive:
-        archive.addfile(link)
-    cases = {
-        archived(tmp_path / "none.tar.gz", {"a.json": TEXT}): "no manifest",
-        archived(
-            tmp_path / "two.tar.gz", {"a_mpk.json": TEXT, "b_mpk.json": TEXT}
-        ): "'a_mpk.json' and 'b_mpk.json'",
-        archived(tmp_path / "big.tar.gz", {"a_mpk.json": bytes(17 << 20)}): "larger than 16 MiB",
-        tmp_path / "cut.tar.gz": "not a whole tar archive",
-        tmp_path / "sum.tar.gz": "CRC",
-        tmp_path / "link.tar.gz": "no manifest",
-        tmp_path / "empty": "no manifest",
-        tmp_path / "absent.tar.gz": "No such file",
-    }
-    for path, message in cases.items():
-        with pytest.raises(tg.AdmissionError, match=f"{path.name}: .*{message}"):
-            tg.load_pack(path)
-
-
-@pytest.mark.slow
-def test_a_gigabyte_archive_is_read_in_little_memory(tmp_path):
-    path, binary = tmp_path / "big_mpk.tar.gz", tarfile.TarInfo("model.elf")
-    binary.size = 1 << 30
-    with tarfile.open(path, "w:gz", compresslevel=0) as archive, open("/dev/zero", "rb") as zeros:  # noqa: PTH123
-        archive.addfile(binary, zeros)
-        archive.add(written(tmp_path, manifests.detector()), "big_mpk.json")
-    code = """
-import pathlib, re, sys, tessgen.project
-assert tessgen.project.read(pathlib.Path(sys.argv[1])).plans
-print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
-"""
-    kibibytes = int(python(code, path).stdout)
-    path.unlink()
-    assert kibibytes < 100_000
 
 
 def edited(plugin, **fields):

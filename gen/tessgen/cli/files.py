@@ -13,7 +13,7 @@ import numpy as np
 
 from tessrun.arrays.views import Array
 from tessrun.errors import AdmissionError, Error, brief_repr, located
-from tessrun.files import limits
+from tessrun.files import archive, limits
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ def _members(file: IO[bytes], suffix: str) -> Iterator[tuple[str | None, IO[byte
     if suffix == ".npy":
         yield None, file
         return
-    with zipfile.ZipFile(file) as archive:
-        for name in archive.namelist():
-            with archive.open(name) as member:
+    with zipfile.ZipFile(file) as npz:
+        for name in npz.namelist():
+            with npz.open(name) as member:
                 yield name.removesuffix(".npy"), member
 
 
@@ -67,9 +67,9 @@ def _regular(path: Path) -> Path:
 def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
     """Refuse outputs that would replace an input, one another, or anything but a file."""
     sources = [path for path in inputs if path.exists()]
-    sources += [
-        file for folder in inputs for depth in ("", "*/") for file in folder.glob(f"{depth}*mpk.json")
-    ]
+    for folder in filter(Path.is_dir, inputs):
+        with contextlib.suppress(AdmissionError):  # a folder that is no pack is refused where it is read
+            sources.append(archive.manifest_in(folder))
     seen = set()
     for path in outputs:
         with located(path):

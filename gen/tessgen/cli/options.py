@@ -41,7 +41,7 @@ def add_spec(parser: argparse.ArgumentParser, kernel: bool = True) -> None:
         "spec",
         metavar="SPEC",
         type=Path,
-        help="a TOML spec file, or a model pack: its .tar.gz, its folder or its manifest",
+        help="a TOML spec file, or a model pack: its archive, its folder or its manifest",
     )
     if kernel:
         parser.add_argument("kernel", metavar="KERNEL", nargs="?", help="one kernel of it (default: all)")

@@ -13,7 +13,7 @@ from . import entries
 
 LONGEST = 100
 _PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
-_ENDINGS = re.compile(r"(\.(toml|json|tar|gz|tgz|txt))+$", re.IGNORECASE)
+_ENDINGS = re.compile(r"(\.(toml|json|tar|gz|tgz|xz|txz|bz2|tbz2?|zip|txt))+$", re.IGNORECASE)
 _TAKEN_MODULES = sys.stdlib_module_names | {"cffi", "numpy", "tessgen", "tessrun"}
 # Two words that the C and C++ headers or languages already have.
 _TAKEN_IN_C = re.compile(

@@ -1,6 +1,5 @@
 """Read whatever a command is given as its SPEC: a TOML file, or a model pack in any of its forms."""
 
-import codecs
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,12 +67,6 @@ def _text(path: Path) -> tuple[bool, str]:
         if path.is_dir():
             return True, archive.manifest_text(path)
         with path.open("rb") as file:
-            start = file.peek(512)
-            is_json = start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
-            if (
-                is_json
-                or archive.is_archive(start)
-                or path.suffix.lower() in (".json", ".gz", ".tgz", ".tar")
-            ):
-                return True, archive.text_in(file)
+            if archive.is_pack(file.peek(512), path.name):
+                return True, archive.text_in(file, path.name)
             return False, limits.read_text(file, limits.SPEC_BYTES)

@@ -15,6 +15,9 @@ PLUGINS = 4000
 BATCH = 1024
 MANIFEST_RANK = 16
 ARCHIVE_MEMBERS = 50_000
+TAR_HEADER_BYTES = 16 << 10  # tarfile can take the square of this for a malformed one
+ZIP_DIRECTORY_BYTES = 4 << 20
+XZ_DICTIONARY_BYTES = 128 << 20  # xz -9 takes half of this
 
 # Brackets, and the strings and comments in which brackets do not count. TOML also nests by dotted keys.
 JSON_TOKENS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
@@ -36,13 +39,23 @@ def reading() -> Iterator[None]:
         raise AdmissionError(f"it cannot be read: {error.strerror or error}. Check the path.") from None
 
 
-def read_text(file: IO[bytes], most_bytes: int) -> str:
-    """The text of a file that is not too large."""
-    data = file.read(most_bytes + 1)
-    if len(data) > most_bytes:
+def check_size(nbytes: int, most_bytes: int) -> None:
+    """Refuse a file that is too large."""
+    if nbytes > most_bytes:
         raise AdmissionError(
             f"it is larger than {most_bytes >> 20} MiB, the limit. Check that it is the right file."
         )
+
+
+def read_text(file: IO[bytes], most_bytes: int) -> str:
+    """The text of a file that is not too large."""
+    data = file.read(most_bytes + 1)
+    check_size(len(data), most_bytes)
+    return decoded(data)
+
+
+def decoded(data: bytes) -> str:
+    """A file's bytes as text."""
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
