@@ -1,13 +1,15 @@
 """The `tessgen` command. Each subcommand has a module of its name, which adds it to the parser."""
 
 import argparse
+import itertools
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from tessrun import Error, __version__
 
-from . import bench, build, cache, doctor, explain, run, show, verify
+from . import bench, build, cache, doctor, explain, options, run, show, verify
 
 _EXAMPLES = """\
 examples:
@@ -37,15 +39,44 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status."""
+def _lists_last(words: list[str]) -> list[str]:
+    """Move each flag with a list of numbers to the end, where argparse cannot add SPEC to the list."""
+    end = words.index("--") if "--" in words else len(words)
+    pending, others, lists = words[:end], list[str](), list[str]()
+    while pending:
+        word = pending.pop(0)
+        takes_list = word.startswith("--") and any(flag.startswith(word) for flag in options.NUMBER_LISTS)
+        numbers = list(itertools.takewhile(_is_number, pending)) if takes_list else []
+        (lists if numbers else others).extend([word, *numbers])
+        del pending[: len(numbers)]
+    return [*others, *lists, *words[end:]]
+
+
+def _is_number(word: str) -> bool:
+    try:
+        float(word)
+    except ValueError:
+        return False
+    return True
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
     top = parser()
-    arguments, extra = top.parse_known_args(argv)
-    # argparse gives up on an optional KERNEL once it has seen a flag after SPEC.
-    if len(extra) == 1 and not extra[0].startswith("-") and getattr(arguments, "kernel", "") is None:
-        arguments.kernel = extra.pop()
+    arguments, extra = top.parse_known_args(_lists_last(words))
+    # argparse gives up on an optional KERNEL, and on further INPUTs, once it has seen a flag before them.
+    if not any(word.startswith("-") for word in extra):
+        if len(extra) == 1 and getattr(arguments, "kernel", "") is None:
+            arguments.kernel = extra.pop()
+        while extra and hasattr(arguments, "inputs"):
+            arguments.inputs.append(Path(extra.pop(0)))
     if extra:
         top.error(f"unrecognized arguments: {' '.join(extra)}")
+    return arguments
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    arguments = _parse(list(sys.argv[1:] if argv is None else argv))
     try:
         status: int = arguments.run(arguments) or 0
         sys.stdout.flush()

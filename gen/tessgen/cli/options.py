@@ -17,6 +17,7 @@ from tessgen.reading.packs.boundary import Nchw, Options
 from tessrun.errors import AdmissionError, RangeWarning
 
 Commands = Any  # argparse does not publish the type of its subparsers
+NUMBER_LISTS = ("--mean", "--std", "--channel-order")  # the flags of `add_spec` that take several numbers
 
 
 def command(
