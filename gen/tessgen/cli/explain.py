@@ -31,7 +31,7 @@ def explain(arguments: argparse.Namespace) -> None:
     target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
     subject = project, arguments.kernel, target
     if arguments.html:
-        check_outputs([arguments.html], [arguments.spec])
+        check_outputs([arguments.html], [arguments.spec, arguments.pixel_values])
         write_whole({arguments.html: page.of_project(*subject).encode()})
     if arguments.json:
         print(json.dumps(facts.of_project(*subject), indent=2))

@@ -2,9 +2,10 @@
 
 import contextlib
 import os
+import re
 import secrets
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -15,8 +16,10 @@ from tessrun.arrays.views import Array
 from tessrun.errors import AdmissionError, Error, brief_repr, located
 from tessrun.files import archive, limits
 
+_UNNAMED = re.compile(r"arr_(\d{1,9})")  # what NumPy calls the arrays that it is given in order
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class FileArray:
     """One array from a file, or a raw file's bytes."""
 
@@ -24,6 +27,16 @@ class FileArray:
     key: str | None  # its name in an .npz
     array: Array
     raw: bool
+    alone: bool = True  # its file holds no other
+
+    @property
+    def is_named(self) -> bool:
+        return self.key is not None and not _UNNAMED.fullmatch(self.key)
+
+    @property
+    def buffer(self) -> Array | memoryview:
+        """For the runtime to judge: an array with its shape, and raw bytes with none."""
+        return self.array.data if self.raw else self.array
 
 
 def read_arrays(path: Path) -> list[FileArray]:
@@ -33,7 +46,9 @@ def read_arrays(path: Path) -> list[FileArray]:
         if suffix not in (".npy", ".npz"):
             return [FileArray(path, None, np.fromfile(file, np.uint8), raw=True)]
         try:
-            return [FileArray(path, key, _array(member), raw=False) for key, member in _members(file, suffix)]
+            return (
+                [FileArray(path, None, _array(file), raw=False)] if suffix == ".npy" else _members(path, file)
+            )
         except Exception as error:  # NumPy, zipfile and each decompressor have errors of their own for damage
             raise AdmissionError(
                 f"it is not a whole {suffix} file of numbers: {brief_repr(str(error))}. Nothing is ever "
@@ -41,14 +56,15 @@ def read_arrays(path: Path) -> list[FileArray]:
             ) from None
 
 
-def _members(file: IO[bytes], suffix: str) -> Iterator[tuple[str | None, IO[bytes]]]:
-    if suffix == ".npy":
-        yield None, file
-        return
+def _members(path: Path, file: IO[bytes]) -> list[FileArray]:
+    """Named arrays as they lie, and then the others by their numbers."""
+    arrays = []
     with zipfile.ZipFile(file) as npz:
-        for name in npz.namelist():
-            with npz.open(name) as member:
-                yield name.removesuffix(".npy"), member
+        for entry in npz.infolist():
+            with npz.open(entry) as member:
+                key, alone = entry.filename.removesuffix(".npy"), len(npz.infolist()) == 1
+                arrays.append(FileArray(path, key, _array(member), raw=False, alone=alone))
+    return sorted(arrays, key=lambda each: -1 if each.is_named else int(str(each.key).removeprefix("arr_")))
 
 
 def _array(file: IO[bytes]) -> Array:
@@ -64,10 +80,10 @@ def _regular(path: Path) -> Path:
     return path
 
 
-def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
+def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path | None]) -> None:
     """Refuse outputs that would replace an input, one another, or anything but a file."""
-    sources = [path for path in inputs if path.exists()]
-    for folder in filter(Path.is_dir, inputs):
+    sources = [path for path in inputs if path and path.exists()]
+    for folder in list(filter(Path.is_dir, sources)):
         with contextlib.suppress(AdmissionError):  # a folder that is no pack is refused where it is read
             sources.append(archive.manifest_in(folder))
     seen = set()

@@ -2,8 +2,8 @@
 
 import argparse
 import io
-import re
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,13 +15,13 @@ from tessgen.planning.plan import Plan
 from tessgen.reading.project import Project
 from tessrun.arrays.dtypes import HELD_AS
 from tessrun.arrays.views import Array
-from tessrun.errors import AdmissionError, BindingError
+from tessrun.contents.packs import StageRecord
+from tessrun.errors import AdmissionError, BindingError, brief_repr
 from tessrun.kernels.buffers import allocate_bytes
-from tessrun.packs.pack import Stage
-from tessrun.specs import TensorSpec
+from tessrun.specs import Strided, TensorSpec
 from tessrun.specs.layouts import dense_strides
 
-from . import options
+from . import array_names, options
 from .files import FileArray, check_outputs, read_arrays, write_whole
 
 _EXAMPLES = """\
@@ -34,16 +34,11 @@ kernels.toml camera frame.npy -o tiles.bin"""
 class _Result:
     name: str
     spec: TensorSpec
-    storage: Array
-
-    @classmethod
-    def zeroed(cls, name: str, spec: TensorSpec) -> "_Result":
-        return cls(name, spec, _zeros(spec.nbytes))
+    array: Array  # tiles are flat, and BF16 is its bits
 
     @property
-    def array(self) -> Array:
-        """Tiles stay flat, and BF16 is its bits."""
-        return self.storage if self.spec.tiled else _view(self.storage, self.spec)
+    def storage(self) -> Array:
+        return _laid_out(self.array, self.spec) if isinstance(self.spec.layout, Strided) else self.array
 
 
 def register(commands: options.Commands) -> None:
@@ -73,7 +68,7 @@ def register(commands: options.Commands) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Convert files through a kernel, or through a pack's pre or post."""
     target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
-    check_outputs(arguments.output, [arguments.spec, *arguments.inputs])
+    check_outputs(arguments.output, [arguments.spec, arguments.pixel_values, *arguments.inputs])
     inputs = [each for path in arguments.inputs for each in read_arrays(path)]
     if project.pack and arguments.what in ("pre", "post"):
         results = _through_stage(project, arguments.what, arguments.stage, target, inputs)
@@ -99,9 +94,9 @@ def _through_kernel(name: str, plan: Plan, target: str, inputs: list[FileArray])
             f"the files hold {len(inputs)} arrays; a kernel takes one. Pass one file, or an .npz in which "
             f"one array is named {name!r}."
         )
-    source, result = _storage(named[0], plan.input), _Result.zeroed(name, plan.output)
-    api.prepare(plan, target)(source.data, out=result.storage.data)
-    return result
+    source, kernel = _source(named[0], plan.input), api.prepare(plan, target)
+    (result,) = _as_bits(lambda out: [kernel(source, out=out and out[0])], [plan.output])
+    return _Result(name, plan.output, result)
 
 
 def _through_stage(
@@ -115,48 +110,61 @@ def _through_stage(
         raise AdmissionError(
             f"--stage is {number}; this pack has {counted(count, 'stage')}. Use 0 to {count - 1}."
         )
-    stage = pipeline.load(project, target).pack.stages[number]
+    record = project.pack.stages[number]
     if what == "pre":
-        return _pre(stage, inputs)
+        tensors = _model_inputs(record, array_names.for_pre(record, inputs))
+        buffers = pipeline.load(project, target).pack.stages[number].pre(*tensors)
+        return [
+            _Result(f"mla_input_{index}", TensorSpec(buffer.shape, "int8"), buffer)
+            for index, buffer in enumerate(buffers)
+        ]
+    given = [each.buffer for each in array_names.for_post(record, inputs)]
+    stage = pipeline.load(project, target).pack.stages[number]
+    specs = [TensorSpec(head.tensor.shape, head.tensor.dtype) for head in record.outputs]
+    heads = _as_bits(lambda out: stage.post(*given, out=out), specs)
     # A kernel's name is its head's, made safe to be a member of an archive.
-    heads = project.pack.stages[number].outputs
-    results = [
-        _Result.zeroed(head.kernel, TensorSpec(head.tensor.shape, head.tensor.dtype)) for head in heads
-    ]
-    stage.post(*(each.array for each in inputs), out=[result.array for result in results])
-    return results
+    return list(map(_Result, (head.kernel for head in record.outputs), specs, heads))
 
 
-def _pre(stage: Stage, inputs: list[FileArray]) -> list[_Result]:
-    names = [each.key for each in inputs if each.key and not re.fullmatch(r"arr_\d+", each.key)]
-    if len(set(names)) == len(inputs) > 1:
-        buffers = stage.pre({each.key: each.array for each in inputs})
-    else:
-        arrays = [each.array for each in inputs]
-        for number, (given, tensor) in enumerate(zip(inputs, stage.inputs, strict=False)):
-            if given.raw:
-                spec = TensorSpec(tensor.shape, tensor.dtype)
-                arrays[number] = _view(_storage(given, spec), spec)
-        buffers = stage.pre(*arrays)
-    return [
-        _Result(f"mla_input_{number}", TensorSpec(buffer.shape, "int8"), buffer)
-        for number, buffer in enumerate(buffers)
-    ]
+def _as_bits(call: Callable[[list[Array] | None], list[Array]], specs: list[TensorSpec]) -> list[Array]:
+    """The results of `call(out)`, with BF16 as its bits.
+
+    Without `out`, the runtime judges its inputs before it allocates anything.
+    """
+    try:
+        results = call(None)
+    except BindingError as error:
+        if not isinstance(error.__context__, ImportError):
+            raise
+        # The inputs are right, but a new BF16 array needs ml_dtypes.
+        return call([_view(allocate_bytes(spec.nbytes), spec) for spec in specs])
+    return [each.view(np.uint16) if each.dtype.name == "bfloat16" else each for each in results]
 
 
-def _zeros(nbytes: int) -> Array:
-    storage = allocate_bytes(nbytes)
-    storage[:] = 0  # no kernel writes a hole, and a file must not get what the memory held before
-    return storage
+def _model_inputs(stage: StageRecord, inputs: list[FileArray]) -> list[Array]:
+    """The arguments of `pre`, which allocates the MLA's buffers before it looks at them."""
+    if len(inputs) != len(stage.inputs):
+        raise BindingError(
+            f"the files hold {counted(len(inputs), 'array')}; this model takes "
+            f"{brief_repr([tensor.name for tensor in stage.inputs])}. Pass each, in that order or by name."
+        )
+    arrays = []
+    for given, tensor in zip(inputs, stage.inputs, strict=True):
+        spec = TensorSpec(tensor.shape, tensor.dtype)
+        is_frame = given.array.dtype == np.uint8 and tensor.dtype == "uint8"  # which may have any size
+        if given.raw or not is_frame:
+            _check(given, spec, f"the input {brief_repr(tensor.name)}")
+        arrays.append(_view(given.array, spec) if given.raw else given.array)
+    return arrays
 
 
-def _view(storage: Array, spec: TensorSpec) -> Array:
-    strides = dense_strides(spec) if storage.size else None
-    return np.ndarray(spec.shape, HELD_AS[spec.dtype], storage, strides=strides)
+def _source(given: FileArray, spec: TensorSpec) -> Array | memoryview:
+    """A kernel's input. An array is laid out anew, but never converted."""
+    _check(given, spec, "this kernel")
+    return given.buffer if given.raw or spec.tiled else _laid_out(given.array, spec).data
 
 
-def _storage(given: FileArray, spec: TensorSpec) -> Array:
-    """An input as the bytes that a spec describes. An array is laid out anew, but never converted."""
+def _check(given: FileArray, spec: TensorSpec, taker: str) -> None:
     array, found = given.array, f"{given.path} holds {given.array.dtype}{list(given.array.shape)}"
     if given.raw or spec.tiled:
         if array.dtype not in (np.int8, np.uint8):
@@ -164,17 +172,31 @@ def _storage(given: FileArray, spec: TensorSpec) -> Array:
         if array.nbytes != spec.nbytes:
             raise BindingError(
                 f"{given.path} holds {array.nbytes} bytes; {spec} takes exactly {spec.nbytes}. "
-                "Check that the file is whole, and is for this kernel."
+                f"Check that the file is whole, and is for {taker}."
             )
-        return array.reshape(-1).view(np.uint8)
-    if array.dtype != HELD_AS[spec.dtype] or spec.shape not in (array.shape, (1, *array.shape)):
+        return
+    fits = spec.shape in (array.shape, (1, *array.shape)) or array.shape == (1, *spec.shape)
+    if array.dtype != HELD_AS[spec.dtype] or not fits:
         bits = ", as uint16 bits" if spec.dtype == "bfloat16" else ""
+        is_frame = array.dtype == np.uint8 and spec.dtype == "float32"
+        frame = ", or give --pixels for a pack's frame" if is_frame else ""
         raise BindingError(
-            f"{found}; this kernel takes {spec.dtype}{list(spec.shape)}{bits}. Convert it, and save it again."
+            f"{found}; {taker} takes {spec.dtype}{list(spec.shape)}{bits}. "
+            f"Convert it, and save it again{frame}."
         )
-    storage = _zeros(spec.nbytes)
+
+
+def _view(storage: Array, spec: TensorSpec) -> Array:
+    strides = dense_strides(spec) if storage.size else None
+    return np.ndarray(spec.shape, HELD_AS[spec.dtype], storage, strides=strides)
+
+
+def _laid_out(array: Array, spec: TensorSpec) -> Array:
+    """The bytes of a dense spec, with zero in any hole."""
+    storage = allocate_bytes(spec.nbytes).view(np.uint8)
+    storage[:] = 0
     _view(storage, spec)[...] = array
-    return storage.view(np.uint8)
+    return storage
 
 
 def _assigned(results: list[_Result], paths: list[Path]) -> dict[Path, list[_Result]]:
