@@ -33,6 +33,7 @@ _DTYPES: dict[str, np.dtype[Any]] = {
     "int8": np.dtype(np.int8),
     "uint8": np.dtype(np.uint8),
 }
+_PART = 1 << 16  # elements that `run` converts at once, so that its temporary arrays stay small
 _ROUND: dict[str, np.ufunc] = {
     "nearest_even": np.rint,
     "toward_zero": np.trunc,
@@ -101,16 +102,8 @@ def tile(values: ArrayLike, layout: MlaTiled | MlaCBlocked, pad: int = 0) -> NDA
     array, dtype = _typed(values, "tile", "int8", "bfloat16")
     _check_integer("pad", pad, bits=8)
     spec = TensorSpec(array.shape, dtype, layout)
-    tensor = _as_dhwc(array, spec)
     storage = np.zeros(storage_bytes(spec), np.uint8)
-    for box, records in _tiles(storage, spec):
-        *outer, blocks, pixels, itemsize, width = records.shape
-        source = tensor[box]
-        padded = np.full((*source.shape[:-1], blocks * width), pad if dtype == "int8" else 0, array.dtype)
-        padded[..., : source.shape[-1]] = source
-        words = padded.view(f"u{itemsize}").reshape(*outer, pixels, blocks, width).swapaxes(-3, -2)
-        for byte in range(itemsize):
-            records[..., byte, :] = (words >> 8 * byte) & 0xFF
+    _tile_into(storage, array, spec, pad)
     return storage.view(np.int8)
 
 
@@ -122,11 +115,11 @@ def untile(storage: Any, spec: TensorSpec) -> NDArray[Any]:
     tensor = _as_dhwc(array, spec)
     for box, records in _tiles(_raw(storage, spec), spec):
         *_, blocks, _, itemsize, width = records.shape
-        words = records[..., 0, :].astype(f"u{itemsize}")
+        words = records[..., 0, :].swapaxes(-3, -2).astype(f"u{itemsize}", order="C")
         if itemsize == 2:
-            words |= records[..., 1, :].astype(np.uint16) << 8
+            words |= np.left_shift(records[..., 1, :].swapaxes(-3, -2), 8, dtype=np.uint16)
         target = tensor[box]
-        padded = words.view(array.dtype).swapaxes(-3, -2).reshape(*target.shape[:-1], blocks * width)
+        padded = words.view(array.dtype).reshape(*target.shape[:-1], blocks * width)
         target[...] = padded[..., : target.shape[-1]]
     return array
 
@@ -184,28 +177,59 @@ def run(plan: Plan, input: Any, output: Any) -> None:
         return
     values = view(input, source) if isinstance(source.layout, Strided | None) else untile(input, source)
     box = tuple(slice(start, start + extent) for start, extent in zip(plan.origin, target.shape, strict=True))
-    values = normalize(values, op.pixels) if isinstance(op, ops.PixelOperation) else np.asarray(values[box])
-
-    pad = 0
-    if isinstance(op, ops.Quantizing):
-        values = quantize(values, op.multiplier, op.zero_point, op.rounding)
-        pad = op.zero_point
-    elif isinstance(op, ops.Dequantizing):
-        values = dequantize(values, op.scale, op.zero_point, target.dtype)
-    elif isinstance(op, ops.Cast | ops.CastTess | ops.DetessCast | ops.PixelCast | ops.SelectCast):
-        values = cast(values)
-    elif isinstance(op, ops.Tess):
-        pad = op.pad_value or 0
-    elif not isinstance(op, ops.Detess | ops.DetessBlocked | ops.Copy):
-        raise AdmissionError(f"the plan's op is {op!r}, which the reference does not know.")
+    values = values if isinstance(op, ops.PixelOperation) else np.asarray(values[box])
 
     raw = _raw(output, target)
     if not raw.flags.writeable:
         raise BindingError("output is read-only; pass a writable buffer.")
-    if isinstance(target.layout, MlaTiled | MlaCBlocked):
-        raw[:] = tile(values, target.layout, pad).view(np.uint8)
+    if np.may_share_memory(values, raw):
+        values = values.copy()
+    is_tiled = isinstance(target.layout, MlaTiled | MlaCBlocked)
+    result = np.empty(target.shape, _dtype(target)) if is_tiled else view(raw, target)
+    for part in _parts(target.shape):
+        result[part] = _converted(op, values[part], target.dtype)
+    if is_tiled:
+        pad = op.zero_point if isinstance(op, ops.Quantizing) else getattr(op, "pad_value", None) or 0
+        raw[:] = 0
+        _tile_into(raw, result, target, pad)
+
+
+def _converted(op: object, values: NDArray[Any], dtype: str) -> NDArray[Any]:
+    if isinstance(op, ops.PixelOperation):
+        values = normalize(values, op.pixels)
+    if isinstance(op, ops.Quantizing):
+        return quantize(values, op.multiplier, op.zero_point, op.rounding)
+    if isinstance(op, ops.Dequantizing):
+        return dequantize(values, op.scale, op.zero_point, dtype)
+    if isinstance(op, ops.Cast | ops.CastTess | ops.DetessCast | ops.PixelCast | ops.SelectCast):
+        return cast(values)
+    if isinstance(op, ops.Tess | ops.Detess | ops.DetessBlocked | ops.Copy):
+        return values
+    raise AdmissionError(f"the plan's op is {op!r}, which the reference does not know.")
+
+
+def _parts(shape: tuple[int, ...]) -> Iterator[tuple[Any, ...]]:
+    """Indices that cut an array into parts of up to `_PART` elements. A short last axis stays whole."""
+    if math.prod(shape) <= _PART:
+        yield (...,)
+    elif step := _PART // math.prod(shape[1:]):
+        yield from ((slice(start, start + step),) for start in range(0, shape[0], step))
     else:
-        view(raw, target)[...] = values
+        yield from ((index, *rest) for index in range(shape[0]) for rest in _parts(shape[1:]))
+
+
+def _tile_into(zeros: NDArray[np.uint8], array: NDArray[Any], spec: TensorSpec, pad: int) -> None:
+    tensor = _as_dhwc(array, spec)
+    for box, records in _tiles(zeros, spec):
+        *outer, blocks, pixels, itemsize, width = records.shape
+        source = tensor[box]
+        padded = np.full((*source.shape[:-1], blocks * width), pad if itemsize == 1 else 0, array.dtype)
+        padded[..., : source.shape[-1]] = source
+        words = padded.view(f"u{itemsize}").reshape(*outer, pixels, blocks, width).swapaxes(-3, -2)
+        for byte in range(itemsize):
+            records[..., byte, :] = words  # which keeps the low byte
+            if itemsize == 2:
+                words >>= 8
 
 
 def _up16(count: int) -> int:

@@ -37,34 +37,36 @@ def try_placements(runner: Runner, kernel: str, plan: Plan, rounds: int = 8) -> 
         # On an image too small to hold all 256 values, the rest go round as fills and first pixels.
         fills += [np.full(count, value, np.uint8) for value in range(256) if height * width < 256]
         for turn, fill in enumerate(fills):
-            rows, columns = (
-                most if turn == 0 else int(rng.integers(1, most + 1)) for most in (height, width)
-            )
-            top, left = (int(rng.integers(0, room + 1)) for room in (height - rows, width - columns))
-            pitch = columns * count + int(rng.choice((0, 1, 7, 64)))
-            storage = _bytes(rng, (rows - 1) * pitch + columns * count)
-            frame: Array = np.ndarray((rows, columns, count), np.uint8, storage, strides=(pitch, count, 1))
-            if turn == 0:
-                frame[...] = (
-                    np.arange(rows * columns).reshape(rows, columns, 1) + 85 * np.arange(count)
-                ) % 256
-            frame[0, 0] = frame[0, 0] if turn < rounds else fill
-            image = np.tile(fill, (height, width, 1))
-            image[top : top + rows, left : left + columns] = frame
+            _try_frame(runner, kernel, whole, rng, fill, turn, marked=turn >= rounds)
 
-            source, prefill = image.reshape(-1), samples.prefill(plan, rng)
-            place = np.frombuffer(
-                _FRAME.pack(rows, columns, count, pitch, top, left, fill.tobytes()), np.uint8
-            )
-            buffers = storage, storage.nbytes, prefill, prefill.nbytes
-            (actual,), expected = (
-                runner.call(kernel, "_placed", turn % 2 == 0, place, *buffers),
-                prefill.copy(),
-            )
-            reference.run(whole, source, expected)
-            compare(
-                whole, source, actual, expected, f"with a {rows}x{columns}x{count} frame at {(top, left)}, "
-            )
+
+def _try_frame(
+    runner: Runner, kernel: str, whole: Plan, rng: np.random.Generator, fill: Array, turn: int, marked: bool
+) -> None:
+    """One frame, which on turn 0 is the whole image. If `marked`, its first pixel is the fill."""
+    height, width, count = whole.input.shape[-3:]
+    rows, columns = (most if turn == 0 else int(rng.integers(1, most + 1)) for most in (height, width))
+    top, left = (int(rng.integers(0, room + 1)) for room in (height - rows, width - columns))
+    pitch = columns * count + int(rng.choice((0, 1, 7, 64)))
+    storage = _bytes(rng, (rows - 1) * pitch + columns * count)
+    frame: Array = np.ndarray((rows, columns, count), np.uint8, storage, strides=(pitch, count, 1))
+    if turn == 0:  # each channel counts the pixels, from a start of its own
+        along_row = (np.arange(columns)[:, None] + 85 * np.arange(count)).astype(np.uint8)
+        np.add((np.arange(rows) * columns).astype(np.uint8)[:, None, None], along_row, out=frame)
+    if marked:
+        frame[0, 0] = fill
+
+    place = np.frombuffer(_FRAME.pack(rows, columns, count, pitch, top, left, fill.tobytes()), np.uint8)
+    output = samples.prefill(whole, rng)
+    (actual,) = runner.call(
+        kernel, "_placed", turn % 2 == 0, place, storage, storage.nbytes, output, output.nbytes
+    )
+    image = np.full((height, width, count), fill)
+    image[top : top + rows, left : left + columns] = frame
+    del frame, storage
+    source = image.reshape(-1)
+    reference.run(whole, source, output)
+    compare(whole, source, actual, output, f"with a {rows}x{columns}x{count} frame at {(top, left)}, ")
 
 
 def _bytes(rng: np.random.Generator, count: int) -> Array:

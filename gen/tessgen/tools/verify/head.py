@@ -1,5 +1,8 @@
 """Hold a head's candidates, gather and argmax to NumPy on the fully decoded tensor."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from tessgen import reference
@@ -10,7 +13,9 @@ from tessrun.status import Status
 
 from . import samples, tensor
 from .runner import Runner
-from .trials import MismatchError, Trial
+from .trials import MismatchError, Trial, differences
+
+_Call = Callable[..., list[Array]]  # an entry, by its suffix, on one source
 
 # Few values, so that ties are common; NaNs, both zeros and subnormals among the BF16 ones.
 _TYING_WORDS = np.array(
@@ -31,57 +36,92 @@ def try_selections(runner: Runner, kernel: str, plan: Plan) -> None:
     """On random bytes, on bytes with many ties, and on low values with high padding."""
     rng = np.random.default_rng(0)
     for turn in range(3):
-        source = _source(plan, rng, turn)
-        decoded = _decoded(plan, source)
+        _try_source(runner, kernel, plan, rng, turn)
 
-        def call(suffix: str, *arguments: Array | int, status: Status = Status.OK) -> list[Array]:
-            return runner.call(kernel, suffix, turn != 1, source, source.nbytes, *arguments, status=status)  # noqa: B023
 
-        # The maximum alone does not say which zero, or which NaN.
-        best = np.take_along_axis(decoded, decoded.argmax(axis=1)[:, None], 1)[:, 0]
-        for threshold in (rng.choice(best), np.float32(-np.inf), np.float32(0), np.float32(np.nan)):
-            (found,) = np.nonzero(best > threshold)
-            capacity = found.size + 1 if turn else found.size // 2
-            kept, count = found[:capacity], np.array([found.size], np.int64)
-            columns = kept.astype(np.int64), decoded[kept].argmax(axis=1).astype(np.int32), best[kept]
-            expected = [np.pad(column, (0, capacity - kept.size)) for column in columns]
-            actual = call(
-                "_candidates",
-                int(threshold.view(np.uint32)),
-                *map(np.zeros_like, expected),
-                capacity,
-                ~count,
-                status=Status.OVER_CAPACITY if found.size > capacity else Status.OK,
-            )
-            names = "positions", "channels", "values", "count"
-            for name, ours, theirs in zip(names, actual, [*expected, count], strict=True):
-                _compare(f"the {name} of candidates above {threshold!s}", ours, theirs)
+def _try_source(runner: Runner, kernel: str, plan: Plan, rng: np.random.Generator, turn: int) -> None:
+    source = _source(plan, rng, turn)
+    decoded = _decoded(plan, source)
 
-        positions = np.append(rng.integers(0, len(decoded), 9), len(decoded) - 1).astype(np.int64)
-        values = decoded[positions].reshape(-1)
-        (gathered,) = call("_gather", positions, positions.size, np.zeros_like(values), values.nbytes)
-        _compare(f"gather at {positions.tolist()}", gathered, values)
+    def call(suffix: str, *arguments: Array | int, status: Status = Status.OK) -> list[Array]:
+        return runner.call(kernel, suffix, turn != 1, source, source.nbytes, *arguments, status=status)
 
-        channels = decoded.shape[1]
-        divisors = [size for size in range(1, min(channels, 300)) if channels % size == 0]
-        for group in {channels, *map(int, rng.choice(divisors or [1], 2))}:
-            indices = decoded.reshape(-1, group).argmax(axis=1).astype(np.int32)
-            _compare(
-                f"argmax in groups of {group}", call("_argmax", group, ~indices, indices.nbytes)[0], indices
-            )
+    _try_gather(call, decoded, np.append(rng.integers(0, len(decoded), 9), len(decoded) - 1).astype(np.int64))
+    channels = decoded.shape[1]
+    divisors = [size for size in range(1, min(channels, 300)) if channels % size == 0]
+    for group in {channels, *map(int, rng.choice(divisors or [1], 2))}:
+        _try_argmax(call, decoded, group)
+
+    indices = _argmax(decoded, np.min_scalar_type(channels))
+    # The maximum alone does not say which zero, or which NaN.
+    best = np.take_along_axis(decoded, indices[:, None], 1)[:, 0]
+    del decoded
+    for threshold in (rng.choice(best), np.float32(-np.inf), np.float32(0), np.float32(np.nan)):
+        _try_candidates(call, best, indices, threshold, has_room=turn > 0)
+
+
+def _try_gather(call: _Call, decoded: Array, positions: Array) -> None:
+    """In one call, unless that would give more than a whole large head."""
+    step = max(len(decoded), samples.PART // decoded.shape[1])
+    for some in np.split(positions, range(step, positions.size, step)):
+        nbytes = some.size * decoded[0].nbytes
+        (gathered,) = call("_gather", some, some.size, np.zeros(nbytes, np.uint8), nbytes)
+        _compare(f"gather at {some.tolist()}", gathered.view(decoded.dtype), decoded[some].reshape(-1))
+        del gathered  # before the next is made
+
+
+def _try_argmax(call: _Call, decoded: Array, group: int) -> None:
+    indices = _argmax(decoded.reshape(-1, group), np.dtype(np.int32))
+    # The output begins with every bit wrong.
+    (actual,) = call("_argmax", group, np.invert(indices, out=indices), indices.nbytes)
+    _compare(f"argmax in groups of {group}", actual, np.invert(indices, out=indices))
+
+
+def _try_candidates(call: _Call, best: Array, indices: Array, threshold: np.float32, has_room: bool) -> None:
+    above = best > threshold
+    found = int(np.count_nonzero(above))
+    capacity, count = found + 1 if has_room else found // 2, np.array([found], np.int64)
+    positions, channels, values, counted = call(
+        "_candidates",
+        int(threshold.view(np.uint32)),
+        *(np.zeros(capacity, dtype) for dtype in (np.int64, np.int32, best.dtype)),
+        capacity,
+        ~count,
+        status=Status.OVER_CAPACITY if found > capacity else Status.OK,
+    )
+
+    def compare(name: str, actual: Array, column: Array) -> None:
+        expected = np.zeros_like(actual)
+        expected[: column.size] = column[: actual.size]
+        _compare(f"the {name} of candidates above {threshold!s}", actual, expected)
+
+    compare("positions", positions, np.flatnonzero(above))
+    compare("channels", channels, indices[above])
+    compare("values", values, best[above])
+    compare("count", counted, count)
+
+
+def _argmax(rows: Array, dtype: np.dtype[Any]) -> Array:
+    """NumPy's, a few rows at a time, since its own indices take eight bytes each."""
+    indices = np.empty(len(rows), dtype)
+    for start in range(0, len(rows), samples.PART):
+        indices[start : start + samples.PART] = rows[start : start + samples.PART].argmax(axis=1)
+    return indices
 
 
 def _source(plan: Plan, rng: np.random.Generator, turn: int) -> Array:
     spec = plan.input
     if turn == 0:
         return samples.random_input(plan, rng)
-    values = (
-        rng.choice(_TYING_WORDS, spec.shape).astype(np.uint16)
-        if spec.dtype == "bfloat16"
-        else rng.integers(-128, -125, spec.shape, np.int8)
-    )
-    if turn == 2 and spec.dtype == "bfloat16":
+    values: Array
+    if spec.dtype != "bfloat16":
+        values = rng.integers(-128, -125, spec.shape, np.int8)
+    elif turn == 2:
         values = rng.integers(0xBF80, 0xC000, spec.shape, np.uint16)  # all below the zeros of the padding
+    else:
+        values = np.empty(spec.shape, np.uint16)
+        for part in samples.parts(values.reshape(-1)):
+            part[:] = rng.choice(_TYING_WORDS, part.size)
     if isinstance(spec.layout, MlaTiled | MlaCBlocked):
         return reference.tile(values, spec.layout, 127 if spec.dtype == "int8" else 0).view(np.uint8)
     storage = np.full(spec.nbytes, 0x7F, np.uint8)
@@ -99,10 +139,10 @@ def _decoded(plan: Plan, source: Array) -> Array:
 
 
 def _compare(what: str, actual: Array, expected: Array) -> None:
-    wrong = np.flatnonzero(actual.view(np.uint8) != expected.view(np.uint8))
-    if wrong.size:
-        item = int(wrong[0]) // expected.itemsize
+    count, offset = differences(actual, expected)
+    if count:
+        item = offset // expected.itemsize
         raise MismatchError(
-            f"{what}: {wrong.size} wrong bytes, the first in item {item}: "
+            f"{what}: {count} wrong bytes, the first in item {item}: "
             f"expected {expected[item]!s}, got {actual[item]!s}"
         )

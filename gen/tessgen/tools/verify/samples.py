@@ -1,5 +1,7 @@
 """Inputs that bring out faults: the values at which libraries go wrong, among random ones."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from tessgen.planning.floats import FORMATS
@@ -7,6 +9,8 @@ from tessgen.planning.operations import Quantizing
 from tessgen.planning.plan import Plan
 from tessrun.arrays.dtypes import HELD_AS
 from tessrun.arrays.views import Array
+
+PART = 1 << 16
 
 _SPECIAL_FLOATS = np.array(
     [
@@ -45,17 +49,31 @@ def random_input(plan: Plan, rng: np.random.Generator, specials: int | None = No
     A kernel may switch to its exact path near its first NaN or overflow. With `specials`, there are only so
     many of those.
     """
-    storage = np.frombuffer(rng.bytes(plan.input.nbytes), np.uint8).copy()
-    if not plan.input.tiled:
-        elements = storage.view(f"u{HELD_AS[plan.input.dtype].itemsize}")
-        hard = rng.random(elements.size, np.float32) < 0.8
-        values = hard_values(plan)
-        elements[hard] = rng.choice(values, np.count_nonzero(hard))
-        if specials is not None and elements.size and (is_special := _is_special(plan, values)).any():
-            replaced = _is_special(plan, elements)
-            elements[replaced] = rng.choice(values[~is_special], np.count_nonzero(replaced))
-            elements[rng.integers(0, elements.size, specials)] = rng.choice(values[is_special], specials)
+    storage = random_bytes(rng, plan.input.nbytes)
+    if plan.input.tiled:
+        return storage
+    elements, values = storage.view(f"u{HELD_AS[plan.input.dtype].itemsize}"), hard_values(plan)
+    is_special = _is_special(plan, values)
+    rationed = specials is not None and elements.size and is_special.any()
+    for part in parts(elements):
+        hard = rng.random(part.size, np.float32) < 0.8
+        part[hard] = rng.choice(values, np.count_nonzero(hard))
+        if rationed:
+            replaced = _is_special(plan, part)
+            part[replaced] = rng.choice(values[~is_special], np.count_nonzero(replaced))
+    if rationed:
+        elements[rng.integers(0, elements.size, specials)] = rng.choice(values[is_special], specials)
     return storage
+
+
+def random_bytes(rng: np.random.Generator, count: int) -> Array:
+    """As `rng.bytes`, which would hold several copies of them."""
+    return rng.integers(0, 1 << 32, -(-count // 4), np.uint32).view(np.uint8)[:count]
+
+
+def parts(flat: Array) -> Iterator[Array]:
+    """Views that cover a flat array, each so small that the arrays made from it cost little."""
+    return (flat[start : start + PART] for start in range(0, flat.size, PART))
 
 
 def without_specials(plan: Plan, bits: Array) -> Array:
@@ -72,4 +90,4 @@ def _is_special(plan: Plan, bits: Array) -> Array:
 
 def prefill(plan: Plan, rng: np.random.Generator) -> Array:
     """What the output holds before a call, so that a byte left out or a hole written shows."""
-    return np.frombuffer(rng.bytes(plan.output.nbytes), np.uint8)
+    return random_bytes(rng, plan.output.nbytes)

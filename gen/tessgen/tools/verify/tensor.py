@@ -55,12 +55,12 @@ def try_narrow_domain(kernels: Kernels, kernel: str, plan: Plan) -> None:
     ):  # the last starts with a NaN
         if isinstance(plan.input.layout, TiledLayout):
             order = reference.tile(order if order.itemsize == 2 else order.view(np.int8), plan.input.layout)
-        check(kernels, kernel, plan, order.view(np.uint8), prefill)
+        check(kernels, kernel, plan, order.view(np.uint8), prefill.copy())
 
 
 def try_all_floats(kernels: Kernels, kernel: str, plan: Plan, progress: Callable[[float], None]) -> None:
     """All 2^32 patterns through a plan from `conversion_of`."""
     bits, prefill = np.arange(CHUNK, dtype=np.uint32), samples.prefill(plan, np.random.default_rng(0))
     for start in range(0, 1 << 32, CHUNK):
-        check(kernels, kernel, plan, (bits + np.uint32(start)).view(np.uint8), prefill)
+        check(kernels, kernel, plan, (bits + np.uint32(start)).view(np.uint8), prefill.copy())
         progress((start + CHUNK) / (1 << 32))

@@ -68,16 +68,30 @@ def compiled(project: Project, target: str) -> Iterator[Kernels]:
 def check(
     kernels: Kernels, kernel: str, plan: Plan, source: Array, prefill: Array, at_end: bool = True
 ) -> None:
-    """One call, compared with the reference over the whole output."""
-    actual, expected = kernels.call(kernel, source, prefill, at_end), prefill.copy()
-    reference.run(plan, source, expected)
-    compare(plan, source, actual, expected)
+    """One call, compared with the reference over the whole output. `prefill` is used up."""
+    actual = kernels.call(kernel, source, prefill, at_end)
+    reference.run(plan, source, prefill)
+    compare(plan, source, actual, prefill)
 
 
 def compare(plan: Plan, source: Array, actual: Array, expected: Array, context: str = "") -> None:
     """Report the first wrong byte of an output, if there is one."""
-    if not np.array_equal(actual, expected):
-        raise MismatchError(context + _first_difference(plan, source, actual, expected))
+    count, offset = differences(actual, expected)
+    if count:
+        what = _difference_at(offset, plan, source, actual, expected)
+        raise MismatchError(f"{context}{count} wrong bytes, the first at byte offset {offset}, {what}")
+
+
+def differences(actual: Array, expected: Array) -> tuple[int, int]:
+    """How many bytes of two flat arrays differ, and the offset of the first."""
+    count = first = 0
+    pairs = zip(samples.parts(actual.view(np.uint8)), samples.parts(expected.view(np.uint8)), strict=True)
+    for number, (ours, theirs) in enumerate(pairs):
+        wrong = ours != theirs
+        if not count:
+            first = number * samples.PART + int(wrong.argmax())
+        count += int(np.count_nonzero(wrong))
+    return count, first
 
 
 def try_samples(kernels: Kernels, kernel: str, plan: Plan) -> None:
@@ -87,21 +101,19 @@ def try_samples(kernels: Kernels, kernel: str, plan: Plan) -> None:
         for at_end in (True, False):
             source, prefill = samples.random_input(plan, rng, specials), samples.prefill(plan, rng)
             check(kernels, kernel, plan, source, prefill, at_end)
+            del source, prefill  # before the next are made
 
 
-def _first_difference(plan: Plan, source: Array, actual: Array, expected: Array) -> str:
-    wrong = np.flatnonzero(actual != expected)
-    offset = int(wrong[0])
-    text = f"{wrong.size} wrong bytes, the first at byte offset {offset}"
+def _difference_at(offset: int, plan: Plan, source: Array, actual: Array, expected: Array) -> str:
     index = _owner(plan.output, offset)
     if index is None:
         what = "padding or a gap" if plan.output.tiled else "a hole"
-        return f"{text}, which is {what}: expected {expected[offset]:#04x}, got {actual[offset]:#04x}"
+        return f"which is {what}: expected {expected[offset]:#04x}, got {actual[offset]:#04x}"
     wanted, got = (_element(storage, plan.output, index) for storage in (expected, actual))
     if plan.input.dtype == "uint8":  # a pixel may come from any of the frame's channels
-        return f"{text}, in element {index}: expected {wanted}, got {got}"
+        return f"in element {index}: expected {wanted}, got {got}"
     given = _element(source, plan.input, tuple(map(int, np.add(index, plan.origin))))
-    return f"{text}, in element {index}: input {given}, expected {wanted}, got {got}"
+    return f"in element {index}: input {given}, expected {wanted}, got {got}"
 
 
 def _values(storage: Array, spec: TensorSpec) -> Array:
