@@ -231,3 +231,24 @@ def test_a_target_that_refuses_a_kernel_spoils_only_its_own_tab():
     huge = project.Project.of("net", {"huge": quanttess((1 << 32,), tg.MlaTiled((64,)))})
     html = page.of_project(huge, None, "portable")
     assert "32-bit addresses" in html and html.count("<pre>") == len(EVERY_TARGET) - 1
+
+
+def test_a_page_shows_only_so_many_kernels_in_full(capsys, tmp_path, monkeypatch):
+    monkeypatch.setattr(page, "MOST_IN_FULL", 2, raising=False)
+    explained(capsys, manifests.written(tmp_path, manifests.detector()), "--html", tmp_path / "page.html")
+    found = Page(tmp_path / "page.html")
+    assert [tag for tag, _ in found.tags].count("svg") == 2
+    assert {each["name"] for _, each in found.tags if "checked" in each} == {"target-images", "target-bbox_0"}
+    assert "Only 2 of them" in found.text and "tessgen explain SPEC score_0 --html FILE" in found.text
+    links = {each["href"][1:] for _, each in found.tags if "href" in each}
+    assert "kernel-score_0" in links and links <= {each.get("id") for _, each in found.tags}
+
+
+@pytest.mark.slow
+def test_the_page_of_the_largest_pack_is_small(capsys, tmp_path):
+    b = manifests.Builder()
+    tiles = [b.tiled(f"h{number}", (1, 5 + number, 6, 20), "int8", (2, 6, 20)) for number in range(499)]
+    heads = map(b.detessellate, b.mla([b.quantize(b.input("x", (1, 16)))], tiles, unpack=True))
+    path = manifests.written(tmp_path, b.finish(*map(b.dequantize, heads)))
+    explained(capsys, path, "--html", tmp_path / "page.html")
+    assert (tmp_path / "page.html").stat().st_size < 8_000_000

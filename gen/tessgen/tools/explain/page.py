@@ -14,6 +14,8 @@ from tessrun.errors import AdmissionError
 
 from . import bytemap, facts, grid, text, wording
 
+MOST_IN_FULL = 32  # kernels with pictures and sources, which take 100 to 200 KB each
+
 # Spaces, names, operators and punctuation keep the text's colour, and their tags would be most of the page.
 _UNSTYLED = re.compile(r'<span class="[wnop]">([^<]*)</span>')
 
@@ -46,15 +48,20 @@ def of_project(project: Project, kernel: str | None, target: str) -> str:
         for head in stage["heads"]
         if head["raw_kernel"] != head["kernel"]
     }
+    in_full = set(sorted(found["kernels"], key=folded.__contains__)[:MOST_IN_FULL])
     kernels = [
         {
             "name": name,
             "summary": record["summary"],
-            "folded": name in folded,
+            "folded": name in folded or name not in in_full,
             "storage": wording.storage(plan := project.requests[name].plan, record),
             "classes": wording.tile_classes(record),
-            "picture": picture(plan),
-            "tabs": [_tab(project.name, name, project.requests[name], each) for each in pipeline.TARGETS],
+            "picture": picture(plan) if name in in_full else None,
+            "tabs": [
+                _tab(project.name, name, project.requests[name], each)
+                for each in pipeline.TARGETS
+                if name in in_full
+            ],
         }
         for name, record in found["kernels"].items()
     ]
@@ -64,6 +71,7 @@ def of_project(project: Project, kernel: str | None, target: str) -> str:
         target=target,
         stages=stages,
         kernels=kernels,
+        in_full=len(in_full),
         wording=wording,
     )
 
