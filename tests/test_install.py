@@ -70,5 +70,5 @@ def test_with_zig_no_system_compiler_is_needed(tmp_path):
     run(*build, cwd=tmp_path, env=bare)
     assert run(sys.executable, EXAMPLES / "first_frame.py", cwd=tmp_path, env=bare).stdout.startswith("exact")
     run(*build, "--target", "a65", "--name", "board", cwd=tmp_path, env=bare)
-    (binary,) = (tmp_path / "build" / "board").glob("*.so")
+    (binary,) = (tmp_path / "build" / "board").glob("*_kernels_*.so")
     assert binary.read_bytes()[18:20] == (183).to_bytes(2, "little")  # the ELF machine is AArch64

@@ -114,7 +114,7 @@ def test_a_rebuild_leaves_nothing_stale_even_in_this_process(package, tmp_path):
     assert build(tmp_path, KERNEL.format(name="lidar", multiplier=5)) == 0
     assert not [path for path in snapshot(package) if "camera" in path.name]
     assert [path.name for path in package.parent.iterdir()] == ["net"]
-    assert len(list(package.glob("*.so"))) == 1
+    assert len(list(package.glob("*_kernels_*.so"))) == 1
 
 
 def test_a_failed_build_keeps_the_old_package_and_the_source(package, tmp_path, monkeypatch, capsys):

@@ -104,7 +104,7 @@ def test_other_drivers_compile_c(monkeypatch, tmp_path, command):
     monkeypatch.setenv("CC", command)
     assert build() == 0
     assert imported(tmp_path / "net").camera(ONES)[0] == prepared()(ONES)[0, 0] == 2
-    assert b"libstdc++" not in next(tmp_path.glob("net/*.so")).read_bytes()
+    assert {b"libstdc++" in binary.read_bytes() for binary in tmp_path.glob("net/*.so")} == {False}
     assert tessgen("verify", "net.toml", "--target", "portable") == 0
 
 

@@ -86,13 +86,14 @@ static int buffer_status(const struct form *form, const struct detector_source *
     return status;
 }
 
-/* Does a part of each kernel for each sample, or with no parts only checks them. A small kernel leaves all its
- * work to part 0, so the parts take turns at being that one. */
+/* Does a part of each kernel for the samples from `first` to `end`, or with no parts only checks them. A small
+ * kernel leaves all its work to part 0, so the parts take turns at being that one. */
 static int each_step(const struct form *form, const struct detector_source *inputs,
-                     const struct detector_target *outputs, unsigned part, unsigned parts)
+                     const struct detector_target *outputs,
+                     size_t first, size_t end, unsigned part, unsigned parts)
 {
     int status = OK;
-    for (size_t sample = 0; sample < form->batch; ++sample) {
+    for (size_t sample = first; sample < end; ++sample) {
         for (size_t at = 0; at < form->step_count && status == OK; ++at) {
             const struct step *step = &form->steps[at];
             const size_t in = form->input_bytes[step->input], out = form->output_bytes[step->output];
@@ -117,7 +118,16 @@ static int check_steps(const struct form *form, const struct detector_source *in
     if (!inputs || (!outputs && output_count > 0))
         return NULL_POINTER;
     const int status = buffer_status(form, inputs, outputs);
-    return status != OK ? status : each_step(form, inputs, outputs, 0, 0);
+    /* Samples differ only in their alignment, so the first two answer for all. */
+    return status != OK ? status : each_step(form, inputs, outputs, 0, form->batch > 1 ? 2 : 1, 0, 0);
+}
+
+static int run_steps(const struct form *form, const struct detector_source *inputs,
+                     const struct detector_target *outputs, unsigned part, unsigned parts)
+{
+    if (form->batch / parts >= 4) /* whole samples then share out evenly enough */
+        return each_step(form, inputs, outputs, form->batch * part / parts, form->batch * (part + 1) / parts, 0, 1);
+    return each_step(form, inputs, outputs, 0, form->batch, part, parts);
 }
 
 static const struct step pre_steps[] = {
@@ -184,7 +194,7 @@ int detector_pre_part(const struct detector_source *inputs, size_t input_count,
     const int status = detector_pre_check(inputs, input_count, outputs, output_count);
     if (status != OK)
         return status;
-    return each_step(&pre, inputs, outputs, part, parts);
+    return run_steps(&pre, inputs, outputs, part, parts);
 }
 
 /* From the model's inputs, in its order, to the MLA's input buffers, each of exactly its size. */
@@ -211,7 +221,7 @@ int detector_post_part(const struct detector_source *inputs, size_t input_count,
     const int status = detector_post_check(inputs, input_count, outputs, output_count);
     if (status != OK)
         return status;
-    return each_step(input_count == 2 ? &post_by_head : &post, inputs, outputs, part, parts);
+    return run_steps(input_count == 2 ? &post_by_head : &post, inputs, outputs, part, parts);
 }
 
 /* From the MLA's output buffers, or one for each head, each of exactly its size, to the model's outputs. */

@@ -7,22 +7,25 @@ from tessgen.emitting.c_format import folded
 from tessgen.emitting.environment import render
 from tessrun.kernels.threads import FUNCTIONS, MOST_THREADS
 
-from . import loading, toolchain
+from . import binaries, forks, loading, toolchain
 
 BINARY = "libtessrun_pool.so"
+_DECLARATIONS = "".join(f"{function.format(name)};" for name, function in FUNCTIONS.items())
 
 
 def files() -> dict[str, str]:
     """Its source. A package does not hold that, since C programs may compile every `.c` file there."""
-    return {"src/pool.c": folded(render("building/pool.c.j2", most_workers=MOST_THREADS - 1))}
+    with forks.GUARD:
+        return {"src/pool.c": folded(render("building/pool.c.j2", most_workers=MOST_THREADS - 1))}
 
 
 def link(compiler: toolchain.Compiler) -> bytes:
     """The library, for a package."""
-    return loading.link_library(compiler, files(), ())
+    library = loading.link_library(compiler, files(), ())
+    binaries.require_entries(library, compiler, _DECLARATIONS)
+    return library
 
 
 def load() -> Any:
     """The library, loaded for good, for the kernels that this process compiled."""
-    declarations = "".join(f"{function.format(name)};" for name, function in FUNCTIONS.items())
-    return loading.load(files(), declarations, (), os.RTLD_NODELETE)[1]
+    return loading.load(files(), _DECLARATIONS, (), os.RTLD_NODELETE)[1]

@@ -1,6 +1,5 @@
 """Camera frames in: every arithmetic, layout and placement, against the definition."""
 
-import json
 import random
 
 import numpy as np
@@ -223,7 +222,7 @@ def assert_same_as_floats(camera, plain, pixels):
 @pytest.mark.parametrize("pixels", [BGR, IMAGENET], ids=["bgr", "imagenet"])
 @pytest.mark.parametrize("path", REAL_PACKS, ids=lambda path: path.stem)
 def test_real_packs_on_pixels_equal_the_same_packs_on_floats(path, pixels):
-    if json.loads(path.read_text())["input_nodes"][0]["size"] < 10_000:  # no image
+    if not any(tensor.shape[-1] == 3 for tensor in tg.load_pack(path).inputs):  # no image
         with pytest.raises(tg.AdmissionError, match="Build without pixels"):
             tg.load_pack(path, pixels=pixels)
     else:
