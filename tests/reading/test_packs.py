@@ -180,7 +180,7 @@ def test_a_damaged_manifest_gives_a_plan_or_our_own_error(changes):
             parent = parent[key]
         parent[path[-1]] = value
         try:
-            plans, _ = planned(manifest)
+            plans, *_ = planned(manifest)
         except tg.AdmissionError:
             continue
         assert plans

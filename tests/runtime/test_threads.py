@@ -140,6 +140,15 @@ except tessrun.FloatStateError:
     assert in_a_process(code) == "True\nFalse\n"
 
 
+def test_the_pool_is_loaded_by_its_first_use(folders):
+    code = """
+import net
+is_loaded = lambda: "libtessrun_pool" in open("/proc/self/maps").read()
+print(*(net.post(bytes(net.mla_output_bytes[0]), threads=n) and is_loaded() for n in (1, 2)))
+"""
+    assert python(code, cwd=folders["native"]).stdout == "False True\n"
+
+
 def test_a_pool_that_cannot_be_loaded_costs_only_speed(folders, tmp_path):
     (shutil.copytree(folders["native"] / "net", tmp_path / "net") / pool.BINARY).write_bytes(b"")
     code = "import net; raw = bytes(range(256)) * (net.mla_output_bytes[0] // 256)\n"

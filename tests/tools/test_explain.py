@@ -175,7 +175,8 @@ def test_a_pack_lists_its_heads_where_they_lie(capsys, tmp_path):
         ("score_0", first),
     ]
     assert re.search(
-        rf"dequantize_3/score_0 +float32\[1,5,6,3\] +int8 +score_0 +0 +{first} ", explained(capsys, path)
+        rf"dequantize_3/score_0 +float32\[1,5,6,3\] +0 to 0.9988 +int8 +score_0 +0 +{first} ",
+        explained(capsys, path),
     )
     assert explained(capsys, path, "score_0").startswith("score_0: DetessDequant\n")
 
