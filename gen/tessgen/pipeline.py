@@ -75,4 +75,6 @@ def load(project: Project, target: str, device: Any = None) -> Library:
     ffi, lib = loading.load(bundle.files, bundle.declarations, bundle.platform.build_flags)
     origin = Origin(os.urandom(16).hex(), load, (project, target)) if device is None else None
     with forks.GUARD:
-        return Library(bundle.contents, ffi, lib, bundle.files.__getitem__, device, pool.load, origin)
+        library = Library(bundle.contents, ffi, lib, bundle.files.__getitem__, device, pool.load, origin)
+    library.warn()
+    return library

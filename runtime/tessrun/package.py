@@ -23,7 +23,7 @@ from .contents.packs import pack_from
 from .errors import BuildError, warn_caller
 from .kernels import CLASSES
 from .kernels.entries import Compiled
-from .kernels.origin import Origin
+from .kernels.origin import Origin, imported
 from .kernels.tensor import Kernel
 from .kernels.threads import open_pool
 from .packs.pack import Pack
@@ -62,7 +62,10 @@ class Library:
             }
         for name, kernel in self.kernels.items():
             kernel._origin = origin and origin.at("kernels", name)
-        for warning in contents.get("warnings", ()):
+
+    def warn(self) -> None:
+        """Repeat the warnings of its build. They run the user's handlers, so hold no lock."""
+        for warning in self.contents.get("warnings", ()):
             warn_caller(warning)
 
     @functools.cached_property
@@ -108,10 +111,13 @@ def open_package(init_file: str, format: int) -> Library:
         ffi, lib = _load(folder, contents)
     except (OSError, ImportError) as error:
         raise _damaged(folder, error) from error
-    pool = contents.get("pool") and functools.partial(open_pool, folder / contents["pool"])
+    pool = contents.get("pool") and functools.partial(_load_pool, folder / contents["pool"])
     key = f"{contents['binary']} {zlib.crc32(stored)}"
     origin = Origin(key, _open_again, (str(folder), contents["name"], key))
-    return Library(contents, ffi, lib, _sources(folder, contents), None, pool, origin)
+    library = Library(contents, ffi, lib, _sources(folder, contents), None, pool, origin)
+    library.warn()
+    imported[key] = library
+    return library
 
 
 def _open_again(folder: str, name: str, key: str) -> Library:
@@ -147,9 +153,7 @@ def _damaged(folder: Path, cause: object) -> PackageError:
 
 
 def _load(folder: Path, contents: Record) -> tuple[Any, Any]:
-    binary = folder / contents["binary"]
-    if _cut_short(binary):
-        raise OSError(f"{binary.name} is cut short")  # loading it would crash the process
+    binary = _whole(folder / contents["binary"])
     if contents["declarations"] is None:
         extension = _module(binary)
         return extension.ffi, extension.lib
@@ -157,13 +161,19 @@ def _load(folder: Path, contents: Record) -> tuple[Any, Any]:
     return ffi, ffi.dlopen(str(binary))
 
 
-def _cut_short(binary: Path) -> bool:
-    """Whether an ELF file ends before its section table does."""
+def _load_pool(binary: Path) -> Any:
+    return open_pool(_whole(binary))
+
+
+def _whole(binary: Path) -> Path:
+    """Refuse an ELF file that ends before its section table does. Loading it would crash the process."""
     with binary.open("rb") as file:
         header = file.read(64)
     table, size, count = (int.from_bytes(header[a:b], "little") for a, b in ((40, 48), (58, 60), (60, 62)))
     is_elf = header.startswith(b"\x7fELF\x02")
-    return len(header) < 64 or (is_elf and binary.stat().st_size < table + size * count)
+    if len(header) < 64 or (is_elf and binary.stat().st_size < table + size * count):
+        raise OSError(f"{binary.name} is cut short")
+    return binary
 
 
 def _module(path: Path) -> ModuleType:

@@ -101,6 +101,22 @@ print(inside.wait(60), child_works())
     assert python(PRELUDE + code, lock).stdout == "True True\n"
 
 
+def test_a_fork_does_not_wait_for_the_handler_of_a_warning():
+    code = """
+import warnings
+warned, forked = threading.Event(), threading.Event()
+warnings.showwarning = lambda *_: (warned.set(), print(forked.wait(20)))
+op = tg.PixelQuant(255.0, -128, pixels=tg.Pixels(mean=0, std=1))
+specs = tg.TensorSpec((8, 8, 3), "uint8"), tg.TensorSpec((8, 8, 3), "int8", tg.MlaTiled((4, 8, 3)))
+threading.Thread(target=tg.prepare, args=[tg.check_inference(op, *specs)]).start()
+warned.wait(60)
+if not os.fork():
+    os._exit(0)
+forked.set()
+"""
+    assert python(PRELUDE + code).stdout == "True\n"
+
+
 def test_a_fork_while_another_library_is_inside_cffi():
     code = """
 import cffi.cparser, cffi.model

@@ -121,6 +121,12 @@ def test_a_manifest_may_state_the_padded_size_but_no_other(load):
         load(typed("float32", size=28))
 
 
+def test_check_notices_another_stated_type_of_the_same_size(load, tmp_path):
+    pack = load(typed("float32"))
+    assert pack.check(manifests.written(tmp_path, typed("float32"), "same_mpk.json"))
+    assert not pack.check(manifests.written(tmp_path, typed("int32"), "other_mpk.json"))
+
+
 def test_types_that_cannot_be_read_change_nothing(load):
     manifest, fingerprint = typed("float32"), load(typed("float32")).fingerprint
     for types in ([{"scalar": "complex64", "shape": [3]}, 7], [], "text"):

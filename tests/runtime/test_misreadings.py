@@ -182,3 +182,16 @@ def test_an_oversized_out_of_pre_is_told_how_to_size_it(load):
     pack = load(one_head())
     with pytest.raises(tg.BindingError, match="Size it from mla_input_bytes"):
         pack.pre(np.zeros((8, 8, 3), np.float32), out=[bytearray(1000)])
+
+
+def test_the_raw_storage_of_ctypes_is_taken_in_any_form(load):
+    pack, size = load(one_head()), 4 * 6 * 32
+
+    class Packed(ctypes.Structure):
+        _pack_, _fields_ = 1, [("bytes", ctypes.c_uint8 * size)]
+
+    raw = random.Random(0).randbytes(size)
+    expected = pack.post(raw)[0].tobytes()
+    assert pack.post((ctypes.c_char * (size // 2) * 2).from_buffer_copy(raw))[0].tobytes() == expected
+    if memoryview(Packed()).format == "B":  # later Pythons describe its fields
+        assert pack.post(Packed.from_buffer_copy(raw))[0].tobytes() == expected

@@ -67,12 +67,14 @@ def test_a_package_that_has_moved_is_found_by_its_name(package, tmp_path):
     assert python(code, stored, cwd=tmp_path / "moved").stdout == "(1, 5, 6, 20) False\n"
 
 
-def test_after_a_rebuild_the_old_import_keeps_its_source_and_its_pickles_are_refused(
+def test_after_a_rebuild_the_old_import_keeps_its_source_and_only_its_own_process_has_it(
     package, manifest, tmp_path
 ):
     path = tmp_path / "build" / "test" / "src" / "images.c"
     source = path.read_text()
     assert tessgen("build", manifest, "--nchw", "-o", tmp_path / "build") == 0
     assert package.kernels["images"].source == source != path.read_text()
-    with pytest.raises(tg.BuildError, match="built again since this was pickled"):
-        pickle.loads(pickle.dumps(package.pack))
+    assert pickle.loads(pickle.dumps(package.pack)) is package.pack
+    refusal = pytest.raises(tg.BuildError, match="built again since this was pickled")
+    with multiprocessing.get_context("spawn").Pool(1) as workers, refusal:
+        workers.map_async(package.pre, FRAMES).get(60)

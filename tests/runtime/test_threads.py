@@ -149,8 +149,10 @@ print(*(net.post(bytes(net.mla_output_bytes[0]), threads=n) and is_loaded() for 
     assert python(code, cwd=folders["native"]).stdout == "False True\n"
 
 
-def test_a_pool_that_cannot_be_loaded_costs_only_speed(folders, tmp_path):
-    (shutil.copytree(folders["native"] / "net", tmp_path / "net") / pool.BINARY).write_bytes(b"")
+@pytest.mark.parametrize("kept", [0, 5000])
+def test_a_pool_that_cannot_be_loaded_costs_only_speed(folders, tmp_path, kept):
+    binary = shutil.copytree(folders["native"] / "net", tmp_path / "net") / pool.BINARY
+    binary.write_bytes(binary.read_bytes()[:kept])
     code = "import net; raw = bytes(range(256)) * (net.mla_output_bytes[0] // 256)\n"
     code += "print(net.post(raw, threads=3)[1].tobytes() == net.post(raw)[1].tobytes())"
     assert python(code, cwd=tmp_path).stdout == "True\n"

@@ -55,8 +55,8 @@ def link(compiler: Compiler, folder: Path, objects: Sequence[str]) -> bytes:
     """A shared library of the objects, checked to be for the compiler's machine."""
     # Zig would first build a C library. The process that loads ours has one already.
     # Where a package is deployed, the C++ library that g++ and clang++ add may be absent.
-    libraries = "-nostdlib" if compiler.is_zig else "-Wl,--as-needed"
-    compiler.run(["-shared", libraries, *objects, "-o", "library.so"], folder)
+    inputs = ["-nostdlib", *objects] if compiler.is_zig else ["-Wl,--as-needed", *objects, "-lm"]
+    compiler.run(["-shared", *inputs, "-o", "library.so"], folder)
     library = (folder / "library.so").read_bytes()
     binaries.require_machine(library, compiler)
     return library

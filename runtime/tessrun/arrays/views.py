@@ -16,7 +16,8 @@ def as_array(buffer: Any, role: str, writes: bool) -> Array:
     if isinstance(buffer, np.generic) and not writes:
         return np.asarray(buffer)
     try:
-        return np.asarray(memoryview(buffer))
+        array = np.asarray(memoryview(buffer))
+        return array.view(np.uint8) if array.dtype == "S1" else array  # C's char
     except (TypeError, ValueError, BufferError):
         pass
     if hasattr(buffer, "__dlpack__"):
@@ -40,7 +41,7 @@ def untyped_memory(buffer: Any) -> Array | None:
         view = memoryview(buffer)
     except (TypeError, ValueError, BufferError):
         return None
-    if view.format.lstrip("@=<>|") not in ("B", "b", "c") or view.ndim != 1 or not view.c_contiguous:
+    if view.format.lstrip("@=<>|") not in ("B", "b", "c") or view.ndim > 1 or not view.c_contiguous:
         return None
     # Not the view itself: CPython can crash when it collects a cycle with a view that cffi still holds.
     return np.frombuffer(view, np.uint8)

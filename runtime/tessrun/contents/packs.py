@@ -154,6 +154,7 @@ class StageRecord(NamedTuple):
 class PackRecord(NamedTuple):
     fingerprint: str
     stages: list[StageRecord]
+    types_digest: str | None = None  # absent from the packages of 0.1.0, which read no stated types
 
     @property
     def format(self) -> int:
@@ -176,7 +177,7 @@ def pack_record(pack: PackRecord) -> Record:
         }
         for stage in pack.stages
     ]
-    return {"fingerprint": pack.fingerprint, "stages": stages}
+    return {"fingerprint": pack.fingerprint, "types_digest": pack.types_digest, "stages": stages}
 
 
 def _flat(head: HeadRecord) -> Record:
@@ -200,7 +201,7 @@ def pack_from(record: Record) -> PackRecord:
             "fills": [Fill(*fill) for fill in stage.get("fills", ())] or None,
         }
         stages.append(StageRecord(*_values(typed, StageRecord._fields)))
-    return PackRecord(record["fingerprint"], stages)
+    return PackRecord(record["fingerprint"], stages, record.get("types_digest"))
 
 
 def _head_from(record: Record) -> HeadRecord:

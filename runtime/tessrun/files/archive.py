@@ -30,6 +30,7 @@ _FORMATS = {
 }
 # The endings that promise an archive. We read none of the last three.
 _ENDINGS = (".tar", ".gz", ".tgz", ".xz", ".txz", ".bz2", ".tbz", ".tbz2", ".zip", ".zst", ".7z", ".rar")
+_LFS_POINTER = b"version https://git-lfs"
 _ZIP_STEP = 32
 
 
@@ -61,9 +62,13 @@ def text_in(file: io.BufferedReader, name: str) -> str:
     start = file.peek(512)
     kind = _format(start)
     if kind is None:
-        if name.lower().endswith(_ENDINGS) and not _is_json(start):
+        if start.startswith(_LFS_POINTER) or (name.lower().endswith(_ENDINGS) and not _is_json(start)):
             raise _no_archive(start)
         return limits.read_text(file, limits.MANIFEST_BYTES)
+    if kind in ("tar", "zip") and not file.seekable():
+        raise AdmissionError(
+            f"it is a {kind} archive in a pipe; that kind is read by seeking. Pass a regular file."
+        )
     try:
         return _from_zip(file) if kind == "zip" else _from_tar(_unpacked(file, kind))
     except AdmissionError:
@@ -91,7 +96,7 @@ def _is_json(start: bytes) -> bool:
 def _no_archive(start: bytes) -> AdmissionError:
     if not start:
         return AdmissionError("it is no archive, but an empty file. Download or pack it again.")
-    if start.startswith(b"version https://git-lfs"):
+    if start.startswith(_LFS_POINTER):
         return AdmissionError("it is no archive, but a Git LFS pointer. Fetch the file with git lfs pull.")
     if start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"<"):
         return AdmissionError(
@@ -151,10 +156,6 @@ def _from_zip(file: IO[bytes]) -> str:
     """Reads the directory and the manifest, and no other file."""
     import zipfile
 
-    if not file.seekable():
-        raise AdmissionError(
-            "it is a zip archive in a pipe; a zip is read from its end. Pass a regular file."
-        )
     metered = Metered(file)
     metered.allow(limits.ZIP_DIRECTORY_BYTES, "its list of files")
     with zipfile.ZipFile(cast(IO[bytes], metered)) as archive, io.BytesIO() as data:

@@ -72,6 +72,12 @@ class Manifest:
             json.dumps([[_given(node) for node in self.inputs], plugins]).encode()
         ).hexdigest()
 
+    @property
+    def types_digest(self) -> str:
+        """A digest of the stated types, which the fingerprint leaves out. Packages store this too."""
+        stated = sorted(pair for plugin in self.plugins for pair in plugin.types.items())
+        return hashlib.sha256(json.dumps(stated).encode()).hexdigest()
+
 
 def _given(record: object) -> dict[str, Any]:
     fields = sorted(vars(record).items())

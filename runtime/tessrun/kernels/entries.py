@@ -9,6 +9,7 @@ from typing import Any
 from .buffers import address_of
 
 Entry = Callable[..., int]
+WORTH_A_THREAD = 1 << 15  # bytes on both sides together; a smaller kernel never shares its work
 
 
 class Compiled:

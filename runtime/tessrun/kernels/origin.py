@@ -1,9 +1,13 @@
 """Pickle compiled things by naming where they come from, so that another process can load them again."""
 
 import operator
+import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
+from tessrun.errors import Error
+
+imported: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()  # packages, by their keys
 _KEPT = 8  # libraries that were loaded again, since a pool's worker is sent the same one with every task
 _reloaded: dict[str, Any] = {}
 
@@ -34,10 +38,37 @@ class Reloadable:
         return _find, (self._origin,)
 
 
+class _Unavailable:
+    """What could not be loaded again. It raises when it is used.
+
+    A pool's worker that raises while it unpickles a task loses the task, and the pool waits for it for ever.
+    """
+
+    def __init__(self, error: Error) -> None:
+        self._error = error
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self  # a method is pickled as an attribute of its object
+
+    def __call__(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise self._error
+
+    def __getitem__(self, key: Any) -> NoReturn:
+        raise self._error
+
+    def __repr__(self) -> str:
+        return f"<not loaded: {self._error}>"
+
+
 def _find(origin: Origin) -> Any:
-    found = _reloaded.get(origin.key)
+    found = imported.get(origin.key) or _reloaded.get(origin.key)
     if found is None:
-        found = origin.load(*origin.arguments)
+        try:
+            found = origin.load(*origin.arguments)
+        except Error as error:
+            return _Unavailable(error)
         if len(_reloaded) >= _KEPT:
             _reloaded.clear()
         _reloaded[origin.key] = found

@@ -14,9 +14,7 @@ import queue
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .entries import Call, run_all
-
-_WORTH_A_THREAD = 1 << 15  # bytes on both sides together; a smaller kernel never shares its work
+from .entries import WORTH_A_THREAD, Call, run_all
 
 _libc = ctypes.CDLL(None)
 _Gate = ctypes.c_uint64 * 32  # zeroed, this is an unlocked pthread_rwlock_t
@@ -39,7 +37,7 @@ def run(calls: Sequence[Call], threads: int) -> int:
     """Make calls that have passed their checks on this thread."""
     parts = []
     for entries, arguments in calls:
-        if arguments[-3] + arguments[-1] < _WORTH_A_THREAD:
+        if arguments[-3] + arguments[-1] < WORTH_A_THREAD:
             entries.run(*arguments)
         else:
             parts += [(entries.part, *arguments, part, threads) for part in range(threads)]

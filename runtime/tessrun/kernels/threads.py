@@ -34,7 +34,7 @@ _pool: Any = None
 def run_on_threads(calls: Sequence[Call], threads: Any) -> int:
     """Check every call, and then make them all. Returns the status of a failed check, or 0."""
     if type(threads) is not int or not 1 < threads <= MOST_THREADS:
-        threads = 1 if threads == 1 else _admitted(threads)
+        threads = 1 if threads == 1 else admit_threads(threads)
     if threads > 1 and calls and (library := calls[0][0].library):
         if pool := _pool or _adopt(library):
             words = []
@@ -64,7 +64,8 @@ def open_pool(binary: Path) -> Any:
     return types.SimpleNamespace(library=library, **functions)
 
 
-def _admitted(threads: Any) -> int:
+def admit_threads(threads: Any) -> int:
+    """A number of threads, as an `int`."""
     if not (is_integer(threads) or isinstance(threads, np.integer)) or not 1 <= threads <= MOST_THREADS:
         raise BindingError(f"threads is {brief_repr(threads)}; pass an integer from 1 to {MOST_THREADS}.")
     return int(threads)

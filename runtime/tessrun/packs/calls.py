@@ -6,9 +6,9 @@ from typing import Any
 from tessrun.contents.packs import Fill, Step
 from tessrun.errors import BindingError, Error
 from tessrun.kernels.buffers import Span, address_of, ffi
-from tessrun.kernels.entries import Call, Compiled, Entries, check_all
+from tessrun.kernels.entries import WORTH_A_THREAD, Call, Compiled, Entries, check_all
 from tessrun.kernels.tensor import Kernel
-from tessrun.kernels.threads import has_pool, run_on_threads
+from tessrun.kernels.threads import admit_threads, has_pool, run_on_threads
 from tessrun.status import Status, error_for
 
 # With the kernel's entries, and any arguments that they take before the buffers.
@@ -82,8 +82,8 @@ def _refusal(kernel: Kernel, buffers: tuple[Any, ...], status: int) -> Error:
 class WholeCall:
     """The C entry of a stage's `pre` or `post`, which runs all its steps."""
 
-    def __init__(self, library: Compiled, package: str, symbol: str) -> None:
-        self._run = getattr(library.lib, symbol)
+    def __init__(self, library: Compiled, package: str, symbol: str, batch: int) -> None:
+        self._run, self._batch = getattr(library.lib, symbol), batch
         self._entries = library.entries(symbol) if library.has(f"{symbol}_part") else None
         self._new = library.ffi.new
         self._lists = [library.ffi.typeof(f"struct {package}_{side}[]") for side in ("source", "target")]
@@ -93,6 +93,8 @@ class WholeCall:
         if threads == 1:
             return not self._run(reads, len(reads), writes, len(writes))
         if self._entries is None or not has_pool(self._entries):
-            return False
+            admit_threads(threads)
+            is_small = sum(nbytes for _, nbytes in reads + writes) < WORTH_A_THREAD * self._batch
+            return is_small and self(reads, writes, 1)
         sources, targets = self._new(self._lists[0], reads), self._new(self._lists[1], writes)
         return not run_on_threads([(self._entries, (sources, len(reads), targets, len(writes)))], threads)

@@ -35,7 +35,7 @@ class Stage(Reloadable):
         self.name, self._batch, self._fills = record.name, record.batch, record.pre.fills
         # The C entries do a whole call at once. Where there are none, or one refuses, we go kernel by kernel.
         self._whole_pre, self._whole_post = (
-            calls.WholeCall(library, package, record.entries + side) if record.entries else None
+            calls.WholeCall(library, package, record.entries + side, record.batch) if record.entries else None
             for side in ("pre", "post")
         )
         self._kernels, self._source = kernels, storage.MlaOutputs(record, kernels)
@@ -155,7 +155,7 @@ class Pack(Reloadable):
         origin: Origin | None,
     ) -> None:
         self.kernels = dict(kernels)
-        self.fingerprint = record.fingerprint
+        self.fingerprint, self._types_digest = record.fingerprint, record.types_digest
         self.stages = tuple(Stage(package, stage, kernels, library) for stage in record.stages)
         first, last = self.stages[0], self.stages[-1]
         self.pre, self.inputs, self.mla_input_bytes = first.pre, first.inputs, first.mla_input_bytes
@@ -169,13 +169,14 @@ class Pack(Reloadable):
                     tensor._origin = origin and origin.at("stages", number, side, index)
 
     def check(self, path: str | os.PathLike[str]) -> bool:
-        """Whether the pack at `path` has the graph, the layouts and the scales that this was built for."""
+        """Whether the pack at `path` has the graph, types, layouts and scales that this was built for."""
         from tessrun.files import archive, manifest
 
         if not isinstance(path, str | os.PathLike):
             raise AdmissionError(f"path is {brief_repr(path)}; pass the path of a model pack.")
         with located(path):
-            return manifest.parse(archive.manifest_text(Path(path))).fingerprint == self.fingerprint
+            found = manifest.parse(archive.manifest_text(Path(path)))
+        return found.fingerprint == self.fingerprint and self._types_digest in (None, found.types_digest)
 
     def __repr__(self) -> str:
         return f"<Pack: {list(self.inputs)} -> {list(self.outputs)}>"

@@ -55,7 +55,8 @@ def plan_boundary(
             "cast, and tiled. Build without pixels."
         )
     limits.check_count(len(boundary.requests), "kernels", limits.KERNELS)
-    return boundary.requests, PackRecord(manifest.fingerprint, stages), tuple(boundary.warnings)
+    record = PackRecord(manifest.fingerprint, stages, manifest.types_digest)
+    return boundary.requests, record, tuple(boundary.warnings)
 
 
 class _Boundary:
