@@ -1,8 +1,6 @@
-"""State the contracts in plain NumPy, as an oracle for the generated kernels.
+"""Convert and lay out tensors.
 
-Nothing here shares logic with admission, lowering or the templates, so a fault in them cannot hide by
-appearing on both sides of a comparison. BF16 is taken as `ml_dtypes.bfloat16` or as `uint16` bits, and
-is returned as bits. The arithmetic assumes the default floating-point state.
+BF16 is taken as `ml_dtypes.bfloat16` or as `uint16` bits, and is returned as bits.
 """
 
 from __future__ import annotations
@@ -15,16 +13,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tessgen.planning import operations as ops
 from tessrun.errors import AdmissionError, BindingError
 from tessrun.specs import MlaCBlocked, MlaTiled, Strided, TensorSpec
 
-from .planning import operations as ops
-
 if TYPE_CHECKING:
-    from .planning.pixels import Pixels
-    from .planning.plan import Plan
-
-__all__ = ["cast", "dequantize", "normalize", "quantize", "run", "storage_bytes", "tile", "untile", "view"]
+    from tessgen.planning.pixels import Pixels
+    from tessgen.planning.plan import Plan
 
 _DTYPES: dict[str, np.dtype[Any]] = {
     "float32": np.dtype(np.float32),

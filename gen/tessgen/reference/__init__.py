@@ -1,0 +1,27 @@
+"""State the contracts in plain NumPy, as an oracle for the generated kernels.
+
+Nothing here shares logic with admission, lowering or the templates, so a fault in them cannot hide by
+appearing on both sides of a comparison. The arithmetic assumes the default floating-point state.
+
+tensors  conversions, layouts, and what a plan's kernel must do
+frames   pixel formats, resizing, and where a frame goes in a tensor
+"""
+
+from .frames import compose, fit, resize, to_rgb
+from .tensors import cast, dequantize, normalize, quantize, run, storage_bytes, tile, untile, view
+
+__all__ = [
+    "cast",
+    "compose",
+    "dequantize",
+    "fit",
+    "normalize",
+    "quantize",
+    "resize",
+    "run",
+    "storage_bytes",
+    "tile",
+    "to_rgb",
+    "untile",
+    "view",
+]
