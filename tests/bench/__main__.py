@@ -1,15 +1,15 @@
 """The benchmark. It prints Markdown tables, and writes them and a chart into a folder.
 
-PYTHONPATH=tests python -m bench [rows] [calls] [instructions]
+PYTHONPATH=tests python -m bench [rows] [calls] [frames] [instructions]
 
-It needs the `peers` extra and Debian's libxnnpack-dev. `instructions` needs qemu, an aarch64 compiler, and
-TESSGEN_ARM_ROOT from .ci/arm64-root.
+It needs the `peers` extra and Debian's libxnnpack-dev and libyuv-dev. `instructions` needs qemu, an aarch64
+compiler, and TESSGEN_ARM_ROOT from .ci/arm64-root.
 """
 
 import argparse
 from pathlib import Path
 
-from bench import calls, instructions, rows
+from bench import calls, frames, instructions, rows
 from bench.workloads import ROWS
 
 
@@ -26,6 +26,7 @@ def timed_rows(chosen, options):
 PARTS = {
     "rows": timed_rows,
     "calls": lambda chosen, options: calls.table(options.runs, options.seconds),
+    "frames": lambda chosen, options: frames.table(chosen, options.runs, options.seconds),
     "instructions": lambda chosen, options: instructions.table(chosen),
 }
 
@@ -40,13 +41,16 @@ def main():
     parser.add_argument("--seconds", type=float, default=0.6, help="of each run of each row")
     parser.add_argument("-o", "--output", type=Path, default=Path("build/bench"))
     options = parser.parse_args()
-    chosen = [row for row in ROWS if options.only in row.name]
-    if not chosen or not set(options.parts) <= set(PARTS):
+    chosen = {
+        part: [row for row in (frames.ROWS if part == "frames" else ROWS) if options.only in row.name]
+        for part in options.parts or ("rows", "calls")
+    }
+    if not all(chosen.values()) or not set(chosen) <= set(PARTS):
         parser.error("there is no such row or part")
     options.output.mkdir(parents=True, exist_ok=True)
-    for part in options.parts or ("rows", "calls"):
+    for part in chosen:
         with (options.output / f"{part}.md").open("w") as file:
-            for line in PARTS[part](chosen, options):
+            for line in PARTS[part](chosen[part], options):
                 print(line, flush=True)
                 print(line, file=file)
         print()
