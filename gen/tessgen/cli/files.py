@@ -16,6 +16,8 @@ from tessrun.arrays.views import Array
 from tessrun.errors import AdmissionError, Error, brief_repr, located
 from tessrun.files import archive, limits
 
+from . import pictures
+
 _UNNAMED = re.compile(r"arr_(\d{1,9})")  # what NumPy calls the arrays that it is given in order
 
 
@@ -28,6 +30,7 @@ class FileArray:
     array: Array
     raw: bool
     alone: bool = True  # its file holds no other
+    picture: bool = False  # decoded to RGBA
 
     @property
     def is_named(self) -> bool:
@@ -40,9 +43,11 @@ class FileArray:
 
 
 def read_arrays(path: Path) -> list[FileArray]:
-    """The arrays of an `.npy` or an `.npz`, or the bytes of any other file."""
+    """The arrays of an `.npy` or an `.npz`, the pixels of a picture, or the bytes of any other file."""
     suffix = path.suffix.lower()
     with located(path), limits.reading(), _regular(path).open("rb") as file:
+        if suffix in pictures.SUFFIXES:
+            return [FileArray(path, None, pictures.decode(file), raw=False, picture=True)]
         if suffix not in (".npy", ".npz"):
             return [FileArray(path, None, np.fromfile(file, np.uint8), raw=True)]
         try:

@@ -6,11 +6,13 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tessgen import api, pipeline
 from tessgen.planning.describe import counted
+from tessgen.planning.operations import PixelOperation
 from tessgen.planning.plan import Plan
 from tessgen.reading.project import Project
 from tessrun.arrays.dtypes import HELD_AS
@@ -21,12 +23,14 @@ from tessrun.kernels.buffers import allocate_bytes
 from tessrun.specs import Strided, TensorSpec
 from tessrun.specs.layouts import dense_strides
 
-from . import array_names, options
+from . import array_names, fitting, options
 from .files import FileArray, check_outputs, read_arrays, write_whole
+from .fitting import Fitting
 
 _EXAMPLES = """\
 model_mpk.tar.gz post dump.bin -o heads.npz
 model_mpk.tar.gz pre frame.npy -o mla_input.bin
+model_mpk.tar.gz pre photo.jpg --fit letterbox --fill 114 -o mla_input.bin
 kernels.toml camera frame.npy -o tiles.bin"""
 
 
@@ -46,7 +50,11 @@ def register(commands: options.Commands) -> None:
     options.add_spec(parser, kernel=False)
     parser.add_argument("what", metavar="KERNEL", help="one kernel of it; or for a pack, pre or post")
     parser.add_argument(
-        "inputs", metavar="INPUT", type=Path, nargs="+", help=".npy, .npz, or raw storage such as .bin"
+        "inputs",
+        metavar="INPUT",
+        type=Path,
+        nargs="+",
+        help=".npy, .npz, a picture, or raw storage such as .bin",
     )
     parser.add_argument(
         "-o",
@@ -63,6 +71,7 @@ def register(commands: options.Commands) -> None:
         type=int,
         help="a pack's MLA plugin, from 0 (default: pre's first, post's last)",
     )
+    fitting.add_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -70,16 +79,19 @@ def run(arguments: argparse.Namespace) -> None:
     target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
     check_outputs(arguments.output, [arguments.spec, arguments.pixel_values, *arguments.inputs])
     inputs = [each for path in arguments.inputs for each in read_arrays(path)]
+    how = Fitting(arguments.fit, arguments.fill)
+    implies_pixels = arguments.what != "post" and (how.fit or any(each.picture for each in inputs))
+    if implies_pixels and project.pack and not any(map(_takes_frames, project.plans.values())):
+        project = options.read_project(argparse.Namespace(**vars(arguments) | {"pixels": True}))
     if project.pack and arguments.what in ("pre", "post"):
-        results = _through_stage(project, arguments.what, arguments.stage, target, inputs)
+        results = _through_stage(project, arguments.what, arguments.stage, target, inputs, how)
     elif arguments.stage is not None:
         raise AdmissionError(
             f"--stage is {arguments.stage}, but only a pack's pre and post have stages. Drop it."
         )
     else:
-        results = [
-            _through_kernel(arguments.what, project.only(arguments.what)[arguments.what].plan, target, inputs)
-        ]
+        plan = project.only(arguments.what)[arguments.what].plan
+        results = [_through_kernel(arguments.what, plan, target, inputs, how)]
     files = _assigned(results, arguments.output)
     write_whole({path: _encoded(path, held) for path, held in files.items()})
     for path, held in files.items():
@@ -87,20 +99,26 @@ def run(arguments: argparse.Namespace) -> None:
             print(f"wrote {path}: {result.name}, {result.spec}")
 
 
-def _through_kernel(name: str, plan: Plan, target: str, inputs: list[FileArray]) -> _Result:
+def _takes_frames(plan: Plan) -> bool:
+    return isinstance(plan.op, PixelOperation)
+
+
+def _through_kernel(name: str, plan: Plan, target: str, inputs: list[FileArray], how: Fitting) -> _Result:
     named = inputs if len(inputs) == 1 else [each for each in inputs if each.key == name]
     if len(named) != 1:
         raise BindingError(
             f"the files hold {len(inputs)} arrays; a kernel takes one. Pass one file, or an .npz in which "
             f"one array is named {name!r}."
         )
-    source, kernel = _source(named[0], plan.input), api.prepare(plan, target)
-    (result,) = _as_bits(lambda out: [kernel(source, out=out and out[0])], [plan.output])
+    frame = how.frame(named[0], plan) if how.is_needed(named, [plan]) else None
+    source, kernel = frame.array if frame else _source(named[0], plan.input), api.prepare(plan, target)
+    placing = {"place": how.place(kernel, frame), "fill": how.fill or 0} if frame else {}
+    (result,) = _as_bits(lambda out: [kernel(source, out=out and out[0], **placing)], [plan.output])
     return _Result(name, plan.output, result)
 
 
 def _through_stage(
-    project: Project, what: str, number: int | None, target: str, inputs: list[FileArray]
+    project: Project, what: str, number: int | None, target: str, inputs: list[FileArray], how: Fitting
 ) -> list[_Result]:
     assert project.pack
     count = len(project.pack.stages)
@@ -112,18 +130,47 @@ def _through_stage(
         )
     record = project.pack.stages[number]
     if what == "pre":
-        tensors = _model_inputs(record, array_names.for_pre(record, inputs))
-        buffers = pipeline.load(project, target).pack.stages[number].pre(*tensors)
+        buffers = _pre(project, number, target, array_names.for_pre(record, inputs), how)
         return [
             _Result(f"mla_input_{index}", TensorSpec(buffer.shape, "int8"), buffer)
             for index, buffer in enumerate(buffers)
         ]
+    how.check(inputs, [])
     given = [each.buffer for each in array_names.for_post(record, inputs)]
     stage = pipeline.load(project, target).pack.stages[number]
     specs = [TensorSpec(head.tensor.shape, head.tensor.dtype) for head in record.outputs]
     heads = _as_bits(lambda out: stage.post(*given, out=out), specs)
     # A kernel's name is its head's, made safe to be a member of an archive.
     return list(map(_Result, (head.kernel for head in record.outputs), specs, heads))
+
+
+def _pre(project: Project, number: int, target: str, inputs: list[FileArray], how: Fitting) -> list[Array]:
+    assert project.pack
+    record = project.pack.stages[number]
+    kernels = {step.input: step.kernel for step in record.steps if _takes_frames(project.plans[step.kernel])}
+    plans = [project.plans[name] for name in kernels.values()]
+    if not how.is_needed(inputs, plans):
+        tensors = _model_inputs(record, inputs)
+        return pipeline.load(project, target).pack.stages[number].pre(*tensors)
+    if len(kernels) > 1:
+        raise BindingError(
+            f"this model takes {len(kernels)} images, and run fits only one. Run each of the kernels "
+            f"{brief_repr(list(kernels.values()))} by its name, or call pre from Python."
+        )
+    (index,) = kernels
+    # Where the image is the only input, each file is a sample of the batch.
+    files = inputs if len(record.inputs) == 1 else inputs[index : index + 1]
+    if len(files) > record.batch:
+        raise BindingError(
+            f"the files hold {len(files)} frames; this model takes at most {record.batch}, its batch. "
+            "Pass the others in another run."
+        )
+    arguments: list[Any] = [None] if len(record.inputs) == 1 else _model_inputs(record, inputs, but=index)
+    frames = [how.frame(each, plans[0]) for each in files]
+    arguments[index] = [frame.array for frame in frames]
+    stage = pipeline.load(project, target).pack.stages[number]
+    places = [how.place(stage, frame, sample) for sample, frame in enumerate(frames)]
+    return stage.pre(*arguments, place=places, fill=how.fill or 0)
 
 
 def _as_bits(call: Callable[[list[Array] | None], list[Array]], specs: list[TensorSpec]) -> list[Array]:
@@ -141,15 +188,21 @@ def _as_bits(call: Callable[[list[Array] | None], list[Array]], specs: list[Tens
     return [each.view(np.uint16) if each.dtype.name == "bfloat16" else each for each in results]
 
 
-def _model_inputs(stage: StageRecord, inputs: list[FileArray]) -> list[Array]:
-    """The arguments of `pre`, which allocates the MLA's buffers before it looks at them."""
+def _model_inputs(stage: StageRecord, inputs: list[FileArray], but: int | None = None) -> list[Array]:
+    """The arguments of `pre`, which allocates the MLA's buffers before it looks at them.
+
+    The input numbered `but` is left for the caller to judge.
+    """
     if len(inputs) != len(stage.inputs):
         raise BindingError(
             f"the files hold {counted(len(inputs), 'array')}; this model takes "
             f"{brief_repr([tensor.name for tensor in stage.inputs])}. Pass each, in that order or by name."
         )
     arrays = []
-    for given, tensor in zip(inputs, stage.inputs, strict=True):
+    for index, (given, tensor) in enumerate(zip(inputs, stage.inputs, strict=True)):
+        if index == but:
+            arrays.append(given.array)
+            continue
         spec = TensorSpec(tensor.shape, tensor.dtype)
         is_frame = given.array.dtype == np.uint8 and tensor.dtype == "uint8"  # which may have any size
         if given.raw or not is_frame:
@@ -166,6 +219,8 @@ def _source(given: FileArray, spec: TensorSpec) -> Array | memoryview:
 
 def _check(given: FileArray, spec: TensorSpec, taker: str) -> None:
     array, found = given.array, f"{given.path} holds {given.array.dtype}{list(given.array.shape)}"
+    if given.picture:
+        raise BindingError(f"{given.path} is a picture; {taker} takes {spec}. Pass that in an .npy.")
     if given.raw or spec.tiled:
         if array.dtype not in (np.int8, np.uint8):
             raise BindingError(f"{found}; {spec} is raw storage. Pass a .bin, or its bytes as int8 or uint8.")

@@ -1,0 +1,158 @@
+"""`tessgen run` on pictures, and on frames that it fits to the tensor."""
+
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import tessgen as tg
+from support import manifests
+from support.commands import tessgen
+from support.tools import need_module
+from tessgen import reference
+
+RNG = np.random.default_rng(0)
+PHOTO, NV12 = RNG.integers(0, 256, (30, 50, 3), np.uint8), RNG.integers(0, 256, (45, 50), np.uint8)
+SIZE = 20, 22
+KERNELS = """
+version = 1
+[kernels.grey]
+op = "pixelcast"
+shape = [1, 20, 22, 1]
+input = { dtype = "uint8" }
+output = { dtype = "bfloat16" }
+
+[kernels.floats]
+op = "cast"
+shape = [1, 20, 22, 3]
+input = { dtype = "float32" }
+output = { dtype = "bfloat16" }
+"""
+
+
+@pytest.fixture(autouse=True)
+def pillow(tmp_path, monkeypatch):
+    """Pillow's `Image`, in a folder with a pack, a spec file and a picture."""
+    monkeypatch.chdir(tmp_path)
+    manifests.written(tmp_path, manifests.detector())
+    Path("kernels.toml").write_text(KERNELS)
+    np.save("nv12.npy", NV12)
+    module = need_module("PIL.Image")
+    module.fromarray(PHOTO).save("photo.png")
+    return module
+
+
+def status(line):
+    return tessgen("run", *line.split(), "-o", "out.npy", "--target", "portable")
+
+
+def result(line):
+    assert status(line) == 0
+    return np.load("out.npy")
+
+
+def fitted(frame, fit, fill=0, format=None):
+    """The normalized tensor of one frame."""
+    source, target = reference.fit(reference.to_rgb(frame, format).shape[:2], fit, SIZE)
+    pixels = SimpleNamespace(format=format, matrix="bt601", resize="linear")
+    image, _ = reference.compose([frame], [SimpleNamespace(source=source, target=target)], SIZE, pixels, fill)
+    return reference.normalize(image, tg.Pixels())[None]
+
+
+def tiles(*tensors):
+    codes = reference.quantize(np.concatenate(tensors), 255.12458585747225, -128)
+    return reference.tile(codes, tg.MlaTiled((8, 16, 3)))
+
+
+@pytest.mark.parametrize(
+    ("flags", "fit", "fill"),
+    [
+        ("--fit letterbox", "letterbox", 0),
+        ("--fit letterbox --fill 114", "letterbox", 114),
+        ("--fill 1,2,3 --fit letterbox", "letterbox", (1, 2, 3)),
+        ("--fit letterbox --fill zero", "letterbox", 0),
+        ("--fit stretch", "stretch", 0),
+        ("--fit crop --pixels", "crop", 0),
+    ],
+)
+def test_a_picture_goes_into_a_pack(flags, fit, fill):
+    assert np.array_equal(result(f"test_mpk.json pre photo.png {flags}"), tiles(fitted(PHOTO, fit, fill)))
+
+
+def test_a_picture_of_the_right_size_needs_no_fit(pillow):
+    pillow.fromarray(PHOTO[:20, :22]).save("small.BMP")
+    assert np.array_equal(result("test_mpk.json pre small.BMP"), tiles(fitted(PHOTO[:20, :22], "stretch")))
+
+
+def test_a_photograph_is_turned_upright(pillow):
+    exif = pillow.Exif()
+    exif[0x0112] = 6  # the orientation: a quarter turn clockwise
+    pillow.fromarray(PHOTO).save("photo.jpg", exif=exif)
+    with pillow.open("photo.jpg") as stored:
+        upright = np.rot90(np.asarray(stored), -1)
+    assert np.array_equal(result("test_mpk.json pre photo.jpg --fit crop"), tiles(fitted(upright, "crop")))
+
+
+def test_a_kernel_of_one_channel_gets_grey(pillow):
+    grey = np.asarray(pillow.fromarray(PHOTO).convert("L"))
+    expected = reference.cast(fitted(grey, "letterbox", 9))
+    assert np.array_equal(result("kernels.toml grey photo.png --fit letterbox --fill 9"), expected)
+
+
+def test_an_array_is_fitted_in_its_format():
+    expected = tiles(fitted(NV12, "letterbox", format="nv12"))
+    assert np.array_equal(result("test_mpk.json pre nv12.npy --format nv12 --fit letterbox"), expected)
+
+
+def test_a_batch_takes_a_file_for_each_sample():
+    manifests.written(Path(), manifests.detector(batch=2))
+    np.save("tall.npy", PHOTO[:, :9])
+    expected = tiles(fitted(PHOTO, "letterbox"), fitted(PHOTO[:, :9], "letterbox"))
+    assert np.array_equal(result("test_mpk.json pre photo.png tall.npy --fit letterbox"), expected)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("test_mpk.json pre photo.png", "photo.png is 30x50, and the tensor is 20x22. Give --fit"),
+        ("test_mpk.json pre photo.png --fill 114", "Add --fit"),
+        ("test_mpk.json pre photo.png --fit crop --format bgr", "the kernel's format is 'bgr'"),
+        ("test_mpk.json pre photo.png photo.png --fit crop", "2 frames; this model takes at most 1"),
+        ("test_mpk.json pre cut.png --fit crop", "cut.png: it is not a whole picture"),
+        ("test_mpk.json pre text.jpg --fit crop", "text.jpg: it does not begin as a picture"),
+        ("test_mpk.json pre deep.png --fit crop", "8 bits a channel"),
+        ("test_mpk.json pre kernels.toml --fit crop", "holds raw bytes"),
+        ("test_mpk.json pre rgb.npy --fit crop --format nv12", "nv12 is (height * 3 / 2, width)"),
+        ("test_mpk.json post photo.png", "photo.png is for a pixel kernel"),
+        ("kernels.toml floats nv12.npy --fit crop", "--fit is for a pixel kernel"),
+    ],
+)
+def test_refusals(line, message, pillow, capsys):
+    Path("cut.png").write_bytes(Path("photo.png").read_bytes()[:2000])
+    Path("text.jpg").write_text("no picture")
+    pillow.fromarray(np.full((4, 4), 1000, np.uint16)).save("deep.png")
+    np.save("rgb.npy", PHOTO)
+    assert status(line) == 1
+    assert message in capsys.readouterr().err and not Path("out.npy").exists()
+
+
+@pytest.mark.parametrize("limit", [100, 1000])  # Pillow only warns, up to twice its limit
+def test_a_huge_picture_is_refused(limit, pillow, monkeypatch, capsys):
+    monkeypatch.setattr(pillow, "MAX_IMAGE_PIXELS", limit)
+    assert status("test_mpk.json pre photo.png --fit crop") == 1
+    assert f"more than {limit:,} pixels" in capsys.readouterr().err
+
+
+def test_without_pillow_the_extra_is_named(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "PIL", None)
+    assert status("test_mpk.json pre photo.png --fit crop") == 1
+    assert "extra `images`" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("fill", ["256", "-1", "grey", "1,,2"])
+def test_a_fill_is_bytes_or_zero(fill, capsys):
+    with pytest.raises(SystemExit):
+        status(f"test_mpk.json pre photo.png --fit crop --fill={fill}")
+    assert "from 0 to 255" in capsys.readouterr().err
