@@ -12,6 +12,8 @@ from .errors import (
     FloatStateError,
     RangeWarning,
 )
+from .frames.placement import Placement
+from .frames.planes import Planes
 from .kernels.frame import PixelKernel
 from .kernels.head import Candidates, SelectKernel
 from .kernels.tensor import BoundKernel, Kernel
@@ -38,6 +40,8 @@ __all__ = [
     "MlaTiled",
     "Pack",
     "PixelKernel",
+    "Placement",
+    "Planes",
     "RangeWarning",
     "SelectKernel",
     "Strided",

@@ -18,7 +18,7 @@ from typing import Any
 
 from . import cpu
 from .contents import CONTENTS, EV74, FORMAT, Record, spec_from
-from .contents.kernels import kind_of
+from .contents.kernels import has_format, kind_of
 from .contents.packs import pack_from
 from .errors import BuildError, warn_caller
 from .kernels import CLASSES
@@ -77,7 +77,8 @@ class Library:
     def _kernel(self, name: str, record: Record, read_file: Callable[[str], str]) -> Kernel:
         specs = spec_from(record["input"]), spec_from(record["output"])
         source = functools.partial(read_file, record["source"])
-        entries = self._compiled.entries(record["entry"])
+        # A kernel for a pixel format has only the entries that take a scene.
+        entries = self._compiled.entries(record["entry"] + "_scene" * has_format(record))
         kernel = CLASSES[kind_of(record)](
             name, *specs, self.contents["target"], record["route"], source, entries
         )

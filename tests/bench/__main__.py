@@ -1,15 +1,15 @@
 """The benchmark. It prints Markdown tables, and writes them and a chart into a folder.
 
-PYTHONPATH=tests python -m bench [rows] [calls] [frames] [instructions]
+PYTHONPATH=tests python -m bench [rows] [calls] [frames] [instructions] [frame_instructions]
 
-It needs the `peers` extra and Debian's libxnnpack-dev and libyuv-dev. `instructions` needs qemu, an aarch64
+It needs the `peers` extra and Debian's libxnnpack-dev and libyuv-dev. The last two need qemu, an aarch64
 compiler, and TESSGEN_ARM_ROOT from .ci/arm64-root.
 """
 
 import argparse
 from pathlib import Path
 
-from bench import calls, frames, instructions, rows
+from bench import calls, frame_instructions, frames, instructions, rows
 from bench.workloads import ROWS
 
 
@@ -28,6 +28,7 @@ PARTS = {
     "calls": lambda chosen, options: calls.table(options.runs, options.seconds),
     "frames": lambda chosen, options: frames.table(chosen, options.runs, options.seconds),
     "instructions": lambda chosen, options: instructions.table(chosen),
+    "frame_instructions": lambda chosen, options: frame_instructions.table(chosen),
 }
 
 
@@ -42,7 +43,7 @@ def main():
     parser.add_argument("-o", "--output", type=Path, default=Path("build/bench"))
     options = parser.parse_args()
     chosen = {
-        part: [row for row in (frames.ROWS if part == "frames" else ROWS) if options.only in row.name]
+        part: [row for row in (frames.ROWS if part.startswith("frame") else ROWS) if options.only in row.name]
         for part in options.parts or ("rows", "calls")
     }
     if not all(chosen.values()) or not set(chosen) <= set(PARTS):

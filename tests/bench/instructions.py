@@ -1,5 +1,6 @@
 """Instructions that an A65 would execute for each row, counted under qemu. These are not times."""
 
+import contextlib
 import math
 import os
 import re
@@ -33,16 +34,21 @@ XNNPACK = {
 }
 
 
-def count(folder, plan, header, setup, call, flags):
-    """All instructions and vector instructions an element: a run of two calls, less a run of one."""
+def count(folder, plan, *program):
+    """All instructions and vector instructions an element."""
+    return count_call(folder, plan.input.nbytes, plan.output.nbytes, *program) / math.prod(plan.output.shape)
+
+
+def count_call(folder, input_bytes, output_bytes, header, setup, call, flags):
+    """The same for a whole call: a run of two calls, less a run of one."""
     root = os.environ["TESSGEN_ARM_ROOT"]
-    sizes = f"#define IN {plan.input.nbytes}\n#define OUT {plan.output.nbytes}\n"
+    sizes = f"#define IN {input_bytes}\n#define OUT {output_bytes}\n"
     (folder / "main.c").write_text(header + sizes + MAIN.replace("SETUP", setup).replace("CALL", call))
     run("aarch64-linux-gnu-gcc", "-mcpu=cortex-a65", "main.c", "-o", "main", *flags, cwd=folder)
     emulator = "qemu-aarch64", "-cpu", "cortex-a76", "-L", root, "-plugin", folder / "count.so"
     logs = [run(*emulator, "main", calls, cwd=folder).stderr for calls in (1, 2)]
     once, twice = (np.array(re.search(r"counted (\d+) (\d+)", log).groups(), int) for log in logs)
-    return (twice - once) / math.prod(plan.output.shape)
+    return twice - once
 
 
 def count_ours(folder, plan, target, level):
@@ -74,20 +80,19 @@ def count_xnnpack(folder, plan):
     return count(folder, plan, "#include <xnnpack.h>\n", setup, "xnn_run_operator(op, NULL)", flags)[0]
 
 
+@contextlib.contextmanager
+def with_plugin():
+    """A folder that holds qemu's counting plugin."""
+    with tempfile.TemporaryDirectory() as name:
+        plugin = Path(__file__).with_name("count_plugin.c")
+        run("cc", "-O2", "-shared", "-fPIC", plugin, "-o", "count.so", cwd=name)
+        yield Path(name)
+
+
 def table(rows):
     yield "| row | `a65` | of which vector | `portable` at `-O3` | XNNPACK's conversion alone |"
     yield "|---|--:|--:|--:|--:|"
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        run(
-            "cc",
-            "-O2",
-            "-shared",
-            "-fPIC",
-            Path(__file__).with_name("count_plugin.c"),
-            "-o",
-            folder / "count.so",
-        )
+    with with_plugin() as folder:
         for row in rows:
             plan = row.plan
             usual_input(plan).tofile(folder / "input")

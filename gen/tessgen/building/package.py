@@ -10,13 +10,14 @@ from pathlib import Path
 
 from tessgen.emitting.bundle import Bundle
 from tessgen.emitting.c_format import folded
-from tessgen.emitting.entries import PACK
+from tessgen.emitting.entries import SCENE_STRUCTS
 from tessgen.emitting.environment import render
 from tessrun import cpu
 from tessrun.contents import CONTENTS, Record, spec_from
 from tessrun.contents.kernels import kind_of
 from tessrun.contents.packs import pack_from
 from tessrun.errors import BuildError
+from tessrun.frames.placement import FITS
 from tessrun.kernels import CLASSES
 from tessrun.status import MEANINGS
 
@@ -94,7 +95,8 @@ def _texts(bundle: Bundle, binding: _Binding) -> dict[str, str]:
         "kernels": contents["kernels"],
         "classes": {kernel: CLASSES[kind_of(record)] for kernel, record in contents["kernels"].items()},
         "pack": pack_from(contents["pack"]) if "pack" in contents else None,
-        "pack_entries": PACK,
+        "scene_structs": SCENE_STRUCTS,
+        "fits": FITS,
         "statuses": MEANINGS,
         "spec_from": spec_from,
     }

@@ -39,3 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
             f"{times.ours / times.limit:8.2f} {numpy / times.ours:8.1f}",
             flush=True,
         )
+    for name in (name for name, kernel in kernels.items() if getattr(kernel, "format", None)):
+        print(
+            f"{name} letterboxes a 1080p frame. Its limit reads all of that, and its NumPy is the reference."
+        )

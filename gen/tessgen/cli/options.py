@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from tessgen import pipeline
-from tessgen.planning.pixels import Pixels
+from tessgen.planning.pixels import MATRICES, Pixels
 from tessgen.reading import project
 from tessgen.reading.packs.boundary import Nchw, Options
 from tessrun.errors import AdmissionError, RangeWarning
+from tessrun.frames.formats import FORMATS
 
 Commands = Any  # argparse does not publish the type of its subparsers
 NUMBER_LISTS = ("--mean", "--std", "--channel-order")  # the flags of `add_spec` that take several numbers
@@ -62,6 +63,11 @@ def add_spec(parser: argparse.ArgumentParser, kernel: bool = True) -> None:
     packs.add_argument("--mean", type=float, nargs="+", help="in pixel units, 0 to 255 (default: 0)")
     packs.add_argument("--std", type=float, nargs="+", help="in pixel units too (default: 255)")
     packs.add_argument("--channel-order", type=int, nargs="+", metavar="C", help="2 1 0 for BGR frames")
+    packs.add_argument(
+        "--format", type=str.lower, metavar="NAME", help=f"of the frames: {', '.join(FORMATS)}"
+    )
+    packs.add_argument("--matrix", metavar="NAME", help=f"for YUV: {', '.join(MATRICES)} (default: bt601)")
+    packs.add_argument("--resize", metavar="HOW", help="linear or nearest (default: linear)")
     packs.add_argument("--pixel-values", type=Path, metavar="NPY", help="each channel's 256 FP32 values")
 
 
@@ -76,7 +82,8 @@ def read_project(arguments: argparse.Namespace) -> project.Project:
 
 
 def _pixels(arguments: argparse.Namespace) -> Pixels | None:
-    given = {name: getattr(arguments, name) for name in ("mean", "std", "channel_order")}
+    flags = "mean", "std", "channel_order", "format", "matrix", "resize"
+    given = {name: getattr(arguments, name) for name in flags}
     if arguments.pixel_values:
         try:
             given["values"] = np.load(arguments.pixel_values, mmap_mode="r")

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 
 from tessgen.emitting import c_definitions, names
 from tessgen.emitting.bundle import Bundle, kernel_record
+from tessgen.emitting.entries import SCENE, SCENE_STRUCTS
 from tessgen.loops.notes import Notes
 from tessgen.planning.plan import Request
+from tessrun.contents.kernels import has_format
 from tessrun.contents.packs import PackRecord
 
 from .isa.record import InstructionSet
@@ -33,12 +35,16 @@ def generate(
         suffixes = (suffix for family in generated.entries for suffix in family.suffixes)
         symbols += [(symbol + suffix, f"the kernel {kernel!r}") for suffix in suffixes]
     names.check_symbols(symbols)
+    if any(SCENE in families for families in entries.values()):
+        declarations.insert(0, f"{SCENE_STRUCTS}\n")
+    # A runtime that reads only format 1 knows no pixel formats.
+    format = 2 if any(map(has_format, records.values())) else pack.format if pack else 1
     bundle = Bundle(
         name=name,
         platform=isa.platform,
         files=files,
         declarations="".join(declarations),
-        contents={"format": pack.format if pack else 1, "name": name, "target": isa.name, "kernels": records},
+        contents={"format": format, "name": name, "target": isa.name, "kernels": records},
         package_templates={
             f"include/{name}.h": "package/header.h.j2",
             "CMakeLists.txt": "package/CMakeLists.txt.j2",

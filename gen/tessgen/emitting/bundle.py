@@ -1,6 +1,6 @@
 """A bundle: all the text of a library of kernels, whether it is loaded in process or written as a package."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tessgen.planning import describe
 from tessgen.planning.plan import Plan
@@ -43,6 +43,7 @@ class Bundle:
     package_templates: dict[str, str]  # further files that only a package gets: path, template
     sources: dict[str, list[str]]  # by kernel, the paths of its own files
     entries: dict[str, tuple[Family, ...]]  # by kernel, on a CPU
+    pack_entries: dict[str, Family] = field(default_factory=dict)  # by what their names begin with
 
 
 def kernel_record(plan: Plan, route: str, source: str) -> Record:

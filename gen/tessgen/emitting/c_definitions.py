@@ -53,8 +53,9 @@ def scan(source: str) -> list[Piece]:
     for text in _split(source):
         loose, piece, nesting = _classify(text)
         conditions += nesting
-        # A macro under a condition stands in for one that the including code may have.
-        pieces += [loose, Piece(piece.text) if piece.is_macro and conditions else piece]
+        # A macro or a struct under a condition stands in for one that the including code may have.
+        is_shared = conditions and (piece.is_macro or _NOT_CODE.sub("", piece.text).split()[:1] == ["struct"])
+        pieces += [loose, Piece(piece.text) if is_shared else piece]
     if conditions:
         raise ScanError("#if and #endif do not match", source)
     return pieces

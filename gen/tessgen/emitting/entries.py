@@ -72,13 +72,18 @@ class Family:
 
     entries: tuple[Entry, ...]
     structs: tuple[Struct, ...] = ()
+    shares_structs: bool = False  # they are the same in every package, and their names begin with `tessgen`
 
     def __getitem__(self, suffix: str) -> Entry:
         return {entry.suffix: entry for entry in self.entries}[suffix]
 
     @property
     def suffixes(self) -> list[str]:
-        return [each.suffix for each in self.structs] + [each.suffix for each in self.entries]
+        return [each.suffix for each in self._own_structs] + [each.suffix for each in self.entries]
+
+    @property
+    def _own_structs(self) -> tuple[Struct, ...]:
+        return () if self.shares_structs else self.structs
 
     def after(self, group: str) -> Family:
         """The same entries with some parameters in front."""
@@ -88,7 +93,7 @@ class Family:
 
     def declarations(self, symbol: str) -> str:
         """For a header, or for cffi."""
-        types = "".join(f"\n{struct.definition(symbol)}\n" for struct in self.structs)
+        types = "".join(f"\n{struct.definition(symbol)}\n" for struct in self._own_structs)
         return types + "".join(f"{entry.signature(symbol)};\n" for entry in self.entries)
 
 
@@ -135,6 +140,74 @@ PLACED = Family(
     ),
 ).after("const struct SYMBOL_frame *frame")
 
+_SCENE = (
+    "const struct tessgen_scene *scene",
+    "void *workspace, size_t workspace_bytes",
+    "void *output, size_t output_bytes",
+)
+
+SCENE = Family(
+    (
+        Entry(
+            "_fit",
+            (
+                "struct tessgen_placement *placement, size_t height, size_t width, int fit",
+                "const struct tessgen_rectangle *crop, const struct tessgen_rectangle *into, int center",
+            ),
+            "Fits `crop` of a frame to `into` of the image, as frame 0 of sample 0. Null means the whole.",
+        ),
+        Entry(
+            "_scene",
+            _SCENE,
+            "Resizes each placement of the scene's sample into its target, and fills the rest.",
+        ),
+        Entry("_scene_check", _SCENE, "Returns what a call with this scene and these buffers would return."),
+        Entry(
+            "_scene_part",
+            (*_SCENE, _PART),
+            "Does part `part` of `parts`. All parts get the same workspace, which is `parts` times as large.",
+        ),
+    ),
+    (
+        Struct("_rectangle", ("int32_t left, top, right, bottom;",), "It excludes its right and its bottom."),
+        Struct(
+            "_plane",
+            ("const void *data;", "size_t bytes;", "size_t pitch; /* bytes from one row to the next */"),
+        ),
+        Struct(
+            "_frame",
+            (
+                "struct tessgen_plane planes[3]; /* as many as the format has, with luma first */",
+                "size_t height, width;",
+                "size_t channels; /* read only by a kernel with no format */",
+            ),
+        ),
+        Struct(
+            "_placement",
+            (
+                "struct tessgen_rectangle source; /* in the frame, which it may leave */",
+                "struct tessgen_rectangle target; /* in the image */",
+                "size_t frame, sample;",
+            ),
+        ),
+        Struct(
+            "_scene",
+            (
+                "const struct tessgen_frame *frames;",
+                "size_t frame_count;",
+                "const struct tessgen_placement *placements;",
+                "size_t placement_count;",
+                "size_t sample; /* the one that a kernel makes; a pack makes all */",
+                "uint8_t fill[4]; /* RGB, or with no format the frame's own channels */",
+                "int fill_is_zero; /* the border is the tensor's zero, and no source may leave its frame */",
+            ),
+            "Frames, and where they go.",
+        ),
+    ),
+    shares_structs=True,
+)
+SCENE_STRUCTS = "\n\n".join(struct.definition("tessgen") for struct in SCENE.structs)
+
 SELECTION = Family(
     (
         Entry(
@@ -159,7 +232,7 @@ SELECTION = Family(
     )
 ).after(_INPUT)
 
-# Every family that a kernel may have.
+# The families whose names a pack's kernels keep clear of. One more would rename the kernels of some packs.
 OF_KERNELS = (TENSOR, PLACED, SELECTION)
 
 _LISTS = (
@@ -168,11 +241,12 @@ _LISTS = (
 )
 
 
-def _of_a_pack(suffix: str, summary: str) -> tuple[Entry, ...]:
+def _of_a_pack(suffix: str, summary: str, *first: str) -> tuple[Entry, ...]:
+    groups = (*first, *_LISTS)
     return (
-        Entry(suffix, _LISTS, summary),
-        Entry(f"{suffix}_check", _LISTS, "Returns what that call would return, and touches no buffer."),
-        Entry(f"{suffix}_part", (*_LISTS, _PART), _RUNS_A_PART),
+        Entry(suffix, groups, summary),
+        Entry(f"{suffix}_check", groups, "Returns what that call would return, and touches no buffer."),
+        Entry(f"{suffix}_part", (*groups, _PART), _RUNS_A_PART),
     )
 
 
@@ -184,6 +258,11 @@ PACK = Family(
         "_post",
         "From the MLA's output buffers, or one for each head, each of exactly its size, to the model's "
         "outputs.",
+    )
+    + _of_a_pack(
+        "_pre_scenes",
+        "As `pre`, but each image input points to a struct tessgen_scene, and has that struct's size.",
+        "const struct SYMBOL_target *workspace",
     ),
     (
         Struct("_source", ("const void *data;", "size_t bytes;")),

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from tessrun.frames.formats import FORMATS
+
 from .floats import float32_text, nearest_float32
 from .operations import Dequantizing, PixelOperation, Quantizing, Tess
 from .pixels import Pixels
@@ -34,9 +36,11 @@ def _pixels(pixels: Pixels) -> str:
         return texts[0] if len(set(texts)) == 1 else f"({', '.join(texts)})"
 
     order = f", channel order {pixels.channel_order}" if pixels.channel_order else ""
-    return (
-        "given values" if pixels.values else f"mean {listed(pixels.mean)}, std {listed(pixels.std)}"
-    ) + order
+    matrix = f" by {pixels.matrix}" if pixels.format and FORMATS[pixels.format].is_yuv else ""
+    format = f", from {pixels.format}{matrix}" if pixels.format else ""
+    resize = f", {pixels.resize} resizing" if pixels.format or pixels.resize != Pixels.resize else ""
+    values = "given values" if pixels.values else f"mean {listed(pixels.mean)}, std {listed(pixels.std)}"
+    return values + order + format + resize
 
 
 def counted(count: int, noun: str) -> str:

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tessrun.arrays.dtypes import ITEMSIZE, is_integer
 from tessrun.errors import AdmissionError, brief_repr
+from tessrun.frames.formats import FORMATS
 from tessrun.specs import TensorSpec
 from tessrun.specs.tiling import C, Tiling
 
@@ -16,6 +17,30 @@ from .floats import FLOAT32, nearest_float32
 
 FRAME_CHANNELS = (1, 3, 4)
 MOST_ROW_BYTES = 24 << 10  # a converted row may pass through the stack
+RESIZES = ("linear", "nearest")
+
+
+class Matrix(NamedTuple):
+    """The luma of black. Then, in units of 2^-20, the weights of Y, of V in red, and so on."""
+
+    name: str
+    black: int
+    cy: int
+    rv: int
+    gu: int
+    gv: int
+    bu: int
+
+
+MATRICES = {
+    each.name: each
+    for each in (
+        Matrix("bt601", 16, 1220542, 1673527, -409993, -852492, 2116026),
+        Matrix("bt601_full", 0, 1048576, 1470104, -360853, -748826, 1858077),
+        Matrix("bt709", 16, 1220945, 1879825, -223607, -558796, 2215014),
+        Matrix("bt709_full", 0, 1048576, 1651297, -196424, -490864, 1945738),
+    )
+}
 
 
 def _frozen(value: Any, depth: int = 2) -> Any:
@@ -30,12 +55,18 @@ class Pixels:
     `p` is the frame's channel `channel_order[c]`, or its channel `c`. `mean` and `std` are one number, or one
     for each channel of the tensor. In their place, `values` may give the FP32 value of every `p`: 256
     numbers, or 256 for each channel.
+
+    With a `format`, such as "nv12", the frame first becomes RGB: from YUV, by the colour `matrix`. `resize`
+    is "linear" or "nearest".
     """
 
     mean: float | Sequence[float] = 0
     std: float | Sequence[float] = 255
     channel_order: Sequence[int] | None = None
     values: Any = None
+    format: str | None = None
+    matrix: str = "bt601"
+    resize: str = "linear"
 
     def __post_init__(self) -> None:
         for name, value in list(vars(self).items()):
@@ -43,10 +74,13 @@ class Pixels:
 
 
 def frame_channels(pixels: Pixels, channels: int) -> tuple[int, ...]:
-    """The channel counts of the frames that can fill a tensor of `channels`."""
+    """The channel counts of the frames that can fill a tensor of `channels`, once they are converted."""
+    counts = FRAME_CHANNELS if pixels.format is None else (3,)
+    if pixels.format == "gray" and channels == 1 and pixels.channel_order is None:
+        return (1,)
     if pixels.channel_order is None:  # without an order, a frame with channels to spare is a mistake
-        return tuple(count for count in FRAME_CHANNELS if count == channels)
-    return tuple(count for count in FRAME_CHANNELS if count > max(pixels.channel_order))
+        return tuple(count for count in counts if count == channels)
+    return tuple(count for count in counts if count > max(pixels.channel_order))
 
 
 def with_frame_channels(spec: TensorSpec, pixels: Any) -> TensorSpec:
@@ -65,6 +99,7 @@ def admit(pixels: Pixels, frame: TensorSpec, tensor: TensorSpec) -> Pixels:
         raise AdmissionError(
             f"pixels is {brief_repr(pixels)}; pass a Pixels, such as Pixels(mean=0, std=255)."
         )
+    _check_choices(pixels)
     _check_shapes(frame, tensor)
     channels = tensor.shape[-1]
     if pixels.channel_order is not None:
@@ -76,6 +111,11 @@ def admit(pixels: Pixels, frame: TensorSpec, tensor: TensorSpec) -> Pixels:
                 f"tensor's {channels}. For BGR frames and an RGB model it is (2, 1, 0)."
             )
         pixels = replace(pixels, channel_order=tuple(map(int, order)))
+    if pixels.format and frame.shape[-1] not in frame_channels(pixels, channels):
+        raise AdmissionError(
+            f"the input has {frame.shape[-1]} channels and the tensor {channels}; a {pixels.format} frame "
+            "becomes RGB, so give the input 3. With channel_order, say which of those the tensor takes."
+        )
     if frame.shape[-1] not in frame_channels(pixels, channels):
         raise AdmissionError(
             f"the frame has {frame.shape[-1]} channels and the tensor {channels}; a frame has 1, 3 or 4, and "
@@ -89,6 +129,18 @@ def admit(pixels: Pixels, frame: TensorSpec, tensor: TensorSpec) -> Pixels:
             f"std is {brief_repr(pixels.std)}; as an FP32 it may not be zero. Use 1 for none."
         )
     return replace(pixels, mean=mean, std=std)
+
+
+def _check_choices(pixels: Pixels) -> None:
+    for name, choices in (("format", (*FORMATS, None)), ("matrix", (*MATRICES,)), ("resize", RESIZES)):
+        value = getattr(pixels, name)
+        if not isinstance(value, str | None) or value not in choices:
+            raise AdmissionError(f"{name} is {brief_repr(value)}; use one of {', '.join(map(str, choices))}.")
+    if pixels.matrix != Pixels.matrix and not (pixels.format and FORMATS[pixels.format].is_yuv):
+        raise AdmissionError(
+            f"matrix is {pixels.matrix!r} and format {pixels.format!r}; only a YUV format has a matrix. "
+            "Give the frames' format, such as 'nv12', or no matrix."
+        )
 
 
 def _check_shapes(frame: TensorSpec, tensor: TensorSpec) -> None:

@@ -18,6 +18,11 @@ def kind_of(record: Record) -> Kind:
     return next((kind for key, kind in _MARKS.items() if key in record), "tensor")
 
 
+def has_format(record: Record) -> bool:
+    """Whether a kernel takes frames of a pixel format."""
+    return "scene" in record and record["scene"]["format"] is not None
+
+
 def spec_record(spec: TensorSpec) -> Record:
     """A spec as JSON can hold it."""
     record: Record = {"shape": spec.shape, "dtype": spec.dtype}

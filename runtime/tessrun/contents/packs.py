@@ -12,7 +12,16 @@ import numpy as np
 from .kernels import Record
 
 # Keys that are left out where they are None.
-_OPTIONAL = ("multiplier", "scale", "zero_point", "entries", "padded", "padded_bytes", "fills")
+_OPTIONAL = (
+    "multiplier",
+    "scale",
+    "zero_point",
+    "entries",
+    "padded",
+    "padded_bytes",
+    "fills",
+    "workspace_bytes",
+)
 
 
 class Step(NamedTuple):
@@ -119,6 +128,7 @@ class StageRecord(NamedTuple):
     outputs: list[HeadRecord]
     entries: str | None = None  # what the names of its C entries begin with, if it has any
     fills: list[Fill] | None = None
+    workspace_bytes: int | None = None  # for each part of `pre_scenes`, if it has that entry
 
     @property
     def pre(self) -> Call:
@@ -158,8 +168,10 @@ class PackRecord(NamedTuple):
 
     @property
     def format(self) -> int:
-        """That of its package. A runtime that reads only format 1 would leave the fills unwritten."""
-        return 2 if any(stage.fills for stage in self.stages) else 1
+        """That of its package. A runtime that reads only format 1 knows no fills, nor batches of frames."""
+        batched = (tensor for stage in self.stages if stage.batch > 1 for tensor in stage.inputs)
+        takes_frames = any(tensor.dtype == "uint8" for tensor in batched)
+        return 2 if takes_frames or any(stage.fills for stage in self.stages) else 1
 
 
 _STEP_KEYS = ("kernel", "input", "input_offset", "buffer", "offset")

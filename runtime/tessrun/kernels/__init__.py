@@ -6,6 +6,7 @@ threads         run the parts of one call on the native pool
 python_threads  the same for packages that bring no pool
 origin          pickling, by naming what to load again
 tensor          `Kernel`, from one tensor to another
+scenes          frames and their placements, as the struct that C takes
 frame           `PixelKernel`, from a camera frame
 head            `SelectKernel`, which also selects from a head
 """

@@ -9,32 +9,73 @@ import numpy as np
 
 from tessrun.arrays.views import as_array, untyped_memory
 from tessrun.contents import Record
-from tessrun.errors import BindingError, brief_repr
+from tessrun.errors import BindingError, Error
+from tessrun.frames.placement import Placement, Size, fitted
+from tessrun.frames.planes import Planes, format_hint
 from tessrun.status import Status, error_for
 
 from .buffers import Pointer, Span, address_of, first_byte
 from .entries import Compiled
-from .tensor import Kernel
+from .scenes import Scenes, corner, integers, workspace
+from .tensor import BoundKernel, Kernel
 from .threads import run_on_threads
 
-_INTEGERS = int, np.integer
+TOO_OLD = (
+    "this was built by tessgen 0.1.0, and takes one frame at its own size. For place, Planes or fill='zero', "
+    "build it again."
+)
 
 
 class PixelKernel(Kernel):
-    """A kernel of `PixelQuant` or `PixelCast`. `frame_channels` holds the channel counts that it takes."""
+    """A kernel of `PixelQuant` or `PixelCast`. `format` is the pixel format that it was built for.
+
+    With no format, `frame_channels` holds the channel counts that it takes.
+    """
 
     frame_channels: tuple[int, ...]
+    format: str | None
 
     def _attach(self, library: Compiled, record: Record) -> None:
         ffi = library.ffi
         self.frame_channels = tuple(record["frame_channels"])
-        self._new_frame = functools.partial(ffi.new, ffi.typeof(f"struct {record['entry']}_frame *"))
-        self._placed = library.entries(f"{record['entry']}_placed")
+        self._size: Size = self.output.shape[-3], self.output.shape[-2]
+        self._any_scenes = Scenes(library, record, self._size) if "scene" in record else None
+        self.format = self._any_scenes.format.name if self._any_scenes else None
+        if not self.format:
+            self._new_frame = functools.partial(ffi.new, ffi.typeof(f"struct {record['entry']}_frame *"))
+            self._placed = library.entries(f"{record['entry']}_placed")
+
+    @property
+    def _scenes(self) -> Scenes:
+        if self._any_scenes is None:
+            raise BindingError(TOO_OLD)
+        return self._any_scenes
+
+    def place(
+        self, size: Any, fit: str, *, crop: Any = None, into: Any = None, sample: int = 0, center: bool = True
+    ) -> Placement:
+        """Where a frame of `size`, (height, width), goes: by "letterbox", "stretch" or "crop".
+
+        `crop`, in the frame, and `into`, in the tensor, are (left, top, right, bottom).
+        """
+        return fitted(self._size, size, fit, crop, into, sample, center)
 
     def __call__(
-        self, input: Any, out: Any = None, *, threads: int = 1, at: Any = (0, 0), fill: Any = 0
+        self,
+        input: Any,
+        out: Any = None,
+        *,
+        threads: int = 1,
+        at: Any = None,
+        fill: Any = 0,
+        place: Any = None,
     ) -> Any:
-        """Convert a `uint8` frame, with its corner `at` (top, left) and pixels of `fill` around it."""
+        """Convert a `uint8` frame, with pixels of `fill` around it.
+
+        It is resized as `place` says, or else keeps its size, with its corner `at` (top, left).
+        """
+        if self._needs_scene(input, place, fill):
+            return self._call_with_scene(input, out, threads, at, fill, place)
         place, (source, source_bytes) = self._place(input, at, fill, "input")
         if out is None:
             out = self._output.allocate()
@@ -47,19 +88,35 @@ class PixelKernel(Kernel):
             raise self._output.mismatch(*result) or error_for(status)
         return out
 
+    def bind(self, input: Any, out: Any) -> BoundKernel:
+        """Check a frame of the tensor's own size and an output once, for a loop that refills them."""
+        if self.format:
+            raise BindingError(
+                f"{self.name} takes {self.format} frames, and bind only a tensor. Call it instead."
+            )
+        return super().bind(input, out)
+
+    def _needs_scene(self, frame: Any, place: Any, fill: Any) -> bool:
+        """Whether a call asks for more than the `_placed` entries can do."""
+        return bool(self.format) or place is not None or type(fill) is str or type(frame) is Planes
+
+    def _call_with_scene(self, input: Any, out: Any, threads: int, at: Any, fill: Any, place: Any) -> Any:
+        scenes = self._scenes
+        scene = scenes.make(input, place, at, fill, 1, "input")
+        room = workspace(scenes.workspace_bytes, threads)
+        if out is None:
+            out = self._output.allocate()
+        result = self._output.take(out)
+        if status := run_on_threads([(scenes.entries, (scene.pointer, *room, *result))], threads):
+            raise self._output.mismatch(*result) or scene.fault() or scene_error(status)
+        return out
+
     def _place(self, frame: Any, at: Any, fill: Any, role: str) -> tuple[Pointer, Span]:
         """The struct that `_placed` takes for this frame, and the frame's bytes."""
         array = self._rows(frame, role)
-        (height, width, channels), (most_height, most_width) = array.shape, self.input.shape[-3:-1]
-        top, left = _integers(at, (2,), "at", "(top, left), as integers from 0 up")
-        if not (height and width and 0 <= top <= most_height - height and 0 <= left <= most_width - width):
-            raise BindingError(
-                f"{role} is {height}x{width} at {(top, left)}; it must lie inside the tensor's "
-                f"{most_height}x{most_width}, and not be empty. Crop or resize it first."
-            )
-        fills = _integers(
-            fill, (1, channels), "fill", "one value from 0 to 255, or one for each channel", 255
-        )
+        height, width, channels = array.shape
+        top, left = corner(at, (height, width), self._size, role)
+        fills = integers(fill, (1, channels), "fill", "one value from 0 to 255, or one for each channel", 255)
         row = width * channels
         pitch = array.strides[0] if height > 1 else row
         if (
@@ -94,14 +151,13 @@ class PixelKernel(Kernel):
             raise BindingError(
                 f"{role} has shape {shape}; pass (height, width, channels), with "
                 f"{' or '.join(map(str, self.frame_channels))} channels; others need another channel_order."
+                + format_hint(array)
             )
         return array
 
 
-def _integers(given: Any, counts: tuple[int, ...], name: str, rule: str, most: int = 2**63) -> list[int]:
-    if type(given) is int and 1 in counts and 0 <= given <= most:
-        return [given]
-    values = given if type(given) is tuple or np.ndim(given) == 1 else [given]
-    if len(values) in counts and all(isinstance(value, _INTEGERS) and 0 <= value <= most for value in values):
-        return [int(value) for value in values]
-    raise BindingError(f"{name} is {brief_repr(given)}; pass {rule}.")
+def scene_error(status: int) -> Error:
+    """The error for a status of the entries that take scenes."""
+    if status == Status.OVERLAP:
+        return BindingError("a frame or another buffer overlaps an output. Give each its own memory.")
+    return error_for(status)

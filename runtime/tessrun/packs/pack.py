@@ -12,13 +12,14 @@ import numpy as np
 from tessrun.arrays.views import Array
 from tessrun.contents.packs import PackRecord, StageRecord
 from tessrun.errors import AdmissionError, BindingError, brief_repr, located
+from tessrun.frames.placement import Placement, fitted
 from tessrun.kernels.buffers import Span, allocate_bytes
 from tessrun.kernels.entries import Compiled
-from tessrun.kernels.frame import PixelKernel
+from tessrun.kernels.frame import TOO_OLD, PixelKernel
 from tessrun.kernels.origin import Origin, Reloadable
 from tessrun.kernels.tensor import Kernel
 
-from . import calls, storage
+from . import calls, frames, storage
 from .tensors import Head, Tensor, find
 
 
@@ -35,13 +36,27 @@ class Stage(Reloadable):
         self.name, self._batch, self._fills = record.name, record.batch, record.pre.fills
         # The C entries do a whole call at once. Where there are none, or one refuses, we go kernel by kernel.
         self._whole_pre, self._whole_post = (
-            calls.WholeCall(library, package, record.entries + side, record.batch) if record.entries else None
+            calls.WholeCall(library, package, record.entries + side, record.batch)
+            if record.entries and library.has(record.entries + side)
+            else None
             for side in ("pre", "post")
         )
         self._kernels, self._source = kernels, storage.MlaOutputs(record, kernels)
         self._steps = [(step, kernels[step.kernel]) for step in record.steps]
-        self._takes_frames = any(isinstance(kernel, PixelKernel) for _, kernel in self._steps)
+        self._images = dict(
+            sorted(
+                {
+                    step.input: kernel for step, kernel in self._steps if isinstance(kernel, PixelKernel)
+                }.items()
+            )
+        )
         self.inputs = tuple(Tensor(tensor, "input", writes=False) for tensor in record.inputs)
+        self._scenes = None
+        if record.workspace_bytes:
+            symbol, room = f"{record.entries}pre_scenes", record.workspace_bytes
+            self._scenes = frames.SceneCall(
+                library, package, symbol, self.inputs, self._images, record.batch, room
+            )
         self.outputs = tuple(
             Head(head, index, kernels, self._source) for index, head in enumerate(record.outputs)
         )
@@ -51,23 +66,49 @@ class Stage(Reloadable):
         ]
         self.mla_output_bytes = tuple(size * self._batch for size in record.mla_outputs)
 
+    def place(
+        self,
+        size: Any,
+        fit: str,
+        *,
+        crop: Any = None,
+        into: Any = None,
+        sample: int = 0,
+        center: bool = True,
+        input: int | str | None = None,
+    ) -> Placement:
+        """Where a frame of `size`, (height, width), goes: by "letterbox", "stretch" or "crop".
+
+        `crop`, in the frame, and `into`, in the tensor, are (left, top, right, bottom). Of several images,
+        `input` names one.
+        """
+        key = next(iter(self._images), None) if input is None else input
+        return fitted(frames.image_size(self.inputs, key), size, fit, crop, into, sample, center)
+
     def pre(
-        self, *inputs: Any, out: Any = None, threads: int = 1, at: Any = None, fill: Any = None
+        self,
+        *inputs: Any,
+        out: Any = None,
+        threads: int = 1,
+        at: Any = None,
+        fill: Any = None,
+        place: Any = None,
     ) -> list[Array]:
         """The MLA's input buffers, in its order, from the inputs in order or one mapping of them by name.
 
-        If the pack was built for pixels, a frame is placed `at` (top, left) and surrounded by `fill`.
+        If the pack was built for pixels, a frame is surrounded by `fill`. It is resized as `place` says, or
+        else keeps its size, with its corner `at` (top, left).
         """
         given = self._in_order(inputs)
-        if (at is not None or fill is not None) and not self._takes_frames:
+        if not (self._images or at is fill is place is None):
             raise BindingError(
-                "at and fill place a uint8 frame, and this pack takes none. Build it with pixels."
+                "at, fill and place are for a uint8 frame, and this pack takes none. Build it with pixels."
             )
         sizes = self.mla_input_bytes
         results = [allocate_bytes(size) for size in sizes] if out is None else _listed(out, len(sizes))
         writes = list(map(storage.writable, results, self._forms))
-        whole = not self._takes_frames or (
-            at is fill is None and all(map(Tensor._is_whole, self.inputs, given))
+        whole = not self._images or (
+            at is fill is place is None and all(map(Tensor._is_whole, self.inputs, given))
         )
         if (
             self._whole_pre
@@ -75,8 +116,13 @@ class Stage(Reloadable):
             and self._whole_pre(list(map(Tensor._take, self.inputs, given)), writes, threads)
         ):
             return results
-        place = (0, 0) if at is None else at, 0 if fill is None else fill
-        self._pre_by_kernels(given, writes, place, threads)
+        fill = 0 if fill is None else fill
+        if self._scenes and (self._batch > 1 or self._needs_scenes(given, place, fill)):
+            self._scenes(given, writes, place, at, fill, threads)
+        elif self._needs_scenes(given, place, fill):
+            raise BindingError(TOO_OLD)
+        else:
+            self._pre_by_kernels(given, writes, (at, fill), threads)
         return results
 
     def post(self, *buffers: Any, out: Any = None, threads: int = 1) -> list[Array]:
@@ -96,6 +142,9 @@ class Stage(Reloadable):
 
     def __repr__(self) -> str:
         return f"<Stage {self.name!r}: {len(self.inputs)} in, {len(self.outputs)} out>"
+
+    def _needs_scenes(self, given: Sequence[Any], place: Any, fill: Any) -> bool:
+        return any(kernel._needs_scene(given[index], place, fill) for index, kernel in self._images.items())
 
     def _pre_by_kernels(
         self, given: Sequence[Any], writes: Sequence[Span], place: tuple[Any, Any], threads: int
@@ -142,8 +191,8 @@ def _listed(out: Any, count: int) -> list[Any]:
 class Pack(Reloadable):
     """A compiled model's boundary. `load_pack` and generated packages make one.
 
-    With several MLA plugins, each of `stages` has a `pre` and a `post`. The pack's own `pre` and `inputs`
-    are the first stage's, and its `post`, `outputs` and `head` are the last's.
+    With several MLA plugins, each of `stages` has a `pre` and a `post`. The pack's own `pre`, `place`
+    and `inputs` are the first stage's, and its `post`, `outputs` and `head` are the last's.
     """
 
     def __init__(
@@ -160,7 +209,7 @@ class Pack(Reloadable):
         first, last = self.stages[0], self.stages[-1]
         self.pre, self.inputs, self.mla_input_bytes = first.pre, first.inputs, first.mla_input_bytes
         self.post, self.outputs, self.mla_output_bytes = last.post, last.outputs, last.mla_output_bytes
-        self.head = last.head
+        self.place, self.head = first.place, last.head
         self._origin = origin
         for number, stage in enumerate(self.stages):
             stage._origin = origin and origin.at("stages", number)

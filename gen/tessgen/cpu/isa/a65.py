@@ -35,4 +35,5 @@ A65 = InstructionSet(
     ),
     fast_paths=frozenset({ROUND_TO_BF16}),
     pixel_arithmetic=frozenset({"offset", "fixed_point", "scaled"}),
+    sample_windows=(32, 48, 64),
 )

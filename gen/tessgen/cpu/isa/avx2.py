@@ -26,4 +26,5 @@ AVX2 = InstructionSet(
     shortcuts=frozenset({"no_zero_point", "unsigned_codes", "small_zero_point", "integer_scale", "half_up"}),
     fast_paths=frozenset({QUANTIZE, ROUND_TO_BF16}),
     pixel_arithmetic=frozenset({"offset", "fixed_point", "scaled"}),
+    sample_windows=(32, 48),
 )

@@ -1,13 +1,36 @@
 """The kernel from a camera frame to a tensor."""
 
+from tessgen.cpu.lowering import float_state
 from tessgen.cpu.lowering.frame import lower
 from tessgen.cpu.render import Generated, Subject, source
-from tessgen.emitting.entries import TENSOR
+from tessgen.emitting.entries import SCENE_STRUCTS, TENSOR
+from tessrun.frames.placement import FITS
 
 
 def generate(subject: Subject) -> Generated:
     schedule, frame = lower(subject.request.plan, subject.isa)
-    template = "cpu/kernels/frame/kernel.c.j2"
-    kernel = source(template, subject, schedule, schedule.summary, frame=frame, entries=TENSOR)
-    record = {"frame_channels": list(frame.source.channels)}
-    return Generated(schedule.notes, {subject.path: kernel}, (TENSOR, frame.source.entries), record)
+    resize = frame.resize
+    # Taps are found in floating point, whatever the pixel arithmetic is.
+    checks = [status for status in float_state.ARITHMETIC if status in subject.isa.float_checks]
+    kernel = source(
+        "cpu/kernels/frame/kernel.c.j2",
+        subject,
+        schedule,
+        schedule.summary,
+        frame=frame,
+        entries=TENSOR,
+        fits=FITS,
+        scene_structs=SCENE_STRUCTS,
+        statuses=checks,
+        float_checks=[status.name for status in checks],
+    )
+    scene = {
+        "format": resize.format.name,
+        "planes": len(resize.format.planes),
+        "workspace_bytes": resize.workspace_bytes,
+    }
+    families = [each.entries for each in frame.sources]
+    if not resize.format.name:  # then a frame can also be a plain tensor
+        families.insert(0, TENSOR)
+    record = {"frame_channels": list(resize.channels), "scene": scene}
+    return Generated(schedule.notes, {subject.path: kernel}, tuple(families), record)

@@ -26,7 +26,8 @@ from tessrun.specs.spec import TensorSpec
 from . import choosing, float_state, nests, schedule
 from .nests import Move
 from .pixel_arithmetic import Arithmetic, cheapest
-from .row_sources import RowSource, source_of
+from .resizing import Resize, resize_for
+from .row_sources import RowSource, sources_of
 from .schedule import Schedule
 
 _SLACK = 64  # bytes on each side of the staged row, which movers may read
@@ -50,7 +51,8 @@ class Image:
 class Frame:
     """What a pixel kernel needs besides its schedule."""
 
-    source: RowSource
+    sources: tuple[RowSource, ...]
+    resize: Resize
     image: Image
     staged: bool  # whether any row goes through the stack
     arithmetic: Arithmetic
@@ -79,18 +81,18 @@ def lower(plan: Plan, isa: InstructionSet) -> tuple[Schedule, Frame]:
     if isa.unroll > 1:
         body = nests.unrolled(body)
 
-    source = source_of(plan.op.pixels, channels)
+    resize = resize_for(plan.op.pixels, width, channels, isa)
     arithmetic, arithmetic_notes = cheapest(plan.op, isa)
-    order = tuple(plan.op.pixels.channel_order or range(channels))
+    order = tuple(map(resize.colours.index, plan.op.pixels.channel_order or range(channels)))
     staged = any(isinstance(node, nests.Span) and node.staged for node in nests.walk(body))
-    reorders = {count: _reorder(count, order) for count in source.channels}
+    reorders = {count: _reorder(count, order) for count in resize.delivers}
     moves = schedule.move_notes(body)
     paths = [*choosing.notes(work, moves, sides, isa), schedule.sharing_note(body)]
     notes = Notes(routes.only_general(routes.NO_WHOLE_TILES), moves, list(arithmetic_notes), paths)
     checks = float_state.ARITHMETIC if arithmetic.kind == "scaled" else ()
     return (
         Schedule(plan, sides, body, schedule.functions(body, isa), checks, notes),
-        Frame(source, image, staged, arithmetic, LANES * isa.groups, order, reorders),
+        Frame(sources_of(resize), resize, image, staged, arithmetic, LANES * isa.groups, order, reorders),
     )
 
 

@@ -6,8 +6,9 @@ in `templates/cpu/kernels/frame/NAME/`: `source.c.j2` gives the pixels, and `ent
 
 from dataclasses import dataclass
 
-from tessgen.emitting.entries import PLACED, Family
-from tessgen.planning.pixels import Pixels, frame_channels
+from tessgen.emitting.entries import PLACED, SCENE, Family
+
+from .resizing import Resize
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class RowSource:
     entries: Family  # those that take its arguments
 
 
-def source_of(pixels: Pixels, channels: int) -> RowSource:
-    """The source for a tensor of `channels`. A placed frame is used as it is, with a border around it."""
-    return RowSource("placed", frame_channels(pixels, channels), PLACED)
+def sources_of(resize: Resize) -> tuple[RowSource, ...]:
+    """Any frame can be resized. One with no format can also be placed as it is, with a border around it."""
+    resized = RowSource("resized", resize.delivers, SCENE)
+    return (resized,) if resize.format.name else (RowSource("placed", resize.channels, PLACED), resized)

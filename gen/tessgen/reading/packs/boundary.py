@@ -117,7 +117,7 @@ class _Boundary:
     def _step(self, graph: StageGraph, chain: Chain, inputs: dict[str, TensorRecord]) -> Step:
         batch, piece = graph.plugin.batch, chain.piece
         own, pixels = chain.neighbour is None, self.options.pixels
-        fused = fuse_pixels(chain, pixels) if pixels is not None and own and batch == 1 else None
+        fused = fuse_pixels(chain, pixels, batch) if pixels is not None and own else None
         fused = fused or fuse_input(chain, batch, own and self.options.nchw in (True, "inputs"))
         multiple = alignment(fused.plan.output, writes=True)
         _check_aligned(graph, chain, multiple, graph.plugin.inputs[piece.buffer].size)

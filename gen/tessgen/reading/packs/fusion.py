@@ -72,9 +72,9 @@ def fuse_input(chain: Chain, batch: int, nchw: bool) -> Fused:
     return Fused(plan, view.offset * ITEMSIZE[dtype], held, dtype, walk.dtypes[-1])
 
 
-def fuse_pixels(chain: Chain, pixels: Pixels) -> Fused | None:
+def fuse_pixels(chain: Chain, pixels: Pixels, batch: int) -> Fused | None:
     """The kernel from a `uint8` frame to the MLA, if the chain's tensor is an image."""
-    floats = fuse_input(chain, 1, False)
+    floats = fuse_input(chain, batch, False)
     op, shape = floats.plan.op, floats.shape
     is_image = len(shape) >= 3 and math.prod(shape[:-3]) == 1 and shape[-1] <= 4
     if not is_image or floats.plan.input != TensorSpec(shape, "float32") or floats.dtype != "float32":

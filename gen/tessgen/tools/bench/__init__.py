@@ -3,6 +3,7 @@
 timing     buffers, warm or in rotation, and interleaved medians
 streams    the limit: loops that only read and write the same bytes
 two_pass   what careful NumPy does: convert, then repack
+frames     kernels of a pixel format, which take frames of any size
 """
 
 from dataclasses import dataclass
@@ -13,9 +14,10 @@ from tessgen import reference
 from tessgen.planning.conversions import QUANTIZE
 from tessgen.planning.plan import Plan
 from tessrun.errors import Error
+from tessrun.kernels.frame import PixelKernel
 from tessrun.kernels.tensor import Kernel
 
-from . import streams, timing, two_pass
+from . import frames, streams, timing, two_pass
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,9 @@ def measure(
     plan: Plan, kernel: Kernel, cold: bool, seconds: float, peers: dict[str, timing.Contender] | None = None
 ) -> Times:
     """Check the kernel and the peers, by default NumPy, against the reference, and then time them."""
+    if isinstance(kernel, PixelKernel) and kernel.format:
+        own, limit, numpy = frames.measure(plan, kernel, cold, seconds)
+        return Times(own, limit, {"NumPy": numpy})
     peers = {"NumPy": two_pass.contender(plan)} if peers is None else peers
     pairs = timing.buffers(plan, cold)
     ours = {"tessgen": lambda source, result: kernel.bind(source.data, result.data)}

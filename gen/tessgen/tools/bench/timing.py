@@ -41,7 +41,12 @@ def usual_input(plan: Plan) -> Array:
 
 def buffers(plan: Plan, cold: bool) -> list[Pair]:
     """One pair, or for cold caches so many that each is evicted before its next turn."""
-    values, sizes = usual_input(plan), (plan.input.nbytes, plan.output.nbytes)
+    return copies(usual_input(plan), plan.output.nbytes, cold)
+
+
+def copies(values: Array, output_bytes: int, cold: bool) -> list[Pair]:
+    """The same, for an input's bytes."""
+    sizes = values.nbytes, output_bytes
     count = min(max(2, ROTATION_BYTES // max(sum(sizes), 1)), _MOST_PAIRS) if cold else 1
     pairs = [(aligned_bytes(sizes[0]), aligned_bytes(sizes[1])) for _ in range(count)]
     for source, _ in pairs:

@@ -3,7 +3,7 @@
 runner   run CPU kernels between guard pages, under qemu if need be
 samples  hard and random inputs
 trials   calls, and their comparison with the reference
-tensor, frame, head  what each kind of kernel is tried on
+tensor, frame, scenes, head  what each kind of kernel is tried on
 """
 
 import contextlib

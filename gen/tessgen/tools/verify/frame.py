@@ -14,6 +14,7 @@ from tessrun.specs import TensorSpec
 
 from . import samples
 from .runner import Runner
+from .scenes import try_scenes
 from .trials import Trial, compare, try_samples
 
 _FRAME = struct.Struct("<6Q4s4x")
@@ -21,10 +22,13 @@ _FRAME = struct.Struct("<6Q4s4x")
 
 def verify(trial: Trial) -> str:
     """Try a pixel kernel, and say on what."""
-    assert trial.kernels.runner is not None
+    assert trial.kernels.runner is not None and isinstance(trial.plan.op, PixelOperation)
+    try_scenes(trial.kernels.runner, trial.name, trial.plan)
+    if trial.plan.op.pixels.format:
+        return "random frames at every kind of ratio, crops and mosaics"
     try_samples(trial.kernels, trial.name, trial.plan)
     try_placements(trial.kernels.runner, trial.name, trial.plan)
-    return "hard and random values, placed frames, and every value of each channel"
+    return "hard and random values, placed and resized frames, and every value of each channel"
 
 
 def try_placements(runner: Runner, kernel: str, plan: Plan, rounds: int = 8) -> None:

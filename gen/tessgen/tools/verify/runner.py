@@ -7,9 +7,9 @@ import signal
 import struct
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -26,6 +26,31 @@ _MOST_PARAMETERS = 16
 
 class KernelFaultError(Error):
     """A kernel crashed, or refused a call that it should have taken."""
+
+
+class Linked(NamedTuple):
+    """A struct's bytes, and the arrays that its pointers lead to, by each pointer's offset."""
+
+    array: Array
+    links: dict[int, Array | Linked]
+
+
+def _sent(value: Array | Linked) -> Iterator[bytes | memoryview]:
+    array, links = value if isinstance(value, Linked) else (value, {})
+    yield from (array.data, struct.pack("<Q", len(links)))
+    for offset, linked in links.items():
+        yield struct.pack("<2Q", offset, _word(linked))
+        yield from _sent(linked)
+
+
+def _word(value: Array | Linked | int) -> int:
+    return (
+        value.array.nbytes
+        if isinstance(value, Linked)
+        else value.nbytes
+        if isinstance(value, np.ndarray)
+        else value
+    )
 
 
 def build_program(
@@ -65,6 +90,7 @@ class Runner:
             for entry in family.entries
         }
         self._calls = {key: (index, entry) for index, (key, (_, entry)) in enumerate(calls.items())}
+        self.records = bundle.contents["kernels"]
         self._folder = tempfile.TemporaryDirectory(prefix="tessgen-")
         self._process: subprocess.Popen[bytes] | None = None
         main = render(
@@ -86,7 +112,12 @@ class Runner:
         return output
 
     def call(
-        self, kernel: str, suffix: str, at_end: bool, *arguments: Array | int, status: Status = Status.OK
+        self,
+        kernel: str,
+        suffix: str,
+        at_end: bool,
+        *arguments: Array | Linked | int,
+        status: Status = Status.OK,
     ) -> list[Array]:
         """Call any entry, expect `status`, and return what each array that it may write then holds.
 
@@ -101,13 +132,13 @@ class Runner:
         assert requests and replies
         index, entry = self._calls[kernel, suffix]
         given = zip(entry.parameters, arguments, strict=True)
-        arrays = [(parameter, np.asarray(value)) for parameter, value in given if parameter.is_pointer]
-        written = [array for parameter, array in arrays if parameter.is_written]
-        words = [value.nbytes if isinstance(value, np.ndarray) else value for value in arguments]
+        arrays = [(parameter, value) for parameter, value in given if not isinstance(value, int | np.integer)]
+        written = [np.asarray(array) for parameter, array in arrays if parameter.is_written]
+        words = list(map(_word, arguments))
         words += [0] * (_MOST_PARAMETERS - len(words))
         with contextlib.suppress(BrokenPipeError):
             requests.write(struct.pack(f"<{2 + len(words)}Q", index, at_end, *words))
-            requests.writelines(array.data for _, array in arrays)
+            requests.writelines(part for _, array in arrays for part in _sent(array))
             requests.flush()
         starts = np.cumsum([1, *(array.nbytes for array in written)]).tolist()
         reply = replies.read(starts[-1])

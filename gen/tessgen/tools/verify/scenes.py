@@ -1,0 +1,161 @@
+"""Try a pixel kernel on frames that are converted, cropped and resized, each plane between guard pages."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tessgen import reference
+from tessgen.planning.admission import check_inference
+from tessgen.planning.operations import PixelOperation
+from tessgen.planning.pixels import Pixels, frame_channels
+from tessgen.planning.plan import Plan
+from tessrun.arrays.dtypes import HELD_AS
+from tessrun.arrays.views import Array
+from tessrun.frames.formats import FORMATS, Format, packed
+from tessrun.frames.placement import MOST_SIDE, Placement, Rectangle, Size
+from tessrun.specs import MlaCBlocked, MlaTiled, TensorSpec
+
+from . import samples
+from .runner import Linked, Runner
+from .trials import MismatchError, differences
+
+Frame = list[Array]  # planes of (rows, samples, bytes), each the view of a flat array that ends with it
+Fill = Sequence[int] | None  # None for the tensor's zero
+
+_FRAME, _PLACEMENT, _SCENE = struct.Struct("<12Q"), struct.Struct("<8i2Q"), struct.Struct("<5Q4si")
+# Each method has its own, and the last stands for any.
+_RATIOS = (1, 2, 3, 6, 1.5, 4.05, 0.4, 2.49, 10, None)
+_MOST_PIXELS = 1 << 22
+
+
+def try_scenes(runner: Runner, kernel: str, plan: Plan, rounds: int = 2 * len(_RATIOS)) -> None:
+    """Random frames at every kind of ratio: alone, and then cropped, in mosaics."""
+    assert isinstance(plan.op, PixelOperation)
+    rng, pixels, (height, width, channels) = np.random.default_rng(0), plan.op.pixels, plan.output.shape[-3:]
+    counts = frame_channels(pixels, channels)
+    for turn in range(rounds):
+        count, is_plain = counts[turn % len(counts)], turn < len(_RATIOS)
+        format = format_of(pixels, count)
+        targets = [_target(rng, cell, is_plain) for cell in _cells(rng, (height, width), is_plain)]
+        ratio = _RATIOS[turn % len(_RATIOS)]
+        places = [_placement(rng, target, ratio, is_plain, format) for target in targets]
+        frames = [random_frame(rng, format, place.size) for place in places]
+        fill = None if is_plain and turn % 3 == 2 else rng.integers(0, 256, count).tolist()
+        actual, prefill = call(runner, kernel, plan, frames, places, fill, turn % 2 == 0, 1 + turn % 3)
+        wrong, offset = differences(actual, expected(plan, frames, places, fill, prefill))
+        if wrong:
+            raise MismatchError(f"with {places}, {wrong} wrong bytes, the first at byte offset {offset}")
+
+
+def format_of(pixels: Pixels, channels: int) -> Format:
+    """That of a kernel's frames. If it has none, they have `channels`."""
+    return FORMATS[pixels.format] if pixels.format else packed(None, "-" * channels)
+
+
+def random_frame(rng: np.random.Generator, format: Format, size: Size) -> Frame:
+    """Random planes, each with a pitch of its own."""
+    planes = []
+    for plane in format.planes:
+        rows, row = plane.extents(*size)
+        pitch = row + int(rng.choice((0, 0, 1, 7, 64)))
+        storage = rng.integers(0, 256, (rows - 1) * pitch + row, np.uint8)
+        shape = rows, row // plane.bytes, plane.bytes
+        planes.append(np.ndarray(shape, np.uint8, storage, strides=(pitch, plane.bytes, 1)))
+    return planes
+
+
+def call(
+    runner: Runner,
+    kernel: str,
+    plan: Plan,
+    frames: Sequence[Frame],
+    places: Sequence[Placement],
+    fill: Fill,
+    at_end: bool = True,
+    parts: int = 1,
+) -> tuple[Array, Array]:
+    """The output after all the parts of one call, and what it held before."""
+    structs, links = b"", dict[int, Array | Linked]()
+    for planes in frames:
+        words = [0] * 9
+        for number, plane in enumerate(planes):
+            storage = links[len(structs) + 24 * number] = np.asarray(plane.base)
+            words[3 * number + 1 : 3 * number + 3] = storage.nbytes, plane.strides[0]
+        structs += _FRAME.pack(*words, *planes[0].shape)
+    listed = b"".join(_PLACEMENT.pack(*each.source, *each.target, at, 0) for at, each in enumerate(places))
+    scene = Linked(
+        _array(_SCENE.pack(0, len(frames), 0, len(places), 0, bytes(fill or ()), fill is None)),
+        {0: Linked(_array(structs), links), 16: _array(listed)},
+    )
+    room = np.full(runner.records[kernel]["scene"]["workspace_bytes"] * parts, 0xA5, np.uint8)
+    output = prefill = samples.prefill(plan, np.random.default_rng(1))
+    for part in range(parts):
+        buffers = room, room.nbytes, output, output.nbytes
+        _, output = runner.call(kernel, "_scene_part", at_end, scene, *buffers, part, parts)
+    return output, prefill
+
+
+def expected(
+    plan: Plan, frames: Sequence[Frame], places: Sequence[Placement], fill: Fill, prefill: Array
+) -> Array:
+    """What the reference makes of a scene."""
+    assert isinstance(plan.op, PixelOperation)
+    given: list[Any] = [tuple(planes) if len(planes) > 1 else planes[0] for planes in frames]
+    colour = 0 if fill is None else fill
+    image, covered = reference.compose(given, places, plan.output.shape[-3:-1], plan.op.pixels, colour)
+    return converted(plan, image, prefill, covered if fill is None else None)
+
+
+def converted(plan: Plan, image: Array, prefill: Array, covered: Array | None = None) -> Array:
+    """The output for an image. Outside `covered`, if that is given, it holds the tensor's zero."""
+    if plan.input.shape[-1] == 1 and isinstance(plan.op, PixelOperation) and plan.op.pixels.format:
+        image = image[..., :1]
+    whole = check_inference(
+        plan.op, TensorSpec((*plan.input.shape[:-1], image.shape[2]), "uint8"), plan.output
+    )
+    output = prefill.copy()
+    reference.run(whole, np.ascontiguousarray(image).reshape(-1), output)
+    zero = getattr(plan.op, "zero_point", 0)
+    if covered is not None and isinstance(plan.output.layout, MlaTiled | MlaCBlocked):
+        marks = np.zeros(plan.output.shape, HELD_AS[plan.output.dtype])
+        marks[..., ~covered, :] = ~marks.dtype.type(0)
+        output[reference.tile(marks, plan.output.layout) != 0] = zero % 256
+    elif covered is not None:
+        reference.view(output, plan.output)[..., ~covered, :] = zero
+    return output
+
+
+def _array(data: bytes) -> Array:
+    return np.frombuffer(data, np.uint8)
+
+
+def _cells(rng: np.random.Generator, size: Size, is_whole: bool) -> Iterator[Rectangle]:
+    """The image, or its four parts about a random point."""
+    height, width = size
+    y, x = (0, 0) if is_whole else (int(rng.integers(0, height)), int(rng.integers(0, width)))
+    cells = (0, 0, x, y), (x, 0, width, y), (x, y, width, height), (0, y, x, height)
+    return (cell for cell in cells if cell[0] < cell[2] and cell[1] < cell[3])
+
+
+def _target(rng: np.random.Generator, cell: Rectangle, is_plain: bool) -> Rectangle:
+    """Most of a cell. Its rows are few enough that a frame at any ratio stays small."""
+    left, top, right, bottom = cell
+    right = min(right, left + MOST_SIDE // 16)
+    top += int(rng.integers(0, (bottom - top + 3) // 4))
+    left += 0 if is_plain else int(rng.integers(0, (right - left + 3) // 4))
+    return left, top, right, min(bottom, top + max(_MOST_PIXELS // 144 // (right - left), 1))
+
+
+def _placement(
+    rng: np.random.Generator, target: Rectangle, ratio: float | None, is_plain: bool, format: Format
+) -> Placement:
+    sides = target[3] - target[1], target[2] - target[0]
+    height, width = (max(int(side * (ratio or rng.uniform(0, 12))), 1) for side in sides)
+    # Each side of a source lies on that of its frame, inside it, or outside.
+    margins = [0] * 4 if is_plain else rng.choice((0, 0, 2, 3, 40, -1, -5), 4).tolist()
+    left, top, right, bottom = margins
+    size = max(top + height + bottom, 1), max(left + width + right, 1)
+    size = size[0], size[1] + size[1] % 2 * format.needs_even_width
+    return Placement(size, (left, top, left + width, top + height), target)

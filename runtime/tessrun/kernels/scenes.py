@@ -1,0 +1,170 @@
+"""Make the struct that a kernel's `_scene` entries take, from a caller's frames, placements and fill."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tessrun.arrays.views import Array
+from tessrun.contents import Record
+from tessrun.errors import BindingError, brief_repr
+from tessrun.frames.formats import FORMATS, packed
+from tessrun.frames.placement import MOST_ABREAST, Placement, Size, check_inside, is_inside
+from tessrun.frames.planes import is_batch, planes_of
+
+from .buffers import Pointer, Span, ffi, first_byte
+from .entries import Compiled
+from .threads import admit_threads
+
+_INTEGERS = int, np.integer
+_FILL_RULE = "one value from 0 to 255, one for each channel, or 'zero'"
+
+
+class Scene(NamedTuple):
+    """It keeps alive all that its struct points to."""
+
+    pointer: Pointer
+    placements: Sequence[Placement]
+    fill_is_zero: bool
+    held: list[Any]
+
+    def fault(self) -> BindingError | None:
+        """Why an entry found an argument bad. These checks take longer in Python, so C makes them first."""
+        for place in self.placements if self.fill_is_zero else ():
+            if not is_inside(place.source, place.size):
+                return BindingError(
+                    f"the source {place.source} leaves its {place.size[0]}x{place.size[1]} frame, and fill "
+                    "is 'zero', which is no pixel to be resized. Clip the crop, or fill with a pixel."
+                )
+        for sample in {place.sample for place in self.placements}:
+            targets = [place.target for place in self.placements if place.sample == sample]
+            for row in {top for _, top, _, _ in targets}:
+                abreast = sorted(target for target in targets if target[1] <= row < target[3])
+                for first, second in itertools.pairwise(abreast):
+                    if second[0] < first[2]:
+                        return BindingError(
+                            f"the targets {first} and {second} of sample {sample} overlap. Give each "
+                            "placement its own part of the tensor with into, or its own sample."
+                        )
+                if len(abreast) > MOST_ABREAST:
+                    return BindingError(
+                        f"row {row} of sample {sample} crosses {len(abreast)} targets; the most is "
+                        f"{MOST_ABREAST}. Spread them over more rows."
+                    )
+        return None
+
+
+class Scenes:
+    """A kernel's `_scene` entries, and the making of their arguments."""
+
+    def __init__(self, library: Compiled, record: Record, size: Size) -> None:
+        own, self._size = record["scene"], size
+        self.entries = library.entries(f"{record['entry']}_scene")
+        self.workspace_bytes: int = own["workspace_bytes"]
+        self.format = FORMATS.get(own["format"]) or packed(None, "-")
+        self._channels = (self.format.planes[0].bytes,) if own["format"] else tuple(record["frame_channels"])
+        self._new = library.ffi.new
+        self._types = [
+            library.ffi.typeof(f"struct tessgen_{name}") for name in ("frame[]", "placement[]", "scene *")
+        ]
+
+    def make(self, given: Any, place: Any, at: Any, fill: Any, batch: int, role: str) -> Scene:
+        """With no `place`, each sample has one frame, at its own size."""
+        is_list = isinstance(given, list | tuple) or is_batch(given, self.format)
+        frames = given if is_list else (given,)
+        if place is None:
+            placements = self._unscaled(frames, at, batch, role)
+        elif at is not None:
+            raise BindingError("at and place are both given; each says where the frame goes. Give one.")
+        else:
+            placements = _listed(place)
+        if len(frames) not in (1, len(placements)):
+            raise BindingError(
+                f"{role} holds {len(frames)} frames, and place {len(placements)} placements. Pass one frame "
+                "for all, or one for each."
+            )
+        held: list[Any] = []
+        structs: list[Any] = []
+        places = []
+        for each in placements:
+            if len(structs) < len(frames):
+                planes = planes_of(frames[len(structs)], self.format, self._channels, each.size, role)
+                structs.append(([_plane(plane, held) for plane in planes], *planes[0].shape))
+            if structs[-1][1:3] != each.size:
+                raise BindingError(
+                    f"{role} is a {structs[-1][1]}x{structs[-1][2]} frame, and its placement is for "
+                    f"{each.size[0]}x{each.size[1]}. Call place with this frame's (height, width)."
+                )
+            check_inside(each.target, self._size, "a target")
+            if each.sample >= batch:
+                raise BindingError(
+                    f"a placement is for sample {each.sample}; the batch has {batch}. Use 0 to {batch - 1}."
+                )
+            places.append((each.source, each.target, len(structs) - 1, each.sample))
+        is_zero = isinstance(fill, str) and fill == "zero"
+        counts = (3,) if self.format.name else tuple(each[3] for each in structs) or self._channels
+        fills = integers(0 if is_zero else fill, (1, *counts), "fill", _FILL_RULE, 255)
+        lists = self._new(self._types[0], structs), self._new(self._types[1], places)
+        fields = lists[0], len(structs), lists[1], len(places), 0, fills * (4 // len(fills)), is_zero
+        return Scene(self._new(self._types[2], fields), placements, is_zero, [lists, held])
+
+    def _unscaled(self, frames: Sequence[Any], at: Any, batch: int, role: str) -> Sequence[Placement]:
+        if len(frames) != batch:
+            raise BindingError(
+                f"{role} holds {len(frames)} frames, and the batch has {batch}. Pass one for each sample, "
+                "or say where each goes with place."
+            )
+        placements = []
+        for sample, frame in enumerate(frames):
+            height, width, _ = planes_of(frame, self.format, self._channels, self._size, role)[0].shape
+            top, left = corner(at, (height, width), self._size, role)
+            target = left, top, left + width, top + height
+            placements.append(Placement((height, width), (0, 0, width, height), target, sample))
+        return placements
+
+
+def workspace(nbytes: int, threads: Any) -> Span:
+    """Room for each thread's tables and rows."""
+    total = nbytes * (1 if threads == 1 else admit_threads(threads))
+    return ffi.from_buffer(np.empty(total, np.uint8)), total
+
+
+def corner(at: Any, size: Size, tensor_size: Size, role: str) -> list[int]:
+    """The top and the left of a frame that is not resized."""
+    (height, width), (most_height, most_width) = size, tensor_size
+    top, left = integers((0, 0) if at is None else at, (2,), "at", "(top, left), as integers from 0 up")
+    if not (height and width and 0 <= top <= most_height - height and 0 <= left <= most_width - width):
+        raise BindingError(
+            f"{role} is {height}x{width} at {(top, left)}; it must lie inside the tensor's "
+            f"{most_height}x{most_width}, and not be empty. To resize it, pass place."
+        )
+    return [top, left]
+
+
+def integers(given: Any, counts: tuple[int, ...], name: str, rule: str, most: int = 2**63) -> list[int]:
+    """An argument as a list of one of `counts` integers, from 0 to `most`."""
+    if type(given) is int and 1 in counts and 0 <= given <= most:
+        return [given]
+    values = given if type(given) is tuple or np.ndim(given) == 1 else [given]
+    if len(values) in counts and all(isinstance(value, _INTEGERS) and 0 <= value <= most for value in values):
+        return [int(value) for value in values]
+    raise BindingError(f"{name} is {brief_repr(given)}; pass {rule}.")
+
+
+def _listed(place: Any) -> Sequence[Placement]:
+    placements = place if isinstance(place, list | tuple) else (place,)
+    if not all(isinstance(each, Placement) for each in placements):
+        raise BindingError(
+            f"place is {brief_repr(place)}; pass what place(size, fit) returned, or a list of those."
+        )
+    return placements
+
+
+def _plane(plane: Array, held: list[Any]) -> tuple[Pointer, int, int]:
+    rows, samples, depth = plane.shape
+    pitch = plane.strides[0] if rows > 1 else samples * depth
+    held.append(first_byte(plane))
+    return held[-1], max((rows - 1) * pitch + samples * depth, 0), pitch
