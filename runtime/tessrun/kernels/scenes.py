@@ -15,7 +15,7 @@ from tessrun.frames.formats import FORMATS, packed
 from tessrun.frames.placement import MOST_ABREAST, Placement, Size, check_inside, is_inside
 from tessrun.frames.planes import is_batch, planes_of
 
-from .buffers import Pointer, Span, ffi, first_byte
+from .buffers import Pointer, Span, address_of, ffi, first_byte
 from .entries import Compiled
 from .threads import admit_threads
 
@@ -57,6 +57,14 @@ class Scene(NamedTuple):
         return None
 
 
+class _Layout(NamedTuple):
+    """All of a scene but the addresses of its frames."""
+
+    frames: list[tuple[list[tuple[int, int]], tuple[int, ...]]]  # each plane's bytes and pitch, and the shape
+    members: tuple[Any, ...]  # of the struct, after its frames
+    placements: Sequence[Placement]
+
+
 class Scenes:
     """A kernel's `_scene` entries, and the making of their arguments."""
 
@@ -67,12 +75,40 @@ class Scenes:
         self.format = FORMATS.get(own["format"]) or packed(None, "-")
         self._channels = (self.format.planes[0].bytes,) if own["format"] else tuple(record["frame_channels"])
         self._new = library.ffi.new
+        self._last: tuple[Any, _Layout, list[list[int]]] | None = None
         self._types = [
             library.ffi.typeof(f"struct tessgen_{name}") for name in ("frame[]", "placement[]", "scene *")
         ]
 
     def make(self, given: Any, place: Any, at: Any, fill: Any, batch: int, role: str) -> Scene:
         """With no `place`, each sample has one frame, at its own size."""
+        is_usual = type(given) is np.ndarray and given.flags.c_contiguous and at is None
+        if not (is_usual and type(place) in (Placement, list) and type(fill) in (int, str)):
+            frames, layout = self._checked(given, place, at, fill, batch, role)
+            held = [[first_byte(plane) for plane in planes] for planes in frames]
+            return self._scene(layout, held, held)
+        # The calls for a stream differ only in the address of their frame, so the rest is checked once.
+        key = given.shape, given.dtype, tuple(_listed(place)), fill, batch
+        start, last = first_byte(given), self._last
+        if last is None or last[0] != key:
+            frames, layout = self._checked(given, place, at, fill, batch, role)
+            address = address_of(start)
+            offsets = [[address_of(first_byte(plane)) - address for plane in planes] for planes in frames]
+            last = self._last = key, layout, offsets
+        return self._scene(last[1], [[start + offset for offset in planes] for planes in last[2]], start)
+
+    def _scene(self, layout: _Layout, starts: list[list[Pointer]], held: Any) -> Scene:
+        structs = [
+            ([(start, *sizes) for start, sizes in zip(pointers, planes, strict=True)], *shape)
+            for pointers, (planes, shape) in zip(starts, layout.frames, strict=True)
+        ]
+        frames = self._new(self._types[0], structs)
+        pointer = self._new(self._types[2], (frames, len(structs), *layout.members))
+        return Scene(pointer, layout.placements, layout.members[-1], [frames, layout, held])
+
+    def _checked(
+        self, given: Any, place: Any, at: Any, fill: Any, batch: int, role: str
+    ) -> tuple[list[list[Array]], _Layout]:
         is_list = isinstance(given, list | tuple) or is_batch(given, self.format)
         frames = given if is_list else (given,)
         if place is None:
@@ -86,16 +122,14 @@ class Scenes:
                 f"{role} holds {len(frames)} frames, and place {len(placements)} placements. Pass one frame "
                 "for all, or one for each."
             )
-        held: list[Any] = []
-        structs: list[Any] = []
+        seen: list[list[Array]] = []
         places = []
         for each in placements:
-            if len(structs) < len(frames):
-                planes = planes_of(frames[len(structs)], self.format, self._channels, each.size, role)
-                structs.append(([_plane(plane, held) for plane in planes], *planes[0].shape))
-            if structs[-1][1:3] != each.size:
+            if len(seen) < len(frames):
+                seen.append(planes_of(frames[len(seen)], self.format, self._channels, each.size, role))
+            if (size := seen[-1][0].shape[:2]) != each.size:
                 raise BindingError(
-                    f"{role} is a {structs[-1][1]}x{structs[-1][2]} frame, and its placement is for "
+                    f"{role} is a {size[0]}x{size[1]} frame, and its placement is for "
                     f"{each.size[0]}x{each.size[1]}. Call place with this frame's (height, width)."
                 )
             check_inside(each.target, self._size, "a target")
@@ -103,13 +137,13 @@ class Scenes:
                 raise BindingError(
                     f"a placement is for sample {each.sample}; the batch has {batch}. Use 0 to {batch - 1}."
                 )
-            places.append((each.source, each.target, len(structs) - 1, each.sample))
+            places.append((each.source, each.target, len(seen) - 1, each.sample))
         is_zero = isinstance(fill, str) and fill == "zero"
-        counts = (3,) if self.format.name else tuple(each[3] for each in structs) or self._channels
+        counts = (3,) if self.format.name else tuple(planes[0].shape[2] for planes in seen) or self._channels
         fills = integers(0 if is_zero else fill, (1, *counts), "fill", _FILL_RULE, 255)
-        lists = self._new(self._types[0], structs), self._new(self._types[1], places)
-        fields = lists[0], len(structs), lists[1], len(places), 0, fills * (4 // len(fills)), is_zero
-        return Scene(self._new(self._types[2], fields), placements, is_zero, [lists, held])
+        members = self._new(self._types[1], places), len(places), 0, fills * (4 // len(fills)), is_zero
+        shapes = [(list(map(_bytes_and_pitch, planes)), planes[0].shape) for planes in seen]
+        return seen, _Layout(shapes, members, tuple(placements))
 
     def _unscaled(self, frames: Sequence[Any], at: Any, batch: int, role: str) -> Sequence[Placement]:
         if len(frames) != batch:
@@ -155,6 +189,8 @@ def integers(given: Any, counts: tuple[int, ...], name: str, rule: str, most: in
 
 
 def _listed(place: Any) -> Sequence[Placement]:
+    if type(place) is Placement:
+        return (place,)
     placements = place if isinstance(place, list | tuple) else (place,)
     if not all(isinstance(each, Placement) for each in placements):
         raise BindingError(
@@ -163,8 +199,9 @@ def _listed(place: Any) -> Sequence[Placement]:
     return placements
 
 
-def _plane(plane: Array, held: list[Any]) -> tuple[Pointer, int, int]:
+
+
+def _bytes_and_pitch(plane: Array) -> tuple[int, int]:
     rows, samples, depth = plane.shape
     pitch = plane.strides[0] if rows > 1 else samples * depth
-    held.append(first_byte(plane))
-    return held[-1], max((rows - 1) * pitch + samples * depth, 0), pitch
+    return (rows - 1) * pitch + samples * depth, pitch

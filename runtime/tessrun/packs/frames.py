@@ -47,19 +47,25 @@ class SceneCall:
             (scenes[index].pointer, self._scene_bytes) if index in scenes else tensor._take(given[index])
             for index, tensor in enumerate(self._inputs)
         ]
-        room = workspace(self._workspace_bytes, threads)
-        sources, targets = self._new(self._lists[0], reads), self._new(self._lists[1], writes)
-        arguments = self._new(self._lists[1], [room]), sources, len(reads), targets, len(writes)
-        if status := run_on_threads([(self._entries, arguments)], threads):
+        room = [workspace(self._workspace_bytes, threads)]
+        if threads == 1:
+            status = self._entries.run(room, reads, len(reads), writes, len(writes))
+        else:
+            sources, targets = self._new(self._lists[0], reads), self._new(self._lists[1], writes)
+            arguments = self._new(self._lists[1], room), sources, len(reads), targets, len(writes)
+            status = run_on_threads([(self._entries, arguments)], threads)
+        if status:
             raise next(filter(None, (scene.fault() for scene in scenes.values())), scene_error(status))
 
     def _for_each_image(self, place: Any) -> Sequence[Any]:
+        if type(place) is Placement or place is None:
+            return [place] * len(self._kernels)
         if isinstance(place, Mapping):
             by_index = {find(self._inputs, name, "input"): each for name, each in place.items()}
             if by_index.keys() <= self._kernels.keys():
                 return [by_index.get(index) for index in self._kernels]
-        elif len(self._kernels) == 1 or place is None or isinstance(place, Placement):
-            return [place] * len(self._kernels)
+        elif len(self._kernels) == 1:
+            return [place]
         elif isinstance(place, list | tuple) and len(place) == len(self._kernels):
             return place
         names = [self._inputs[index].name for index in self._kernels]

@@ -60,7 +60,7 @@ class Resize:
     @property
     def pairs_taps(self) -> bool:
         """Whether U and V lie together, so that one shuffle gets both for two taps that share them."""
-        return bool(self.matrix) and self.format.components[1].plane == self.format.components[2].plane
+        return self.linear and bool(self.matrix) and len(self.format.planes) < 3
 
     @property
     def windows(self) -> tuple[int, ...]:
