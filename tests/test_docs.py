@@ -63,9 +63,11 @@ def build_detector(folder, *options):
 
 def test_c_programs_run(tmp_path):
     package = build_detector(tmp_path, "--target", "portable")
-    sources = f"-I{package / 'include'}", "main.c", *package.glob("src/*.c")
+    build_detector(tmp_path, "--target", "portable", "--name", "decoder", "--format", "nv12")
     assert PROGRAMS
     for text in PROGRAMS:
+        package = package.with_name(re.search(r'#include "(\w+).h"', text)[1])
+        sources = f"-I{package / 'include'}", "main.c", *package.glob("src/*.c")
         (tmp_path / "main.c").write_text(text)
         run(*toolchain.find().command, *STRICT, *sources, "-o", "main", cwd=tmp_path)
         run(tmp_path / "main")

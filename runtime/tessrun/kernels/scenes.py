@@ -199,8 +199,6 @@ def _listed(place: Any) -> Sequence[Placement]:
     return placements
 
 
-
-
 def _bytes_and_pitch(plane: Array) -> tuple[int, int]:
     rows, samples, depth = plane.shape
     pitch = plane.strides[0] if rows > 1 else samples * depth

@@ -60,6 +60,11 @@ class Frame:
     order: tuple[int, ...]  # the source's channel for each of the tensor's
     reorders: dict[int, patterns.Pattern]  # by the source's channel count: 16 pixels into that order
 
+    @property
+    def unrolls(self) -> bool:
+        """Whether counting a span's steps would cost about as much as their arithmetic."""
+        return self.arithmetic.kind == "offset" and len(self.resize.delivers) == 1
+
 
 def lower(plan: Plan, isa: InstructionSet) -> tuple[Schedule, Frame]:
     """Schedule a pixel operation for an instruction set."""
