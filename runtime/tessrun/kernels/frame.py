@@ -74,7 +74,7 @@ class PixelKernel(Kernel):
 
         It is resized as `place` says, or else keeps its size, with its corner `at` (top, left).
         """
-        if self._needs_scene(input, place, fill):
+        if place is not None or self._needs_scene(input, fill):
             return self._call_with_scene(input, out, threads, at, fill, place)
         place, (source, source_bytes) = self._place(input, at, fill, "input")
         if out is None:
@@ -96,9 +96,9 @@ class PixelKernel(Kernel):
             )
         return super().bind(input, out)
 
-    def _needs_scene(self, frame: Any, place: Any, fill: Any) -> bool:
-        """Whether a call asks for more than the `_placed` entries can do."""
-        return bool(self.format) or place is not None or type(fill) is str or type(frame) is Planes
+    def _needs_scene(self, frame: Any, fill: Any) -> bool:
+        """Whether a call with no placement asks for more than the `_placed` entries can do."""
+        return bool(self.format) or type(fill) is str or type(frame) is Planes
 
     def _call_with_scene(self, input: Any, out: Any, threads: int, at: Any, fill: Any, place: Any) -> Any:
         scenes = self._scenes

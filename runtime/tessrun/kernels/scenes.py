@@ -60,7 +60,7 @@ class Scene(NamedTuple):
 class _Layout(NamedTuple):
     """All of a scene but the addresses of its frames."""
 
-    frames: list[tuple[list[tuple[int, int]], tuple[int, ...]]]  # each plane's bytes and pitch, and the shape
+    frames: Pointer  # an array of structs, to be copied
     members: tuple[Any, ...]  # of the struct, after its frames
     placements: Sequence[Placement]
 
@@ -75,7 +75,7 @@ class Scenes:
         self.format = FORMATS.get(own["format"]) or packed(None, "-")
         self._channels = (self.format.planes[0].bytes,) if own["format"] else tuple(record["frame_channels"])
         self._new = library.ffi.new
-        self._last: tuple[Any, _Layout, list[list[int]]] | None = None
+        self._last: tuple[Any, _Layout, list[int]] | None = None
         self._types = [
             library.ffi.typeof(f"struct tessgen_{name}") for name in ("frame[]", "placement[]", "scene *")
         ]
@@ -85,26 +85,24 @@ class Scenes:
         is_usual = type(given) is np.ndarray and given.flags.c_contiguous and at is None
         if not (is_usual and type(place) in (Placement, list) and type(fill) in (int, str)):
             frames, layout = self._checked(given, place, at, fill, batch, role)
-            held = [[first_byte(plane) for plane in planes] for planes in frames]
-            return self._scene(layout, held, held)
+            starts = [first_byte(plane) for planes in frames for plane in planes]
+            return self._scene(layout, [(start, 0) for start in starts])
         # The calls for a stream differ only in the address of their frame, so the rest is checked once.
         key = given.shape, given.dtype, tuple(_listed(place)), fill, batch
-        start, last = first_byte(given), self._last
+        start, last = ffi.from_buffer(given), self._last
         if last is None or last[0] != key:
             frames, layout = self._checked(given, place, at, fill, batch, role)
-            address = address_of(start)
-            offsets = [[address_of(first_byte(plane)) - address for plane in planes] for planes in frames]
-            last = self._last = key, layout, offsets
-        return self._scene(last[1], [[start + offset for offset in planes] for planes in last[2]], start)
+            addresses = (address_of(first_byte(plane)) for planes in frames for plane in planes)
+            last = self._last = key, layout, [address - address_of(start) for address in addresses]
+        return self._scene(last[1], [(start, offset) for offset in last[2]])
 
-    def _scene(self, layout: _Layout, starts: list[list[Pointer]], held: Any) -> Scene:
-        structs = [
-            ([(start, *sizes) for start, sizes in zip(pointers, planes, strict=True)], *shape)
-            for pointers, (planes, shape) in zip(starts, layout.frames, strict=True)
-        ]
-        frames = self._new(self._types[0], structs)
-        pointer = self._new(self._types[2], (frames, len(structs), *layout.members))
-        return Scene(pointer, layout.placements, layout.members[-1], [frames, layout, held])
+    def _scene(self, layout: _Layout, starts: list[tuple[Pointer, int]]) -> Scene:
+        """`starts` holds a pointer and an offset for each plane of each frame."""
+        frames, count = self._new(self._types[0], list(layout.frames)), len(self.format.planes)
+        for at, (start, offset) in enumerate(starts):
+            frames[at // count].planes[at % count].data = start + offset
+        pointer = self._new(self._types[2], (frames, len(frames), *layout.members))
+        return Scene(pointer, layout.placements, layout.members[-1], [frames, layout, starts])
 
     def _checked(
         self, given: Any, place: Any, at: Any, fill: Any, batch: int, role: str
@@ -142,8 +140,8 @@ class Scenes:
         counts = (3,) if self.format.name else tuple(planes[0].shape[2] for planes in seen) or self._channels
         fills = integers(0 if is_zero else fill, (1, *counts), "fill", _FILL_RULE, 255)
         members = self._new(self._types[1], places), len(places), 0, fills * (4 // len(fills)), is_zero
-        shapes = [(list(map(_bytes_and_pitch, planes)), planes[0].shape) for planes in seen]
-        return seen, _Layout(shapes, members, tuple(placements))
+        shapes = [(list(map(_plane, planes)), *planes[0].shape) for planes in seen]
+        return seen, _Layout(self._new(self._types[0], shapes), members, tuple(placements))
 
     def _unscaled(self, frames: Sequence[Any], at: Any, batch: int, role: str) -> Sequence[Placement]:
         if len(frames) != batch:
@@ -199,7 +197,7 @@ def _listed(place: Any) -> Sequence[Placement]:
     return placements
 
 
-def _bytes_and_pitch(plane: Array) -> tuple[int, int]:
+def _plane(plane: Array) -> tuple[Pointer, int, int]:
     rows, samples, depth = plane.shape
     pitch = plane.strides[0] if rows > 1 else samples * depth
-    return (rows - 1) * pitch + samples * depth, pitch
+    return ffi.NULL, (rows - 1) * pitch + samples * depth, pitch

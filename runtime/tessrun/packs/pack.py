@@ -144,7 +144,8 @@ class Stage(Reloadable):
         return f"<Stage {self.name!r}: {len(self.inputs)} in, {len(self.outputs)} out>"
 
     def _needs_scenes(self, given: Sequence[Any], place: Any, fill: Any) -> bool:
-        return any(kernel._needs_scene(given[index], place, fill) for index, kernel in self._images.items())
+        images = self._images.items()
+        return place is not None or any(kernel._needs_scene(given[index], fill) for index, kernel in images)
 
     def _pre_by_kernels(
         self, given: Sequence[Any], writes: Sequence[Span], place: tuple[Any, Any], threads: int
