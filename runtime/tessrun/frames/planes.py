@@ -63,7 +63,7 @@ def is_batch(frames: Any, format: Format) -> bool:
     """Whether an array has an axis of frames in front."""
     shape: tuple[int, ...] = getattr(frames, "shape", ())
     one_byte = format.name is not None and format.planes[0].bytes == 1
-    return len(shape) == 4 or (one_byte and len(shape) == 3 and shape[2] != 1)
+    return len(shape) == 4 or (one_byte and len(shape) == 3 and shape[2] > 4)  # or else those are channels
 
 
 def _bytes(buffer: Any, role: str) -> Array:
