@@ -78,7 +78,9 @@ class Library:
         specs = spec_from(record["input"]), spec_from(record["output"])
         source = functools.partial(read_file, record["source"])
         # A kernel for a pixel format has only the entries that take a scene.
-        entries = self._compiled.entries(record["entry"] + "_scene" * has_format(record))
+        entries = self._compiled.entries(
+            record["entry"] + (record["scene"]["suffix"] if has_format(record) else "")
+        )
         kernel = CLASSES[kind_of(record)](
             name, *specs, self.contents["target"], record["route"], source, entries
         )

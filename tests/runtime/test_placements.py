@@ -587,3 +587,27 @@ def test_a_c_program(package, detector, tmp_path, compiler, language):
     places = [floats.place((30, 50), "letterbox"), floats.place((30, 50), "crop", sample=1)]
     (expected,) = floats.pre(composed([frame] * 2, places, FLAGGED, (1, 2, 3), 2))
     assert output == expected.tobytes().hex()
+
+
+def test_a_kernel_named_like_a_scene_entry_keeps_its_name(tmp_path):
+    b = manifests.Builder()
+    image = b.quantize(b.input("images", (1, 4, 4, 3)), 255.0, -128)
+    (head,) = b.mla([image], [b.edge("raw", (1, 16), "int8")])
+    path = manifests.written(tmp_path, b.finish(b.dequantize(head, 2.0, 0, "images_scene")))
+    pack = tg.load_pack(path, "portable", pixels=tg.Pixels())
+    assert "images_scene" in pack.kernels
+    (codes,) = pack.pre(np.full((9, 9, 3), 7, np.uint8), place=pack.place((9, 9), "stretch"))
+    assert codes.tolist() == [7 - 128] * 48
+
+
+@pytest.mark.parametrize("nchw", [False, True])
+def test_images_of_different_sizes_must_be_named(tmp_path, nchw):
+    b = manifests.Builder()
+    shapes = {"small": (1, 5, 4, 3), "large": (1, 9, 70, 3), "text": (1, 17, 256)}
+    (head,) = b.mla([b.quantize(b.input(*each)) for each in shapes.items()], [b.edge("raw", (1, 16), "int8")])
+    pack = tg.load_pack(manifests.written(tmp_path, b.finish(b.dequantize(head))), "portable", nchw=nchw)
+    targets = [pack.place((8, 8), "stretch", input=key).target for key in ("small", 1)]
+    assert targets == [(0, 0, 4, 5), (0, 0, 70, 9)]
+    for key in (None, "text"):
+        with pytest.raises(tg.BindingError, match="Name one with input"):
+            pack.place((8, 8), "stretch", input=key)

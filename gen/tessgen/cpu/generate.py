@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from tessgen.emitting import c_definitions, names
 from tessgen.emitting.bundle import Bundle, kernel_record
-from tessgen.emitting.entries import SCENE, SCENE_STRUCTS
+from tessgen.emitting.entries import SCENE_STRUCTS
 from tessgen.loops.notes import Notes
 from tessgen.planning.plan import Request
 from tessrun.contents.kernels import has_format
@@ -23,7 +23,7 @@ def generate(
     files: dict[str, str] = {}
     records, sources, entries, declarations, symbols = {}, {}, {}, [], []
     for kernel, request in requests.items():
-        subject = Subject(request, kernel, f"{name}_{kernel}", isa)
+        subject = Subject(request, kernel, f"{name}_{kernel}", isa, requests)
         generated, symbol = KINDS[request.kind](subject), subject.symbol
         files |= {path: source.text() for path, source in generated.sources.items()}
         record = kernel_record(request.plan, generated.notes.route, subject.path)
@@ -35,7 +35,7 @@ def generate(
         suffixes = (suffix for family in generated.entries for suffix in family.suffixes)
         symbols += [(symbol + suffix, f"the kernel {kernel!r}") for suffix in suffixes]
     names.check_symbols(symbols)
-    if any(SCENE in families for families in entries.values()):
+    if any("scene" in record for record in records.values()):
         declarations.insert(0, f"{SCENE_STRUCTS}\n")
     # A runtime that reads only format 1 knows no pixel formats.
     format = 2 if any(map(has_format, records.values())) else pack.format if pack else 1

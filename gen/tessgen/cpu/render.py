@@ -1,6 +1,6 @@
 """Render a schedule as a C source that stands alone."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,6 +41,7 @@ class Subject:
     name: str
     symbol: str  # what the names of its entries begin with
     isa: InstructionSet
+    neighbours: Collection[str] = ()  # the names of its library's kernels
 
     @property
     def path(self) -> str:

@@ -7,6 +7,7 @@ all written from it. Deployed programs call these functions, so a row is only ev
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from .c_format import call
@@ -73,9 +74,10 @@ class Family:
     entries: tuple[Entry, ...]
     structs: tuple[Struct, ...] = ()
     shares_structs: bool = False  # they are the same in every package, and their names begin with `tessgen`
+    infix: str = ""  # what each suffix begins with, where the plain ones are taken
 
     def __getitem__(self, suffix: str) -> Entry:
-        return {entry.suffix: entry for entry in self.entries}[suffix]
+        return {entry.suffix: entry for entry in self.entries}[self.infix + suffix]
 
     @property
     def suffixes(self) -> list[str]:
@@ -90,6 +92,14 @@ class Family:
         return replace(
             self, entries=tuple(replace(each, groups=(group, *each.groups)) for each in self.entries)
         )
+
+    def clear_of(self, kernel: str, others: Collection[str]) -> Family:
+        """The entries of `kernel`, renamed if need be. Other kernels had their names before these existed."""
+        taken = {other.lower() for other in others}
+        if not any(kernel.lower() + each.suffix in taken for each in self.entries):
+            return self
+        entries = tuple(replace(each, suffix=f"_frames{each.suffix}") for each in self.entries)
+        return replace(self, entries=entries, infix=f"_frames{self.infix}").clear_of(kernel, taken)
 
     def declarations(self, symbol: str) -> str:
         """For a header, or for cffi."""

@@ -69,7 +69,7 @@ def is_batch(frames: Any, format: Format) -> bool:
 def _bytes(buffer: Any, role: str) -> Array:
     array = buffer if type(buffer) is np.ndarray else untyped_memory(buffer)
     if array is None:
-        array = as_array(buffer, role, writes=False)
+        array = np.asarray(as_array(buffer, role, writes=False))
     if array.dtype != np.uint8:
         raise BindingError(
             f"{role} has dtype {array.dtype}; this was built for pixels. Pass the uint8 frame itself."
@@ -80,12 +80,16 @@ def _bytes(buffer: Any, role: str) -> Array:
 def _shaped(flat: Array, format: Format, channels: tuple[int, ...], size: Size, role: str) -> Array:
     height, width = size
     is_split = len(format.planes) > 1
+    if is_split and (height % 2 or width % 2):
+        raise BindingError(f"{role} is flat, and {height}x{width}; with an odd side, pass Planes of arrays.")
     shapes = [(height * 3 // 2, width, 1)] if is_split else [(height, width, count) for count in channels]
     sizes = {rows * columns * depth: (rows, columns, depth) for rows, columns, depth in shapes}
     if flat.size not in sizes:
+        is_yuv = 2 * flat.size in (3 * height * width, 4 * height * width)
+        advice = _WITH_A_FORMAT if is_yuv else "For padded rows, pass an array or Planes with their strides."
         raise BindingError(
             f"{role} holds {flat.size} bytes; a {height}x{width} frame with no gaps has "
-            f"{' or '.join(map(str, sizes))}. For padded rows, pass an array or Planes with their strides."
+            f"{' or '.join(map(str, sizes))}. {advice}"
         )
     return flat.reshape(sizes[flat.size])
 
@@ -140,9 +144,10 @@ def _split(array: Array, format: Format, role: str) -> list[Array]:
 def _separate(given: tuple[Any, ...], format: Format, role: str) -> list[Array]:
     if len(given) != len(format.planes) or len(given) == 1:
         forms = {1: "one array", 2: "Planes(y, uv)", 3: "Planes(y, u, v)"}
+        advice = _WITH_A_FORMAT if len(format.planes) == 1 else "Pass each plane as an argument of its own."
         raise BindingError(
             f"{role} has {len(given)} planes; {format.name or 'this kernel'} takes "
-            f"{forms[len(format.planes)]}. {_WITH_A_FORMAT}"
+            f"{forms[len(format.planes)]}. {advice}"
         )
     arrays = [_bytes(plane, f"a plane of {role}") for plane in given]
     if arrays[0].ndim not in (2, 3):

@@ -70,7 +70,7 @@ class Scenes:
 
     def __init__(self, library: Compiled, record: Record, size: Size) -> None:
         own, self._size = record["scene"], size
-        self.entries = library.entries(f"{record['entry']}_scene")
+        self.entries = library.entries(record["entry"] + own["suffix"])
         self.workspace_bytes: int = own["workspace_bytes"]
         self.format = FORMATS.get(own["format"]) or packed(None, "-")
         self._channels = (self.format.planes[0].bytes,) if own["format"] else tuple(record["frame_channels"])
@@ -118,7 +118,7 @@ class Scenes:
         if len(frames) not in (1, len(placements)):
             raise BindingError(
                 f"{role} holds {len(frames)} frames, and place {len(placements)} placements. Pass one frame "
-                "for all, or one for each."
+                "for all, or one for each. The planes of one frame go in Planes."
             )
         seen: list[list[Array]] = []
         places = []
@@ -128,7 +128,7 @@ class Scenes:
             if (size := seen[-1][0].shape[:2]) != each.size:
                 raise BindingError(
                     f"{role} is a {size[0]}x{size[1]} frame, and its placement is for "
-                    f"{each.size[0]}x{each.size[1]}. Call place with this frame's (height, width)."
+                    f"{each.size[0]}x{each.size[1]}. {self._size_advice(size, each.size)}"
                 )
             check_inside(each.target, self._size, "a target")
             if each.sample >= batch:
@@ -142,6 +142,15 @@ class Scenes:
         members = self._new(self._types[1], places), len(places), 0, fills * (4 // len(fills)), is_zero
         shapes = [(list(map(_plane, planes)), *planes[0].shape) for planes in seen]
         return seen, _Layout(self._new(self._types[0], shapes), members, tuple(placements))
+
+    def _size_advice(self, size: tuple[int, ...], placed: Size) -> str:
+        advice = "Call place with this frame's (height, width)."
+        if len(self.format.planes) > 1 and placed == (size[0] * 3 // 2, size[1]):
+            return f"{advice} Those are not the array's shape, which also counts the chroma's rows."
+        if size[0] >= placed[0] and size[1] >= placed[1]:
+            how = "pass Planes of its rows" if len(self.format.planes) > 1 else "slice that off"
+            return f"{advice} Or, if the rest is padding, {how}."
+        return advice
 
     def _unscaled(self, frames: Sequence[Any], at: Any, batch: int, role: str) -> Sequence[Placement]:
         if len(frames) != batch:

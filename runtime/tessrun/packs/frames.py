@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tessrun.errors import BindingError, brief_repr
+from tessrun.contents.packs import StageRecord
+from tessrun.errors import BindingError, Error, brief_repr
 from tessrun.frames.placement import Placement, Size
-from tessrun.kernels.buffers import Span
+from tessrun.kernels.buffers import Span, address_of
 from tessrun.kernels.entries import Compiled
 from tessrun.kernels.frame import PixelKernel, scene_error
 from tessrun.kernels.scenes import workspace
+from tessrun.kernels.tensor import Kernel
 from tessrun.kernels.threads import run_on_threads
+from tessrun.status import Status
 
 from .tensors import Tensor, find
 
@@ -31,6 +34,7 @@ class SceneCall:
     ) -> None:
         self._entries, self._new = library.entries(symbol), library.ffi.new
         self._inputs, self._kernels, self._batch = inputs, kernels, batch
+        self._are_alike = len({kernel._size for kernel in kernels.values()}) == 1
         self._workspace_bytes, self._scene_bytes = workspace_bytes, library.ffi.sizeof("struct tessgen_scene")
         self._lists = [library.ffi.typeof(f"struct {package}_{side}[]") for side in ("source", "target")]
 
@@ -54,11 +58,23 @@ class SceneCall:
             sources, targets = self._new(self._lists[0], reads), self._new(self._lists[1], writes)
             arguments = self._new(self._lists[1], room), sources, len(reads), targets, len(writes)
             status = run_on_threads([(self._entries, arguments)], threads)
+        if status == Status.MISALIGNED:
+            raise self._misaligned(reads, writes)
         if status:
             raise next(filter(None, (scene.fault() for scene in scenes.values())), scene_error(status))
 
+    def _misaligned(self, reads: list[Span], writes: list[Span]) -> Error:
+        others = (index for index in range(len(reads)) if index not in self._kernels)
+        if error := next(filter(None, (self._inputs[at]._port.mismatch(*reads[at]) for at in others)), None):
+            return error
+        addresses = ", ".join(f"{address_of(pointer):#x}" for pointer, _ in writes)
+        return BindingError(
+            f"out is unaligned, at {addresses}; an MLA input must be aligned to 16 bytes. Use a buffer of "
+            "its own, or an offset that is a multiple of 16."
+        )
+
     def _for_each_image(self, place: Any) -> Sequence[Any]:
-        if type(place) is Placement or place is None:
+        if place is None or (type(place) is Placement and self._are_alike):
             return [place] * len(self._kernels)
         if isinstance(place, Mapping):
             by_index = {find(self._inputs, name, "input"): each for name, each in place.items()}
@@ -71,19 +87,28 @@ class SceneCall:
         names = [self._inputs[index].name for index in self._kernels]
         raise BindingError(
             f"place is {brief_repr(place)}; the images are {names}. "
-            "Pass a placement or a list of them for each, in that order or in one mapping by name."
+            "Pass a placement or a list of them for each image, in that order or in one mapping by name."
         )
 
 
-def image_size(inputs: tuple[Tensor, ...], key: int | str | None) -> Size:
-    """The height and the width of an input, by default the first that is an image."""
-    for tensor in inputs if key is None else [inputs[find(inputs, key, "input")]]:
-        shape = tensor.shape
-        if len(shape) >= 3 and shape[-1] <= 4:
-            return shape[-3], shape[-2]
-        if len(shape) >= 3 and shape[-3] <= 4:  # NCHW
-            return shape[-2], shape[-1]
+def image_size(inputs: tuple[Tensor, ...], sizes: Mapping[int, Size], key: int | str | None) -> Size:
+    """The height and the width of the input `key`, or else of all the images. `sizes` is by input."""
+    found = set(sizes.values()) if key is None else {sizes.get(find(inputs, key, "input"))} - {None}
+    if len(found) == 1 and (size := found.pop()):
+        return size
+    images = {inputs[index].name: size for index, size in sizes.items()}
     raise BindingError(
-        f"place needs an image of up to 4 channels, and the inputs are {brief_repr(list(inputs))}. "
+        f"input is {brief_repr(key)}; place needs one image, and this model's are {brief_repr(images)}. "
         "Name one with input, or make a Placement yourself."
     )
+
+
+def image_sizes(record: StageRecord, kernels: Mapping[str, Kernel]) -> dict[int, Size]:
+    """By input: those of up to 4 channels, as their kernels read them."""
+    sizes = {}
+    for step in record.steps:
+        shape, held = kernels[step.kernel].input.shape, record.inputs[step.input].shape
+        is_nchw = len(shape) >= 3 and held[-3:] == [shape[-1], *shape[-3:-1]]
+        if len(shape) >= 3 and shape[-1] <= 4 and (is_nchw or held[-3:] == list(shape[-3:])):
+            sizes[step.input] = shape[-3], shape[-2]
+    return sizes

@@ -51,7 +51,7 @@ class Stage(Reloadable):
             )
         )
         self.inputs = tuple(Tensor(tensor, "input", writes=False) for tensor in record.inputs)
-        self._scenes = None
+        self._image_sizes, self._scenes = frames.image_sizes(record, kernels), None
         if record.workspace_bytes:
             symbol, room = f"{record.entries}pre_scenes", record.workspace_bytes
             self._scenes = frames.SceneCall(
@@ -82,8 +82,9 @@ class Stage(Reloadable):
         `crop`, in the frame, and `into`, in the tensor, are (left, top, right, bottom). Of several images,
         `input` names one.
         """
-        key = next(iter(self._images), None) if input is None else input
-        return fitted(frames.image_size(self.inputs, key), size, fit, crop, into, sample, center)
+        return fitted(
+            frames.image_size(self.inputs, self._image_sizes, input), size, fit, crop, into, sample, center
+        )
 
     def pre(
         self,

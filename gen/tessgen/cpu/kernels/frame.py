@@ -1,15 +1,21 @@
 """The kernel from a camera frame to a tensor."""
 
+from dataclasses import replace
+
 from tessgen.cpu.lowering import float_state
 from tessgen.cpu.lowering.frame import lower
 from tessgen.cpu.render import Generated, Subject, source
-from tessgen.emitting.entries import SCENE_STRUCTS, TENSOR
+from tessgen.emitting.entries import SCENE, SCENE_STRUCTS, TENSOR
 from tessrun.frames.placement import FITS
 
 
 def generate(subject: Subject) -> Generated:
     schedule, frame = lower(subject.request.plan, subject.isa)
-    resize = frame.resize
+    resize, scene_entries = frame.resize, SCENE.clear_of(subject.name, subject.neighbours)
+    sources = (
+        replace(each, entries=scene_entries) if each.entries is SCENE else each for each in frame.sources
+    )
+    frame = replace(frame, sources=tuple(sources))
     # Taps are found in floating point, whatever the pixel arithmetic is.
     checks = [status for status in float_state.ARITHMETIC if status in subject.isa.float_checks]
     kernel = source(
@@ -25,6 +31,7 @@ def generate(subject: Subject) -> Generated:
         float_checks=[status.name for status in checks],
     )
     scene = {
+        "suffix": scene_entries["_scene"].suffix,
         "format": resize.format.name,
         "planes": len(resize.format.planes),
         "workspace_bytes": resize.workspace_bytes,
