@@ -20,6 +20,7 @@ from .scenes import Scenes, corner, integers, workspace
 from .tensor import BoundKernel, Kernel
 from .threads import run_on_threads
 
+_ORIGIN = 0, 0  # the default of `at`, which unlike a given one may stand beside `place`
 TOO_OLD = (
     "this was built by tessgen 0.1.0, and takes one frame at its own size. For place, Planes or fill='zero', "
     "build it again."
@@ -66,7 +67,7 @@ class PixelKernel(Kernel):
         out: Any = None,
         *,
         threads: int = 1,
-        at: Any = None,
+        at: Any = _ORIGIN,
         fill: Any = 0,
         place: Any = None,
     ) -> Any:
@@ -75,7 +76,7 @@ class PixelKernel(Kernel):
         It is resized as `place` says, or else keeps its size, with its corner `at` (top, left).
         """
         if place is not None or self._needs_scene(input, fill):
-            return self._call_with_scene(input, out, threads, at, fill, place)
+            return self._call_with_scene(input, out, threads, None if at is _ORIGIN else at, fill, place)
         place, (source, source_bytes) = self._place(input, at, fill, "input")
         if out is None:
             out = self._output.allocate()
