@@ -53,11 +53,11 @@ def result(line):
     return np.load("out.npy")
 
 
-def fitted(frame, fit, fill=0, format=None):
+def fitted(frame, fit, fill=0, format=None, size=SIZE):
     """The normalized tensor of one frame."""
-    source, target = reference.fit(reference.to_rgb(frame, format).shape[:2], fit, SIZE)
+    source, target = reference.fit(reference.to_rgb(frame, format).shape[:2], fit, size)
     pixels = SimpleNamespace(format=format, matrix="bt601", resize="linear")
-    image, _ = reference.compose([frame], [SimpleNamespace(source=source, target=target)], SIZE, pixels, fill)
+    image, _ = reference.compose([frame], [SimpleNamespace(source=source, target=target)], size, pixels, fill)
     return reference.normalize(image, tg.Pixels())[None]
 
 
@@ -111,6 +111,18 @@ def test_a_batch_takes_a_file_for_each_sample():
     np.save("tall.npy", PHOTO[:, :9])
     expected = tiles(fitted(PHOTO, "letterbox"), fitted(PHOTO[:, :9], "letterbox"))
     assert np.array_equal(result("test_mpk.json pre photo.png tall.npy --fit letterbox"), expected)
+
+
+def test_each_of_several_images_is_fitted_to_its_own_tensor():
+    b, shapes = manifests.Builder(), {"wide": (1, 20, 22, 3), "tall": (1, 12, 8, 3)}
+    images = [b.quantize(b.input(name, shape), 255.0, -128) for name, shape in shapes.items()]
+    (head,) = b.mla(images[::-1], [b.edge("head", (1, 16), "int8")])
+    manifests.written(Path(), b.finish(b.dequantize(head)))
+    np.save("strip.npy", PHOTO[:, :9])
+    wide = result("test_mpk.json pre photo.png strip.npy --fit letterbox -o tall.npy")
+    for found, frame, size in ((np.load("tall.npy"), PHOTO[:, :9], (12, 8)), (wide, PHOTO, SIZE)):
+        expected = reference.quantize(fitted(frame, "letterbox", size=size), 255.0, -128)
+        assert found.tobytes() == expected.tobytes()
 
 
 @pytest.mark.parametrize(

@@ -84,9 +84,9 @@ class Fitting:
             )
         return Frame(array, (height, width))
 
-    def place(self, taker: Any, frame: Frame, sample: int = 0) -> Any:
+    def place(self, taker: Any, frame: Frame, **where: int) -> Any:
         """A frame's placement, from the kernel or the stage that will take it."""
-        return taker.place(frame.size, self.fit or "stretch", sample=sample)
+        return taker.place(frame.size, self.fit or "stretch", **where)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import argparse
 import io
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -152,24 +152,24 @@ def _pre(project: Project, number: int, target: str, inputs: list[FileArray], ho
     if not how.is_needed(inputs, plans):
         tensors = _model_inputs(record, inputs)
         return pipeline.load(project, target).pack.stages[number].pre(*tensors)
-    if len(kernels) > 1:
-        raise BindingError(
-            f"this model takes {len(kernels)} images, and run fits only one. Run each of the kernels "
-            f"{brief_repr(list(kernels.values()))} by its name, or call pre from Python."
-        )
-    (index,) = kernels
     # Where the image is the only input, each file is a sample of the batch.
-    files = inputs if len(record.inputs) == 1 else inputs[index : index + 1]
-    if len(files) > record.batch:
+    is_alone = len(record.inputs) == 1
+    if is_alone and len(inputs) > record.batch:
         raise BindingError(
-            f"the files hold {len(files)} frames; this model takes at most {record.batch}, its batch. "
+            f"the files hold {len(inputs)} frames; this model takes at most {record.batch}, its batch. "
             "Pass the others in another run."
         )
-    arguments: list[Any] = [None] if len(record.inputs) == 1 else _model_inputs(record, inputs, but=index)
-    frames = [how.frame(each, plans[0]) for each in files]
-    arguments[index] = [frame.array for frame in frames]
-    stage = pipeline.load(project, target).pack.stages[number]
-    places = [how.place(stage, frame, sample) for sample, frame in enumerate(frames)]
+    arguments: list[Any] = [None] if is_alone else _model_inputs(record, inputs, but=kernels)
+    frames = {
+        index: [how.frame(each, project.plans[name]) for each in (inputs if is_alone else [inputs[index]])]
+        for index, name in kernels.items()
+    }
+    stage, places = pipeline.load(project, target).pack.stages[number], {}
+    for index, own in frames.items():
+        arguments[index] = [frame.array for frame in own]
+        places[record.inputs[index].name] = [
+            how.place(stage, frame, sample=sample, input=index) for sample, frame in enumerate(own)
+        ]
     return stage.pre(*arguments, place=places, fill=how.fill or 0)
 
 
@@ -188,10 +188,10 @@ def _as_bits(call: Callable[[list[Array] | None], list[Array]], specs: list[Tens
     return [each.view(np.uint16) if each.dtype.name == "bfloat16" else each for each in results]
 
 
-def _model_inputs(stage: StageRecord, inputs: list[FileArray], but: int | None = None) -> list[Array]:
+def _model_inputs(stage: StageRecord, inputs: list[FileArray], but: Container[int] = ()) -> list[Array]:
     """The arguments of `pre`, which allocates the MLA's buffers before it looks at them.
 
-    The input numbered `but` is left for the caller to judge.
+    The inputs numbered in `but` are left for the caller to judge.
     """
     if len(inputs) != len(stage.inputs):
         raise BindingError(
@@ -200,7 +200,7 @@ def _model_inputs(stage: StageRecord, inputs: list[FileArray], but: int | None =
         )
     arrays = []
     for index, (given, tensor) in enumerate(zip(inputs, stage.inputs, strict=True)):
-        if index == but:
+        if index in but:
             arrays.append(given.array)
             continue
         spec = TensorSpec(tensor.shape, tensor.dtype)
