@@ -44,6 +44,7 @@ WARNINGS = ("-Wall", "-Wextra", "-Werror")
 
 
 BGR = tg.PixelQuant(255.12458585747225, -128, pixels=tg.Pixels(channel_order=(2, 1, 0)))
+NV12 = tg.PixelQuant(255.12458585747225, -128, pixels=tg.Pixels(format="nv12"))
 CLASSES = plan_of(
     tg.SelectDequant(0.074, -66), (1, 20, 20, 80), "int8", "float32", tg.MlaCBlocked((8, 20, 80))
 )
@@ -55,6 +56,7 @@ GOLDEN_SOURCES = {
     ),
     "cast_a65.c": lambda: tg.emit(plan_of(tg.Cast(), (1, 300, 300, 3), "float32", "bfloat16"), "a65"),
     "frame_a65.c": lambda: tg.emit(pixel_plan(BGR, FRAME, CAMERA.output.layout), "a65"),
+    "frame_nv12_a65.c": lambda: tg.emit(pixel_plan(NV12, FRAME, CAMERA.output.layout), "a65"),
     "head_a65.c": lambda: bundle_of("net", {"scores": CLASSES}, "a65").files["src/scores-select.c"],
     "pack.c": lambda: pack_sources(EXAMPLES / "detector_mpk.json", "a65")["src/pack-boundary.c"],
     "worker.cl": lambda: tg.emit(plan_of(tg.Dequant(0.074, -66), HEAD, "int8", "float32"), "ev74"),

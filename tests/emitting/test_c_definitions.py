@@ -129,6 +129,13 @@ def test_a_macro_under_a_condition_is_not_private():
     assert prune(source) == f"static int needed;\n{conditional}"
 
 
+def test_a_struct_under_a_condition_is_neither_renamed_nor_pruned():
+    shared = "#ifndef SHARED\n#define SHARED\n/* Why. */\nstruct shared { int x; };\n#endif\n"
+    source = f"{shared}struct own {{ int x; }};\n"
+    assert private_names(source) == (["own"], [])
+    assert prune(source) == shared
+
+
 def test_private_names_come_once_and_in_order():
     source = "struct s { int x; };\nstatic int f(void);\n#define M 1\nenum e { A };\nstatic int f(void) {}\n"
     assert private_names(f"{source}int entry;\n") == (["s", "f", "e", "A"], ["M"])

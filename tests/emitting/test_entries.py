@@ -10,7 +10,7 @@ from support.tools import need_program
 from tessgen import pipeline
 from tessgen.building import loading, toolchain
 from tessgen.cpu.kernels import KINDS
-from tessgen.emitting.entries import OF_KERNELS, PACK, PLACED, SELECTION, TENSOR
+from tessgen.emitting.entries import OF_KERNELS, PACK, PLACED, SCENE, SELECTION, TENSOR
 from tessgen.reading import project
 
 SHAPE = (1, 2, 2, 3)
@@ -19,11 +19,15 @@ PLANS = {
     "frame": plan_of(tg.PixelQuant(255, -128), SHAPE, "uint8", "int8"),
     "head": plan_of(tg.SelectDequant(0.5), SHAPE, "int8", "float32"),
 }
-FAMILIES = {"tensor": (TENSOR,), "frame": (TENSOR, PLACED), "head": (TENSOR, SELECTION)}
+FAMILIES = {"tensor": (TENSOR,), "frame": (TENSOR, PLACED, SCENE), "head": (TENSOR, SELECTION)}
 
 
 def symbols(prefix, *families):
     return {prefix + entry.suffix for family in families for entry in family.entries}
+
+
+def symbols_without_pixels(prefix):
+    return {name for name in symbols(prefix, PACK) if not name.startswith(f"{prefix}_pre_scenes")}
 
 
 def symbols_of_kernels(name, requests):
@@ -40,7 +44,7 @@ def exported(bundle, folder):
 
 def test_each_kind_of_kernel_exports_its_families(tmp_path):
     assert PLANS.keys() == KINDS.keys()
-    assert {family for families in FAMILIES.values() for family in families} == set(OF_KERNELS)
+    assert {family for families in FAMILIES.values() for family in families} == {*OF_KERNELS, SCENE}
     bundle = bundle_of("net", PLANS, "portable")
     assert bundle.entries == FAMILIES
     expected = set().union(*(symbols(f"net_{kind}", *families) for kind, families in FAMILIES.items()))
@@ -58,13 +62,20 @@ def with_heads(folder, *names):
 def test_a_pack_exports_pre_and_post_too(tmp_path):
     pack = with_heads(tmp_path, "x", "x_argmax")
     assert {"x", "x_argmax_2"} < pack.requests.keys()
+    expected = symbols_of_kernels("net", pack.requests) | symbols_without_pixels("net")
+    assert exported(pipeline.generate(pack, "portable"), tmp_path) == expected
+
+
+def test_a_pack_with_pixels_exports_every_entry(tmp_path):
+    options = project.Options(pixels=tg.Pixels())
+    pack = project.read(manifests.written(tmp_path, manifests.detector()), "net", options)
     expected = symbols_of_kernels("net", pack.requests) | symbols("net", PACK)
     assert exported(pipeline.generate(pack, "portable"), tmp_path) == expected
 
 
 def test_each_stage_of_a_pack_exports_its_own(tmp_path):
     pack = project.read(manifests.written(tmp_path, manifests.staged()), "net")
-    stages = [symbols(prefix, PACK) for prefix in ("net", "net_stage0", "net_stage1", "net_stage2")]
+    stages = [symbols_without_pixels(prefix) for prefix in ("net", "net_stage0", "net_stage1", "net_stage2")]
     expected = symbols_of_kernels("net", pack.requests).union(*stages)
     assert exported(pipeline.generate(pack, "portable"), tmp_path) == expected
 
