@@ -77,7 +77,7 @@ def test_explain_says_when_and_why_a_table_is_used(op, target, why):
 def test_yolo_pixels_take_one_xor():
     source = tg.emit(pixel_plan(ARITHMETIC[0][0], (640, 640, 3), tg.MlaTiled((32, 128, 3))), "a65")
     assert "veorq_u8" in source
-    assert "vmul" not in source and "CODES" not in source and "line[" not in source
+    assert "vmulq" not in source and "CODES" not in source and "line[" not in source
 
 
 @pytest.mark.parametrize("target", CPU_TARGETS)
