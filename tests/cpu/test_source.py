@@ -32,6 +32,16 @@ from tessgen.reading import project
 GOLDEN = ROOT / "tests" / "golden"
 FRAME, HEAD = (1, 640, 640, 3), (1, 80, 80, 80)
 CAMERA = quanttess(FRAME, tg.MlaTiled((32, 128, 3)), op=tg.QuantTess(255.12458585747225, -128))
+FORMATS = [
+    pixel_plan(tg.PixelQuant(255, -128, pixels=pixels), (1, 64, 96, 3), tg.MlaTiled((32, 96, 3)))
+    for pixels in (
+        tg.Pixels(format="nv12"),
+        tg.Pixels(format="i420", matrix="bt709_full", resize="nearest"),
+        tg.Pixels(format="uyvy"),
+        tg.Pixels(format="bgra", resize="nearest"),
+        tg.Pixels(format="gray"),
+    )
+]
 SCORES = plan_of(
     tg.DetessDequant(0.074, -66),
     HEAD,
@@ -83,7 +93,7 @@ def varied(count):
 def every_kind_of_source(count, target, folder):
     """Tensors, frames, heads as a package has them and as `emit` does, and a pack's own source."""
     heads = [*random_heads(count), plan_of(tg.SelectCast(), (5500, 1024), "bfloat16", "float32")]
-    plans = {f"k{index}": plan for index, plan in enumerate([*varied(count), *varied_frames(), *heads])}
+    plans = {f"k{index}": plan for index, plan in enumerate([*varied(count), *varied_frames(), *FORMATS, *heads])}
     pack = pack_sources(manifests.written(folder, manifests.staged()), target)["src/pack-boundary.c"]
     return [
         *bundle_of("test", plans, target).files.values(),

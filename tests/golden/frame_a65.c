@@ -9,7 +9,12 @@
 #include <stdint.h>
 #include <string.h>
 
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__)
+#error "This kernel is exact only under IEEE arithmetic. Compile it without -ffast-math or its parts."
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
 
 #define OUTPUT_BYTES 1228800
 
@@ -21,6 +26,8 @@ enum status {
     ADDRESS_WRAP = 4,
     OVERLAP = 5,
     BAD_ARGUMENT = 6,
+    FLOAT_ROUNDING = 8,
+    FLOAT_TRAPS = 9,
 };
 
 INLINE size_t min_size(size_t a, size_t b) { return a < b ? a : b; }
@@ -30,6 +37,8 @@ typedef uint8x16_t vec_u8;
 INLINE vec_u8 load_u8(const uint8_t *from) { return vld1q_u8(from); }
 INLINE void store_u8(uint8_t *to, vec_u8 vector) { vst1q_u8(to, vector); }
 INLINE vec_u8 splat(uint8_t byte) { return vdupq_n_u8(byte); }
+INLINE vec_u8 even_bytes(vec_u8 a, vec_u8 b) { return vuzp1q_u8(a, b); }
+INLINE vec_u8 odd_bytes(vec_u8 a, vec_u8 b) { return vuzp2q_u8(a, b); }
 
 /* Lane i takes byte lanes[i] of `source`, or zero if there is no such byte. */
 INLINE vec_u8 shuffle(vec_u8 source, const uint8_t lanes[16])
@@ -42,6 +51,51 @@ INLINE vec_u8 shuffle_into(vec_u8 shuffled, vec_u8 source, const uint8_t lanes[1
 {
     return vqtbx1q_u8(shuffled, source, vld1q_u8(lanes));
 }
+
+#define HEIGHT 640
+#define WIDTH 640
+
+/* These are the same in every package. */
+#ifndef TESSGEN_SCENES
+#define TESSGEN_SCENES
+#ifdef TESSGEN_SCENES /* a use, for -Wunused-macros */
+#endif
+
+/* It excludes its right and its bottom. */
+struct tessgen_rectangle {
+    int32_t left, top, right, bottom;
+};
+
+struct tessgen_plane {
+    const void *data;
+    size_t bytes;
+    size_t pitch; /* bytes from one row to the next */
+};
+
+struct tessgen_frame {
+    struct tessgen_plane planes[3]; /* as many as the format has, with luma first */
+    size_t height, width;
+    size_t channels; /* read only by a kernel with no format */
+};
+
+struct tessgen_placement {
+    struct tessgen_rectangle source; /* in the frame, which it may leave */
+    struct tessgen_rectangle target; /* in the image */
+    size_t frame, sample;
+};
+
+/* Frames, and where they go. */
+struct tessgen_scene {
+    const struct tessgen_frame *frames;
+    size_t frame_count;
+    const struct tessgen_placement *placements;
+    size_t placement_count;
+    size_t sample; /* the one that a kernel makes; a pack makes all */
+    uint8_t fill[4]; /* RGB, or with no format the frame's own channels */
+    int fill_is_zero; /* the border is the tensor's zero, and no source may leave its frame */
+};
+
+#endif
 
 /* A frame, and its place in the image. */
 struct tessgen_kernel_frame {
@@ -121,6 +175,40 @@ INLINE void convert_pixels(const uint8_t *from, size_t channels, uint8_t *to, si
     }
 }
 
+/* Repeats `border`, which is sixteen converted pixels. */
+static void fill_pixels(const uint8_t *border, uint8_t *to, size_t count)
+{
+    uint8_t pixels[16 * 3]; /* a copy that no store can change, so that it stays in registers */
+    memcpy(pixels, border, sizeof pixels);
+    for (; count >= 16; count -= 16, to += sizeof pixels)
+        memcpy(to, pixels, sizeof pixels);
+    if (count > 0)
+        memcpy(to, border, count * 3);
+}
+
+/* Where a part's share of a loop begins. Shares are whole steps, and the last takes what is left over. */
+static inline size_t share(size_t extent, size_t step, unsigned part, unsigned parts)
+{
+    const size_t steps = extent / step;
+    return part == parts ? extent : (steps / parts * part + steps % parts * part / parts) * step;
+}
+
+static int control_status(uint64_t fpcr)
+{
+    if (fpcr & 0x00C00000) /* RMode */
+        return FLOAT_ROUNDING;
+    if (fpcr & 0x00009F00) /* the six trap enables */
+        return FLOAT_TRAPS;
+    return OK;
+}
+
+static int float_status(void)
+{
+    uint64_t fpcr;
+    __asm__ __volatile__("mrs %0, fpcr" : "=r"(fpcr));
+    return control_status(fpcr);
+}
+
 /* Sixteen converted pixels of the fill value. */
 INLINE void convert_fill(struct tessgen_kernel_frame frame, size_t channels, uint8_t *border)
 {
@@ -128,13 +216,6 @@ INLINE void convert_fill(struct tessgen_kernel_frame frame, size_t channels, uin
     for (size_t at = 0; at < 16; ++at)
         memcpy(pixels + at * channels, frame.fill, channels);
     convert_pixels(pixels, channels, border, 16);
-}
-
-static void fill_pixels(const uint8_t *border, uint8_t *to, size_t count)
-{
-    for (; count >= 16; count -= 16, to += 16 * 3)
-        memcpy(to, border, 16 * 3);
-    memcpy(to, border, count * 3);
 }
 
 /* Pixels of a row that the frame crosses, from column `x`: border, frame and border, any of which may be empty. */
@@ -163,15 +244,8 @@ INLINE void place_pixels(const uint8_t *input, struct tessgen_kernel_frame frame
         place_edge(row, channels, frame.left, frame.left + frame.width, border, x, to, count);
 }
 
-/* Where a part's share of a loop begins. Shares are whole steps, and the last takes what is left over. */
-static inline size_t share(size_t extent, size_t step, unsigned part, unsigned parts)
-{
-    const size_t steps = extent / step;
-    return part == parts ? extent : (steps / parts * part + steps % parts * part / parts) * step;
-}
-
-INLINE void traverse(const uint8_t *input, uint8_t *output,
-                     const struct tessgen_kernel_frame frame, size_t channels,
+INLINE void traverse(uint8_t *output,
+                     const uint8_t *input, const struct tessgen_kernel_frame frame, size_t channels,
                      unsigned part, unsigned parts)
 {
     /* Strides, in bytes. */
@@ -192,9 +266,6 @@ INLINE void traverse(const uint8_t *input, uint8_t *output,
         }
     }
 }
-
-#define HEIGHT 640
-#define WIDTH 640
 
 #ifdef __cplusplus
 extern "C" {
@@ -243,9 +314,9 @@ int tessgen_kernel_placed_part(const struct tessgen_kernel_frame *frame,
     if (status != OK)
         return status;
     if (frame->channels == 3)
-        traverse((const uint8_t *)input, (uint8_t *)output, *frame, 3, part, parts);
+        traverse((uint8_t *)output, (const uint8_t *)input, *frame, 3, part, parts);
     if (frame->channels == 4)
-        traverse((const uint8_t *)input, (uint8_t *)output, *frame, 4, part, parts);
+        traverse((uint8_t *)output, (const uint8_t *)input, *frame, 4, part, parts);
     return OK;
 }
 
@@ -281,6 +352,867 @@ int tessgen_kernel_part(const void *input, size_t input_bytes,
 int tessgen_kernel(const void *input, size_t input_bytes, void *output, size_t output_bytes)
 {
     return tessgen_kernel_placed(WHOLE, input, input_bytes, output, output_bytes);
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+/* Resizing. The traversal, at the end, asks `scene_pixels` for the spans of each row of the image:
+ *
+ *   plan_band       finds the targets that cross the row. Each has a part of the workspace.
+ *   plan_target     chooses a method by the ratios, and lists the source columns, or taps, that it reads.
+ *   make_row        reads those a block at a time and makes each target's pixels.
+ *   convert_pixels  turns pixels into the tensor's codes, straight into their place.
+ *
+ * With weights that sum to 2048, a pixel is
+ *   across = (left * a0 + right * a1) >> 4,  then ((upper * b0 >> 16) + (lower * b1 >> 16) + 2) >> 2.
+ * The vector steps come first, then reading a frame, the plans, and the rows. */
+
+#define BLOCK 16 /* pixels in a vector */
+#define PLANES 3 /* channels that are resized */
+#define MOST_ABREAST 64 /* targets on one row */
+#define BLOCKS ((WIDTH + BLOCK - 1) / BLOCK + MOST_ABREAST) /* that those can have together */
+
+INLINE vec_u8 load_block(const uint8_t *from) { return vld1q_u8(from); }
+INLINE void store_block(uint8_t *to, vec_u8 bytes) { vst1q_u8(to, bytes); }
+
+/* A block of pixels of 3 bytes each, as planes. */
+INLINE void load_planes_of_3(const uint8_t *from, vec_u8 planes[3])
+{
+    const uint8x16x3_t pixels = vld3q_u8(from);
+planes[0] = pixels.val[0], planes[1] = pixels.val[1], planes[2] = pixels.val[2];
+}
+
+INLINE void store_planes_of_3(uint8_t *to, const vec_u8 planes[3])
+{
+    uint8x16x3_t pixels;
+pixels.val[0] = planes[0], pixels.val[1] = planes[1], pixels.val[2] = planes[2];
+    vst3q_u8(to, pixels);
+}
+
+/* A block of pixels of 4 bytes each, as planes. */
+INLINE void load_planes_of_4(const uint8_t *from, vec_u8 planes[4])
+{
+    const uint8x16x4_t pixels = vld4q_u8(from);
+planes[0] = pixels.val[0], planes[1] = pixels.val[1], planes[2] = pixels.val[2], planes[3] = pixels.val[3];
+}
+
+INLINE uint32_t word_at(const uint8_t *from)
+{
+    uint32_t word;
+    memcpy(&word, from, sizeof word);
+    return word;
+}
+
+/* The four bytes at each offset. */
+INLINE void gather_planes_of_4(const uint8_t *row, const int32_t offsets[BLOCK], vec_u8 planes[4])
+{
+    vec_u8 quads[4];
+    UNROLL for (int i = 0; i < 4; ++i) {
+        const int32_t *at = offsets + 4 * i;
+        const uint32x4_t quad = {word_at(row + at[0]), word_at(row + at[1]), word_at(row + at[2]),
+        word_at(row + at[3])};
+        quads[i] = vreinterpretq_u8_u32(quad);
+    }
+    const vec_u8 a = even_bytes(quads[0], quads[1]), b = even_bytes(quads[2], quads[3]);
+    const vec_u8 c = odd_bytes(quads[0], quads[1]), d = odd_bytes(quads[2], quads[3]);
+    planes[0] = even_bytes(a, b), planes[1] = even_bytes(c, d), planes[2] = odd_bytes(a, b),
+    planes[3] = odd_bytes(c, d);
+}
+
+/* The same where each odd offset is `step` after the one before, so that one load of eight bytes gets both. */
+INLINE void gather_pairs(const uint8_t *row, const int32_t offsets[BLOCK], int step, vec_u8 planes[4])
+{
+    uint8x16x4_t pairs;
+    UNROLL for (int i = 0; i < 4; ++i)
+        pairs.val[i] = vcombine_u8(vld1_u8(row + offsets[4 * i]), vld1_u8(row + offsets[4 * i + 2]));
+    const uint16x8_t starts = {0x0000, 0x0808, 0x1010, 0x1818, 0x2020, 0x2828, 0x3030, 0x3838};
+    UNROLL for (int plane = 0; plane < 4; ++plane)
+        planes[plane] = vqtbl4q_u8(pairs, vreinterpretq_u8_u16(starts + (uint16_t)(0x0101 * plane + 0x0100 * step)));
+}
+
+/* The bytes that `look_up` reads from a start, to reach `span` of them. */
+INLINE size_t window_for(size_t span) { return span <= 64 ? (span + 15) / 16 * 16 : (span + 63) / 64 * 64; }
+
+/* For each of `count` sets of indices, the bytes at those indices from a start. */
+INLINE void look_up(const uint8_t *row, const int32_t starts[1], size_t window, int count, const uint8_t *indices,
+                    vec_u8 *samples)
+{
+    const uint8_t *from = row + starts[0];
+    UNROLL for (int set = 0; set < count; ++set) {
+        const vec_u8 index = vld1q_u8(indices + set * BLOCK);
+        if (window == 16)
+            samples[set] = vqtbl1q_u8(vld1q_u8(from), index);
+        else if (window == 32)
+            samples[set] = vqtbl2q_u8(vld1q_u8_x2(from), index);
+        else if (window == 48)
+            samples[set] = vqtbl3q_u8(vld1q_u8_x3(from), index);
+        else
+            samples[set] = vqtbl4q_u8(vld1q_u8_x4(from), index);
+        if (window > 64)
+            samples[set] = vqtbx4q_u8(samples[set], vld1q_u8_x4(from + 64), vsubq_u8(index, splat(64)));
+    }
+}
+
+/* Those of two blocks of taps. Each weight is 16 * high + low. */
+typedef struct {
+    uint8x16x2_t high, low;
+} weights;
+
+INLINE weights load_weights(const uint8_t *high, const uint8_t *low)
+{
+    const weights w = {vld2q_u8(high), vld2q_u8(low)};
+    return w;
+}
+
+/* A block of pixels from two blocks of taps, as sums over 16. */
+INLINE void weigh_across(int16_t *to, const vec_u8 taps[2], weights w)
+{
+    const vec_u8 left = even_bytes(taps[0], taps[1]), right = odd_bytes(taps[0], taps[1]);
+    const uint16x8_t coarse[2] = {
+        vmlal_u8(vmull_u8(vget_low_u8(left), vget_low_u8(w.high.val[0])), vget_low_u8(right),
+                 vget_low_u8(w.high.val[1])),
+        vmlal_high_u8(vmull_high_u8(left, w.high.val[0]), right, w.high.val[1]),
+    };
+    const uint16x8_t fine[2] = {
+        vmlal_u8(vmull_u8(vget_low_u8(left), vget_low_u8(w.low.val[0])), vget_low_u8(right), vget_low_u8(w.low.val[1])),
+        vmlal_high_u8(vmull_high_u8(left, w.low.val[0]), right, w.low.val[1]),
+    };
+    UNROLL for (int i = 0; i < 2; ++i)
+        vst1q_s16(to + 8 * i, vreinterpretq_s16_u16(vsraq_n_u16(coarse[i], fine[i], 4)));
+}
+
+typedef uint16x8_t pair_sums;
+
+/* Two vectors of sums, over four and rounded, as one block. */
+INLINE vec_u8 quarters(const pair_sums sums[2]) { return vrshrn_high_n_u16(vrshrn_n_u16(sums[0], 2), sums[1], 2); }
+
+INLINE vec_u8 weigh_down(const int16_t *upper, const int16_t *lower, int16_t upper_weight, int16_t lower_weight)
+{
+    uint16x8_t sums[2];
+    UNROLL for (int i = 0; i < 2; ++i) { /* The multiplication doubles, so each product is halved again. */
+        const int16x8_t a = vqdmulhq_n_s16(vld1q_s16(upper + 8 * i), upper_weight);
+        const int16x8_t b = vqdmulhq_n_s16(vld1q_s16(lower + 8 * i), lower_weight);
+        sums[i] = vreinterpretq_u16_s16(vsraq_n_s16(vshrq_n_s16(a, 1), b, 1));
+    }
+    return quarters(sums);
+}
+
+/* The sum of each two by two pixels of two rows. */
+INLINE pair_sums add_pairs(vec_u8 upper, vec_u8 lower) { return vpadalq_u8(vpaddlq_u8(upper), lower); }
+
+/* A block of pixels, with a vector for each channel. */
+typedef struct {
+    vec_u8 planes[4];
+} block;
+
+/* One row of a frame. A row above or below the frame has no width. */
+struct row {
+    const uint8_t *planes[1];
+    int32_t width, channels;
+};
+
+INLINE struct row row_of(const struct tessgen_frame *frame, int32_t y)
+{
+    const int inside = y >= 0 && (size_t)y < frame->height;
+    const size_t at = inside ? (size_t)y : 0;
+    struct row row;
+    row.planes[0] = (const uint8_t *)frame->planes[0].data + at * frame->planes[0].pitch;
+    row.width = inside ? (int32_t)frame->width : 0;
+    row.channels = (int32_t)frame->channels;
+    return row;
+}
+
+/* Where a pixel's first byte is in a row. */
+INLINE int32_t offset_of(struct row row, int32_t x)
+{
+    return x * row.channels;
+}
+
+/* The block of pixels from `x` on. */
+INLINE block read_block(struct row row, int32_t x)
+{
+    block pixels;
+    if (row.channels == 3)
+        load_planes_of_3(row.planes[0] + 3 * x, pixels.planes);
+    else
+        load_planes_of_4(row.planes[0] + 4 * x, pixels.planes);
+    return pixels;
+}
+
+/* A block of taps: the columns that are read from each row, and how a vector gets them. */
+struct taps {
+    int32_t x[BLOCK];
+    alignas(BLOCK) uint8_t indices[1 * BLOCK]; /* from the starts */
+    int32_t starts[1][BLOCK / 16];
+    int32_t offsets[BLOCK];
+};
+
+/* Any columns, one by one. Those outside the frame get the fill. */
+static block read_slowly(const struct tessgen_frame *frame, int32_t y, const int32_t x[BLOCK], const uint8_t *fill)
+{
+    const struct row row = row_of(frame, y);
+    uint8_t bytes[4][BLOCK] = {{0}};
+    block pixels = {{splat(0)}};
+    for (int i = 0; i < BLOCK && x[BLOCK - 1] >= 0 && x[0] < row.width; ++i) {
+        if (x[i] < 0 || x[i] >= row.width)
+            continue;
+        for (int plane = 0; plane < PLANES; ++plane)
+            bytes[plane][i] = row.planes[0][offset_of(row, x[i]) + plane];
+    }
+    for (int plane = 0; plane < PLANES; ++plane) {
+        for (int i = 0; i < BLOCK; ++i)
+            bytes[plane][i] = x[i] < 0 || x[i] >= row.width ? fill[plane] : bytes[plane][i];
+        pixels.planes[plane] = load_block(bytes[plane]);
+    }
+    return pixels;
+}
+
+/* A block of taps of a row that is in the frame. Only what they sample is converted. With `paired`, each two are
+ * neighbours. */
+INLINE block read_taps(struct row row, const struct taps *taps, size_t window, int paired)
+{
+    block pixels;
+    (void)window;
+    if (paired)
+        gather_pairs(row.planes[0], taps->offsets, offset_of(row, 1), pixels.planes);
+    else
+        gather_planes_of_4(row.planes[0], taps->offsets, pixels.planes);
+    return pixels;
+}
+
+INLINE void store_pixels(uint8_t *to, block pixels)
+{
+    store_planes_of_3(to, pixels.planes);
+}
+
+enum method {
+    DIRECT,  /* the same size: the frame's own bytes */
+    HALVE,   /* half the size: the mean of four pixels */
+    CONVERT, /* two taps across, from a whole row that is converted once */
+    SAMPLE,  /* two taps across, and only those are converted */
+    PICK,    /* one tap */
+};
+
+/* A placement whose target is on the current row. */
+struct resizer {
+    const struct tessgen_frame *frame;
+    struct tessgen_rectangle source, place;
+    enum method method;
+    size_t first_block, blocks; /* its share of the workspace */
+    size_t window;              /* bytes that a vector of taps is sampled from */
+    size_t begin, end;          /* the blocks that can be read as vectors, without leaving the frame */
+    double step;                /* source rows to a target row */
+    int32_t held[2];            /* the source rows that the workspace holds */
+    const uint8_t *pixels;      /* its part of the current row */
+    size_t channels;            /* of those */
+};
+
+struct workspace {
+    struct taps taps[2 * BLOCKS];
+    uint8_t weights[BLOCKS][2][2 * BLOCK];     /* of each tap, as a high and a low byte */
+    int16_t across[2][BLOCKS][PLANES][BLOCK];  /* an even and an odd source row, resized across */
+    uint8_t converted[PLANES][(5 * WIDTH / 2 + 4 * BLOCK) / BLOCK * BLOCK];
+    uint8_t pixels[BLOCKS][BLOCK * PLANES];
+    uint8_t border[16 * 3], fill[4];
+    const struct tessgen_scene *scene;
+    struct resizer targets[MOST_ABREAST]; /* from left to right */
+    size_t count, row;
+    int32_t top, bottom; /* the rows on which the targets are these */
+};
+
+INLINE int32_t clamp(int32_t x, int32_t low, int32_t high) { return x < low ? low : x > high ? high : x; }
+
+/* A position between two source pixels, and the weight of each in 2048ths. */
+struct position {
+    int32_t at, first, second;
+};
+
+INLINE int32_t nearest_integer(float x) { return (int32_t)(x + 0x1p23f) - (1 << 23); } /* halves to even */
+
+INLINE struct position position_of(int32_t index, double step)
+{
+    const volatile double centre = (index + 0.5) * step; /* so that no compiler fuses the next step with it */
+    const float exact = (float)(centre - 0.5);
+    const int32_t at = (int32_t)exact - (exact < 0);
+    const float fraction = exact - (float)at;
+    const struct position position = {at, nearest_integer(2048 * (1 - fraction)), nearest_integer(2048 * fraction)};
+    return position;
+}
+
+/* The two columns of each pixel, and their weights. The last block repeats the last pixel. */
+static void plan_two_taps(struct workspace *w, const struct resizer *t, int32_t from, int32_t to)
+{
+    const double step = 1 / ((double)to / from);
+    const int32_t left = t->source.left;
+    for (size_t b = 0; b < t->blocks; ++b) {
+        struct taps *taps = &w->taps[2 * (t->first_block + b)];
+        uint8_t *high = w->weights[t->first_block + b][0], *low = w->weights[t->first_block + b][1];
+        for (int32_t i = 0; i < 2 * BLOCK; i += 2) {
+            struct position p = position_of(clamp((int32_t)b * BLOCK + i / 2, 0, to - 1), step);
+            if (p.at < 0 || p.at >= from - 1)
+                p.first = 2048, p.second = 0;
+            int32_t *x = taps[i / BLOCK].x + i % BLOCK;
+            x[0] = left + clamp(p.at, 0, from - 1), x[1] = left + clamp(p.at + 1, 0, from - 1);
+            /* A high byte is at most 127, since some instructions take it as signed. */
+            high[i] = (uint8_t)clamp(p.first >> 4, 0, 127), low[i] = (uint8_t)(p.first - 16 * high[i]);
+            high[i + 1] = (uint8_t)clamp(p.second >> 4, 0, 127), low[i + 1] = (uint8_t)(p.second - 16 * high[i + 1]);
+        }
+    }
+}
+
+INLINE int is_odd_multiple(int32_t x, int32_t of) { return x % (2 * of) == of; }
+
+/* At an odd whole ratio, all the weight is on the centre pixel. */
+INLINE int32_t picked(int32_t index, double step, int32_t from)
+{
+    const int32_t ratio = (int32_t)(step + 0.5);
+    return clamp(index * ratio + ratio / 2, 0, from - 1);
+}
+
+/* Where taps are in the converted row, which begins a block before the source's first even column. */
+static size_t index_converted(struct taps *taps, size_t count, int32_t left)
+{
+    int32_t span = 0;
+    for (; count > 0; --count, ++taps) {
+        for (int half = 0; half < BLOCK / 16; ++half) {
+            const int32_t *x = taps->x + 16 * half;
+            taps->starts[0][half] = x[0] - (left & ~1) + BLOCK;
+            for (int i = 0; i < 16; ++i)
+                taps->indices[16 * half + i] = (uint8_t)(x[i] - x[0]);
+            span = x[15] - x[0] < span ? span : x[15] - x[0] + 1;
+        }
+    }
+    return window_for((size_t)span);
+}
+
+/* Where taps are in a row of the frame, and which blocks of pixels can be read that way. */
+static void index_frame(struct resizer *t, struct taps *taps, size_t per_pixel)
+{
+    const size_t count = t->blocks * per_pixel;
+    size_t begin = 0, end = 0;
+    const struct row row = row_of(t->frame, 0);
+    for (; end < count && offset_of(row, taps->x[BLOCK - 1]) + 4 <= offset_of(row, row.width); ++end, ++taps) {
+        begin += taps->x[0] < 0;
+        for (int i = 0; i < BLOCK; ++i)
+            taps->offsets[i] = offset_of(row, taps->x[i]);
+    }
+    t->end = end / per_pixel;
+    t->begin = min_size((begin + per_pixel - 1) / per_pixel, t->end);
+}
+
+/* Chooses a method by the ratios, and makes its tables. */
+static void plan_target(struct workspace *w, struct resizer *t)
+{
+    const struct tessgen_rectangle s = t->source;
+    const int32_t from = s.right - s.left, to = t->place.right - t->place.left;
+    const int32_t from_rows = s.bottom - s.top, to_rows = t->place.bottom - t->place.top;
+    const int32_t width = (int32_t)t->frame->width, height = (int32_t)t->frame->height;
+    const int inside = s.left >= 0 && s.top >= 0 && s.right <= width && s.bottom <= height;
+    const int in_blocks = inside && to >= BLOCK;
+    struct taps *taps = &w->taps[2 * t->first_block];
+    t->step = 1 / ((double)to_rows / from_rows);
+    t->held[0] = t->held[1] = INT32_MIN;
+    t->window = 0;
+    t->pixels = w->pixels[t->first_block];
+    t->channels = PLANES;
+    if (inside && from == to && from_rows == to_rows) {
+        t->method = DIRECT;
+    } else if (in_blocks && from == 2 * to && from_rows == 2 * to_rows) {
+        t->method = HALVE;
+    } else if (!is_odd_multiple(from, to) || !is_odd_multiple(from_rows, to_rows)) {
+        t->method = 2 * from < 5 * to ? CONVERT : SAMPLE;
+        plan_two_taps(w, t, from, to);
+        if (t->method == CONVERT)
+            t->window = index_converted(taps, 2 * t->blocks, s.left);
+        else
+            index_frame(t, taps, 2);
+    } else {
+        const double step = 1 / ((double)to / from);
+        t->method = PICK;
+        for (size_t b = 0; b < t->blocks; ++b) {
+            for (int32_t i = 0; i < BLOCK; ++i)
+                taps[b].x[i] = s.left + picked(clamp((int32_t)b * BLOCK + i, 0, to - 1), step, from);
+        }
+        index_frame(t, taps, 1);
+    }
+}
+
+/* Finds the targets on row `y`, and the rows around it that have the same ones. */
+static void plan_band(struct workspace *w, int32_t y)
+{
+    const struct tessgen_scene *scene = w->scene;
+    w->count = 0, w->top = 0, w->bottom = HEIGHT;
+    for (const struct tessgen_placement *p = scene->placements; p < scene->placements + scene->placement_count; ++p) {
+        if (p->sample != scene->sample)
+            continue;
+        const int32_t edges[2] = {p->target.top, p->target.bottom};
+        for (int i = 0; i < 2; ++i) {
+            w->top = edges[i] <= y && edges[i] > w->top ? edges[i] : w->top;
+            w->bottom = edges[i] > y && edges[i] < w->bottom ? edges[i] : w->bottom;
+        }
+        if (y < p->target.top || y >= p->target.bottom)
+            continue;
+        struct resizer *t = &w->targets[w->count++];
+        for (; t > w->targets && t[-1].place.left > p->target.left; --t)
+            t[0] = t[-1];
+        t->frame = &scene->frames[p->frame], t->source = p->source, t->place = p->target;
+    }
+    size_t first_block = 0;
+    for (struct resizer *t = w->targets; t < w->targets + w->count; first_block += t++->blocks) {
+        t->first_block = first_block;
+        t->blocks = (size_t)(t->place.right - t->place.left + BLOCK - 1) / BLOCK;
+        plan_target(w, t);
+    }
+}
+
+/* A block of taps. This processor is left to prefetch the `next` row by itself. */
+INLINE block read_ahead(struct row row, struct row next, const struct taps *taps, size_t window, int paired)
+{
+    (void)next;
+    return read_taps(row, taps, window, paired);
+}
+
+/* The first block from `b` on that cannot be read as a vector from row `y`. */
+INLINE size_t next_edge(const struct resizer *t, int32_t y, size_t b)
+{
+    return b == t->begin && y >= 0 && (size_t)y < t->frame->height ? t->end : b;
+}
+
+INLINE void pick_blocks(struct workspace *w, const struct resizer *t, struct row row, struct row next, size_t window)
+{
+    const struct taps *first = &w->taps[2 * t->first_block], *end = first + t->end;
+    uint8_t *to = w->pixels[t->first_block + t->begin];
+    for (const struct taps *taps = first + t->begin; taps < end; ++taps, to += BLOCK * PLANES)
+        store_pixels(to, read_ahead(row, next, taps, window, 0));
+}
+
+static void pick_row(struct workspace *w, struct resizer *t, int32_t y)
+{
+    const int32_t rows = t->source.bottom - t->source.top, at = t->source.top + picked(y, t->step, rows);
+    if (at == t->held[0])
+        return;
+    t->held[0] = at;
+    for (size_t b = next_edge(t, at, 0); b < t->blocks; b = next_edge(t, at, b + 1))
+        store_pixels(w->pixels[t->first_block + b],
+                     read_slowly(t->frame, at, w->taps[2 * t->first_block + b].x, w->fill));
+    const struct row row = row_of(t->frame, at), next = row_of(t->frame, t->source.top + picked(y + 1, t->step, rows));
+    if (!row.width)
+        return;
+    pick_blocks(w, t, row, next, t->window);
+}
+
+INLINE void add_blocks(pair_sums sums[PLANES][2], int half, block upper, block lower)
+{
+    UNROLL for (int plane = 0; plane < PLANES; ++plane)
+        sums[plane][half] = add_pairs(upper.planes[plane], lower.planes[plane]);
+}
+
+INLINE void store_means(uint8_t *to, pair_sums sums[PLANES][2])
+{
+    block means;
+    UNROLL for (int plane = 0; plane < PLANES; ++plane)
+        means.planes[plane] = quarters(sums[plane]);
+    store_pixels(to, means);
+}
+
+INLINE void halve_blocks(struct workspace *w, const struct resizer *t, struct row upper, struct row lower)
+{
+    const int32_t left = t->source.left, last = t->place.right - t->place.left - BLOCK;
+    uint8_t *to = w->pixels[t->first_block];
+    for (int32_t next = 0; next < last + BLOCK; next += BLOCK) {
+        const int32_t at = next < last ? next : last; /* a short last block backs up */
+        pair_sums sums[PLANES][2];
+        UNROLL for (int i = 0; i < 2; ++i)
+            add_blocks(sums, i, read_block(upper, left + 2 * at + i * BLOCK),
+                       read_block(lower, left + 2 * at + i * BLOCK));
+        store_means(to + at * PLANES, sums);
+    }
+}
+
+static void halve_row(struct workspace *w, const struct resizer *t, int32_t y)
+{
+    const struct row upper = row_of(t->frame, t->source.top + 2 * y);
+    halve_blocks(w, t, upper, row_of(t->frame, t->source.top + 2 * y + 1));
+}
+
+INLINE void store_converted(struct workspace *w, int32_t at, block pixels)
+{
+    UNROLL for (int plane = 0; plane < PLANES; ++plane)
+        store_block(w->converted[plane] + at, pixels.planes[plane]);
+}
+
+/* All of the source's part of a row, as planes, with the fill where it leaves the frame. */
+static void convert_row(struct workspace *w, const struct resizer *t, int32_t y)
+{
+    const struct row row = row_of(t->frame, y);
+    const int32_t left = t->source.left & ~1, right = t->source.right, shift = BLOCK - left;
+    const int32_t begin = clamp(0, left, right), end = clamp(row.width, begin, right);
+    const int32_t last = row.width - BLOCK; /* where the last whole block of the row begins */
+    int32_t x = begin;
+    for (; x < end && x <= last; x += BLOCK)
+        store_converted(w, x + shift, read_block(row, x));
+    if (x < end && last >= 0) {
+        store_converted(w, last + shift, read_block(row, last));
+    } else if (x < end) {
+        int32_t columns[BLOCK];
+        for (int32_t i = 0; i < BLOCK; ++i)
+            columns[i] = x + i;
+        store_converted(w, x + shift, read_slowly(t->frame, y, columns, w->fill));
+    }
+    for (int plane = 0; plane < PLANES && (begin > left || end < right); ++plane) {
+        memset(w->converted[plane] + BLOCK, w->fill[plane], (size_t)(begin - left));
+        memset(w->converted[plane] + (end + shift), w->fill[plane], (size_t)(right - end));
+    }
+}
+
+/* Block `b` of a row, from its two blocks of taps. */
+INLINE void weigh_blocks(struct workspace *w, int which, size_t b, block first, block second)
+{
+    const weights each = load_weights(w->weights[b][0], w->weights[b][1]);
+    UNROLL for (int plane = 0; plane < PLANES; ++plane) {
+        const vec_u8 taps[2] = {first.planes[plane], second.planes[plane]};
+        weigh_across(w->across[which][b][plane], taps, each);
+    }
+}
+
+INLINE block read_converted(const struct workspace *w, const struct taps *taps, size_t window)
+{
+    block pixels;
+    UNROLL for (int plane = 0; plane < PLANES; ++plane)
+        look_up(w->converted[plane], taps->starts[0], window, 1, taps->indices, &pixels.planes[plane]);
+    return pixels;
+}
+
+INLINE void weigh_converted(struct workspace *w, const struct resizer *t, int which, size_t window)
+{
+    for (size_t b = t->first_block, end = b + t->blocks; b < end; ++b)
+        weigh_blocks(w, which, b, read_converted(w, &w->taps[2 * b], window),
+                     read_converted(w, &w->taps[2 * b + 1], window));
+}
+
+INLINE void weigh_sampled(struct workspace *w, const struct resizer *t, int which, struct row row, struct row next,
+                          size_t window)
+{
+    for (size_t b = t->first_block + t->begin, end = t->first_block + t->end; b < end; ++b) {
+        const struct taps *taps = &w->taps[2 * b];
+        weigh_blocks(w, which, b, read_ahead(row, next, taps, window, 1), read_ahead(row, next, taps + 1, window, 1));
+    }
+}
+
+/* Resizes a source row across, unless the workspace still holds it. Returns which of the two rows there it is. */
+static int resize_across(struct workspace *w, struct resizer *t, int32_t y)
+{
+    const int which = y & 1;
+    if (t->held[which] == y)
+        return which;
+    t->held[which] = y;
+    if (t->method == CONVERT) {
+        convert_row(w, t, y);
+        if (t->window <= 16)
+            weigh_converted(w, t, which, 16);
+        else
+            weigh_converted(w, t, which, 32);
+        return which;
+    }
+    for (size_t b = next_edge(t, y, 0); b < t->blocks; b = next_edge(t, y, b + 1)) {
+        const struct taps *taps = &w->taps[2 * (t->first_block + b)];
+        weigh_blocks(w, which, t->first_block + b, read_slowly(t->frame, y, taps[0].x, w->fill),
+                     read_slowly(t->frame, y, taps[1].x, w->fill));
+    }
+    const struct row row = row_of(t->frame, y), next = row_of(t->frame, y + (int32_t)(t->step + 0.5));
+    if (!row.width)
+        return which;
+    weigh_sampled(w, t, which, row, next, t->window);
+    return which;
+}
+
+/* A row of no weight is not read. */
+static void blend_row(struct workspace *w, struct resizer *t, int32_t y)
+{
+    const int32_t last = t->source.bottom - t->source.top - 1;
+    const struct position p = position_of(y, t->step);
+    const int upper = resize_across(w, t, t->source.top + clamp(p.at + !p.first, 0, last));
+    const int lower = resize_across(w, t, t->source.top + clamp(p.at + !!p.second, 0, last));
+    for (size_t b = t->first_block, end = b + t->blocks; b < end; ++b) {
+        block pixels;
+        UNROLL for (int plane = 0; plane < PLANES; ++plane)
+            pixels.planes[plane] = weigh_down(w->across[upper][b][plane], w->across[lower][b][plane], (int16_t)p.first,
+                                              (int16_t)p.second);
+        store_pixels(w->pixels[b], pixels);
+    }
+}
+
+/* Makes the pixels of each target on a row of the image. */
+__attribute__((noinline)) static void make_row(struct workspace *w, int32_t row)
+{
+    if (row < w->top || row >= w->bottom)
+        plan_band(w, row);
+    w->row = (size_t)row;
+    for (struct resizer *t = w->targets; t < w->targets + w->count; ++t) {
+        const int32_t y = row - t->place.top;
+        if (t->method == DIRECT) {
+            const struct row own = row_of(t->frame, t->source.top + y);
+            t->pixels = own.planes[0] + offset_of(own, t->source.left);
+            t->channels = (size_t)offset_of(own, 1);
+        }
+        if (t->method == PICK)
+            pick_row(w, t, y);
+        if (t->method == HALVE)
+            halve_row(w, t, y);
+        if (t->method == CONVERT || t->method == SAMPLE)
+            blend_row(w, t, y);
+    }
+}
+
+/* Converts `count` pixels of a target, from column `x` of the image on. */
+INLINE void convert_target(const struct resizer *t, size_t x, uint8_t *to, size_t count)
+{
+    x -= (size_t)t->place.left;
+    if (t->channels == 3)
+        convert_pixels(t->pixels + x * 3, 3, to, count);
+    if (t->channels == 4)
+        convert_pixels(t->pixels + x * 4, 4, to, count);
+}
+
+/* A span of the current row that has borders, or several targets. */
+__attribute__((noinline)) static void mixed_pixels(const struct workspace *w, size_t x, uint8_t *to, size_t count)
+{
+    size_t done = 0;
+    for (const struct resizer *t = w->targets; t < w->targets + w->count; ++t) {
+        const size_t left = (size_t)t->place.left, right = (size_t)t->place.right;
+        const size_t begin = min_size(left > x ? left - x : 0, count), end = min_size(right > x ? right - x : 0, count);
+        if (begin < end) {
+            fill_pixels(w->border, to + done * 3, begin - done);
+            convert_target(t, x + begin, to + begin * 3, end - begin);
+            done = end;
+        }
+    }
+    fill_pixels(w->border, to + done * 3, count - done);
+}
+
+/* Converts `count` pixels of the image, from row `y` and column `x` on. */
+INLINE void scene_pixels(struct workspace *w, size_t y, size_t x, uint8_t *to, size_t count)
+{
+    if (y != w->row)
+        make_row(w, (int32_t)y);
+    if (w->count == 0) {
+        uint8_t border[sizeof w->border]; /* a copy that no store can change */
+        memcpy(border, w->border, sizeof border);
+        UNROLL for (size_t at = 0; at + 16 <= count; at += 16)
+            memcpy(to + at * 3, border, sizeof border);
+        memcpy(to + (count - count % 16) * 3, border, count % 16 * 3);
+    } else if (x < (size_t)w->targets->place.left || x + count > (size_t)w->targets->place.right) {
+        mixed_pixels(w, x, to, count);
+    } else {
+        convert_target(w->targets, x, to, count);
+    }
+}
+
+INLINE void traverse_scene(uint8_t *output, struct workspace *w, unsigned part, unsigned parts)
+{
+    /* Strides, in bytes. */
+    const size_t out_per_tile_h = 61440;
+    const size_t out_per_row = 384;
+    const size_t out_per_tile_w = 12288;
+    for (size_t tile_h = share(20, 1, part, parts), tile_h_end = share(20, 1, part + 1, parts);
+         tile_h < tile_h_end; ++tile_h) {
+        for (size_t row = 0; row < 32; ++row) {
+            for (size_t tile_w = 0; tile_w < 5; ++tile_w) {
+                scene_pixels(w, tile_h * 32 + row, tile_w * 128,
+                             output + tile_h * out_per_tile_h + row * out_per_row + tile_w * out_per_tile_w,
+                             128);
+            }
+        }
+    }
+}
+
+#define WORKSPACE_BYTES 78592
+#define MOST_SIDE 32768 /* of a frame or a source */
+
+static int lies_within(struct tessgen_rectangle r, int32_t least, int32_t width, int32_t height)
+{
+    return least <= r.left && r.left < r.right && r.right <= width
+        && least <= r.top && r.top < r.bottom && r.bottom <= height;
+}
+
+static int is_source(struct tessgen_rectangle r)
+{
+    if (!lies_within(r, -MOST_SIDE, 2 * MOST_SIDE, 2 * MOST_SIDE))
+        return 0;
+    return r.right - r.left <= MOST_SIDE && r.bottom - r.top <= MOST_SIDE;
+}
+
+static int overlaps(const void *a, size_t a_bytes, const void *b, size_t b_bytes)
+{
+    return (uintptr_t)a < (uintptr_t)b + b_bytes && (uintptr_t)b < (uintptr_t)a + a_bytes;
+}
+
+static int frame_status(const struct tessgen_frame *frame,
+                        const void *workspace, size_t workspace_bytes, const void *output)
+{
+    const size_t height = frame->height, width = frame->width;
+    if (height < 1 || height > MOST_SIDE || width < 1 || width > MOST_SIDE)
+        return BAD_ARGUMENT;
+    if (frame->channels != 3 && frame->channels != 4)
+        return BAD_ARGUMENT;
+    const size_t rows[] = {height};
+    const size_t row_bytes[] = {width * frame->channels};
+    for (size_t at = 0; at < 1; ++at) {
+        const struct tessgen_plane plane = frame->planes[at];
+        if (!plane.data)
+            return NULL_POINTER;
+        if (plane.pitch < row_bytes[at] || plane.pitch > SIZE_MAX / rows[at])
+            return BAD_ARGUMENT;
+        const size_t span = (rows[at] - 1) * plane.pitch + row_bytes[at];
+        if (plane.bytes < span)
+            return TOO_SMALL;
+        if ((uintptr_t)plane.data > UINTPTR_MAX - span)
+            return ADDRESS_WRAP;
+        if (overlaps(plane.data, span, output, OUTPUT_BYTES) || overlaps(plane.data, span, workspace, workspace_bytes))
+            return OVERLAP;
+    }
+    return OK;
+}
+
+/* Whether a placement is sound, and leaves room for the others of its sample. */
+static int is_placement(const struct tessgen_scene *scene, const struct tessgen_placement *p)
+{
+    const struct tessgen_rectangle s = p->source, t = p->target;
+    const struct tessgen_frame *frame = &scene->frames[p->frame];
+    if (!is_source(s) || !lies_within(t, 0, WIDTH, HEIGHT))
+        return 0;
+    if (scene->fill_is_zero && !lies_within(s, 0, (int32_t)frame->width, (int32_t)frame->height))
+        return 0; /* no pixel stands for zero, so none can be resized */
+    size_t abreast = 0;
+    for (const struct tessgen_placement *q = scene->placements; q < scene->placements + scene->placement_count; ++q) {
+        if (q->sample != p->sample || q->target.top > t.top || q->target.bottom <= t.top)
+            continue;
+        if (++abreast > MOST_ABREAST || (q != p && q->target.left < t.right && t.left < q->target.right))
+            return 0;
+    }
+    return 1;
+}
+
+/* The fill, as pixels for the parts of a source outside its frame, and as codes for the border. */
+static void set_fill(struct workspace *w)
+{
+    uint8_t pixels[16 * PLANES];
+    w->fill[0] = w->scene->fill[0];
+    w->fill[1] = w->scene->fill[1];
+    w->fill[2] = w->scene->fill[2];
+    for (size_t at = 0; at < 16; ++at)
+        memcpy(pixels + at * PLANES, w->fill, PLANES);
+    convert_pixels(pixels, PLANES, w->border, 16);
+    if (w->scene->fill_is_zero)
+        memset(w->border, 128, sizeof w->border);
+}
+
+INLINE int32_t nearest_side(double side)
+{
+    const volatile double rounded = side + 0x1p52; /* halves to even */
+    return side < 1 ? 1 : (int32_t)(rounded - 0x1p52);
+}
+
+/* Shrinks a rectangle to a size: about its centre, or else toward its top left. */
+static struct tessgen_rectangle shrunk(struct tessgen_rectangle r, int32_t width, int32_t height, int center)
+{
+    r.left += center ? (r.right - r.left - width) / 2 : 0;
+    r.top += center ? (r.bottom - r.top - height) / 2 : 0;
+    r.right = r.left + width, r.bottom = r.top + height;
+    return r;
+}
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Fits `crop` of a frame to `into` of the image, as frame 0 of sample 0. Null means the whole. */
+int tessgen_kernel_fit(struct tessgen_placement *placement, size_t height, size_t width, int fit,
+                       const struct tessgen_rectangle *crop, const struct tessgen_rectangle *into, int center)
+{
+    if (!placement)
+        return NULL_POINTER;
+    if (height < 1 || height > MOST_SIDE || width < 1 || width > MOST_SIDE || fit < 0 || fit > 2)
+        return BAD_ARGUMENT;
+    const struct tessgen_rectangle frame = {0, 0, (int32_t)width, (int32_t)height}, image = {0, 0, WIDTH, HEIGHT};
+    struct tessgen_rectangle source = crop ? *crop : frame, target = into ? *into : image;
+    if (!is_source(source) || !lies_within(target, 0, WIDTH, HEIGHT))
+        return BAD_ARGUMENT;
+    const int status = float_status();
+    if (status != OK)
+        return status;
+    const double w = source.right - source.left, h = source.bottom - source.top;
+    const double to_w = target.right - target.left, to_h = target.bottom - target.top;
+    if (fit == 0) { /* letterbox */
+        const double gain = to_h / h < to_w / w ? to_h / h : to_w / w;
+        const volatile double sides[2] = {w * gain, h * gain}; /* so that no compiler fuses their rounding */
+        target = shrunk(target, nearest_side(sides[0]), nearest_side(sides[1]), center);
+    } else if (fit == 2 && w * to_h > h * to_w) { /* crop the sides */
+        source = shrunk(source, nearest_side(h * to_w / to_h), (int32_t)h, center);
+    } else if (fit == 2) { /* crop the top and the bottom */
+        source = shrunk(source, (int32_t)w, nearest_side(w * to_h / to_w), center);
+    }
+    const struct tessgen_placement fitted = {source, target, 0, 0};
+    *placement = fitted;
+    return OK;
+}
+
+/* Returns what a call with this scene and these buffers would return. */
+int tessgen_kernel_scene_check(const struct tessgen_scene *scene,
+                               void *workspace, size_t workspace_bytes,
+                               void *output, size_t output_bytes)
+{
+    if (!scene || !workspace || !output || (scene->placement_count > 0 && (!scene->frames || !scene->placements)))
+        return NULL_POINTER;
+    if (workspace_bytes < WORKSPACE_BYTES || output_bytes < OUTPUT_BYTES)
+        return TOO_SMALL;
+    if ((uintptr_t)output % 16 != 0)
+        return MISALIGNED;
+    if ((uintptr_t)workspace > UINTPTR_MAX - workspace_bytes || (uintptr_t)output > UINTPTR_MAX - OUTPUT_BYTES)
+        return ADDRESS_WRAP;
+    if (overlaps(workspace, workspace_bytes, output, OUTPUT_BYTES))
+        return OVERLAP;
+    for (size_t at = 0; at < scene->placement_count; ++at) {
+        const struct tessgen_placement *p = &scene->placements[at];
+        if (p->sample != scene->sample)
+            continue;
+        if (p->frame >= scene->frame_count)
+            return BAD_ARGUMENT;
+        const int status = frame_status(&scene->frames[p->frame], workspace, workspace_bytes, output);
+        if (status != OK || !is_placement(scene, p))
+            return status != OK ? status : (int)BAD_ARGUMENT;
+    }
+    return float_status();
+}
+
+/* Does part `part` of `parts`. All parts get the same workspace, which is `parts` times as large. */
+int tessgen_kernel_scene_part(const struct tessgen_scene *scene,
+                              void *workspace, size_t workspace_bytes,
+                              void *output, size_t output_bytes,
+                              unsigned part, unsigned parts)
+{
+    if (part >= parts)
+        return BAD_ARGUMENT;
+    const int status = tessgen_kernel_scene_check(scene, workspace, workspace_bytes, output, output_bytes);
+    if (status != OK || workspace_bytes / parts < WORKSPACE_BYTES)
+        return status != OK ? status : (int)TOO_SMALL;
+    const uintptr_t own = (uintptr_t)workspace + workspace_bytes / parts * part;
+    struct workspace *w = (struct workspace *)((own + 63) / 64 * 64);
+    (void)sizeof(char[sizeof *w + 64 <= WORKSPACE_BYTES ? 1 : -1]); /* a static assertion, in C and C++ alike */
+    w->scene = scene, w->row = SIZE_MAX, w->top = w->bottom = 0;
+    set_fill(w);
+    traverse_scene((uint8_t *)output, w, part, parts);
+    return OK;
+}
+
+/* Resizes each placement of the scene's sample into its target, and fills the rest. */
+int tessgen_kernel_scene(const struct tessgen_scene *scene,
+                         void *workspace, size_t workspace_bytes,
+                         void *output, size_t output_bytes)
+{
+    return tessgen_kernel_scene_part(scene, workspace, workspace_bytes, output, output_bytes, 0, 1);
 }
 
 #ifdef __cplusplus
