@@ -93,7 +93,9 @@ def varied(count):
 def every_kind_of_source(count, target, folder):
     """Tensors, frames, heads as a package has them and as `emit` does, and a pack's own source."""
     heads = [*random_heads(count), plan_of(tg.SelectCast(), (5500, 1024), "bfloat16", "float32")]
-    plans = {f"k{index}": plan for index, plan in enumerate([*varied(count), *varied_frames(), *FORMATS, *heads])}
+    plans = {
+        f"k{index}": plan for index, plan in enumerate([*varied(count), *varied_frames(), *FORMATS, *heads])
+    }
     pack = pack_sources(manifests.written(folder, manifests.staged()), target)["src/pack-boundary.c"]
     return [
         *bundle_of("test", plans, target).files.values(),

@@ -69,6 +69,7 @@ def _pairs(name: str) -> Format:
     return Format(name, (Plane(2),), (Component("y", 0, name.index("y"), 2), *components))
 
 
+NO_FORMAT = packed(None, "-")  # a frame's own bytes, however many channels each call has
 FORMATS = {
     str(each.name): each
     for each in (

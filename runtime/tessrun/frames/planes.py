@@ -59,6 +59,13 @@ def planes_of(
     return planes
 
 
+def bytes_and_pitch(plane: Array) -> tuple[int, int]:
+    """The bytes from a plane's first to its last, and from one row to the next."""
+    rows, samples, depth = plane.shape
+    pitch = plane.strides[0] if rows > 1 else samples * depth
+    return (rows - 1) * pitch + samples * depth, pitch
+
+
 def is_batch(frames: Any, format: Format) -> bool:
     """Whether an array has an axis of frames in front."""
     shape: tuple[int, ...] = getattr(frames, "shape", ())
@@ -107,7 +114,7 @@ def _packed(array: Array, format: Format, channels: tuple[int, ...], role: str) 
         hint = "others need another format or channel_order."
         raise BindingError(
             f"{role} has shape {array.shape}; {format.name or 'this kernel'} takes (height, width, channels)"
-            f", with {' or '.join(map(str, channels))} channels; {hint}{format_hint(array)}"
+            f", with {' or '.join(map(str, channels))} channels; {hint}{_format_hint(array)}"
         )
     if format.needs_even_width and image.shape[1] % 2:
         raise BindingError(
@@ -117,7 +124,7 @@ def _packed(array: Array, format: Format, channels: tuple[int, ...], role: str) 
     return image
 
 
-def format_hint(array: Array) -> str:
+def _format_hint(array: Array) -> str:
     """Advice for an array that may be YUV, which another kernel would take."""
     return f" {_WITH_A_FORMAT}" if array.ndim == 2 or array.shape[-1:] in ((1,), (2,)) else ""
 

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tessrun.arrays.views import as_array, untyped_memory
+from tessrun.arrays.views import untyped_memory
 from tessrun.contents import Record
 from tessrun.errors import BindingError, Error
+from tessrun.frames.formats import NO_FORMAT
 from tessrun.frames.placement import Placement, Size, fitted
-from tessrun.frames.planes import Planes, format_hint
+from tessrun.frames.planes import Planes, bytes_and_pitch, planes_of
 from tessrun.status import Status, error_for
 
 from .buffers import Pointer, Span, address_of, first_byte
@@ -114,47 +115,17 @@ class PixelKernel(Kernel):
 
     def _place(self, frame: Any, at: Any, fill: Any, role: str) -> tuple[Pointer, Span]:
         """The struct that `_placed` takes for this frame, and the frame's bytes."""
-        array = self._rows(frame, role)
-        height, width, channels = array.shape
-        top, left = corner(at, (height, width), self._size, role)
-        fills = integers(fill, (1, channels), "fill", "one value from 0 to 255, or one for each channel", 255)
-        row = width * channels
-        pitch = array.strides[0] if height > 1 else row
-        if (
-            pitch < row
-            or (width > 1 and array.strides[1] != channels)
-            or (channels > 1 and array.strides[2] != 1)
-        ):
-            raise BindingError(
-                f"{role} has byte strides {array.strides}; only its rows may have gaps between them. Reverse "
-                "channels with channel_order, not a view; copy any other view with numpy.ascontiguousarray."
-            )
-        place = self._new_frame((height, width, channels, pitch, top, left, fills * (channels // len(fills))))
-        return place, (first_byte(array), (height - 1) * pitch + row)
-
-    def _rows(self, frame: Any, role: str) -> Any:
-        """A frame as (height, width, channels)."""
         if type(frame) is not np.ndarray and (raw := untyped_memory(frame)) is not None:
             if raw.size != self._input.nbytes:
                 raise self._input.wrong_size(raw.size)
-            return raw.reshape(self.input.shape[-3:])
-        array = as_array(frame, role, writes=False)
-        if array.dtype != np.uint8:
-            raise BindingError(
-                f"{role} has dtype {array.dtype}; this was built for pixels. Pass the uint8 frame itself."
-            )
-        shape = array.shape
-        while array.ndim > 3 and len(array) == 1:
-            array = array[0]
-        if array.ndim == 2:
-            array = array[:, :, None]
-        if array.ndim != 3 or array.shape[2] not in self.frame_channels:
-            raise BindingError(
-                f"{role} has shape {shape}; pass (height, width, channels), with "
-                f"{' or '.join(map(str, self.frame_channels))} channels; others need another channel_order."
-                + format_hint(array)
-            )
-        return array
+            frame = raw.reshape(self.input.shape[-3:])
+        (array,) = planes_of(frame, NO_FORMAT, self.frame_channels, None, role)
+        height, width, channels = array.shape
+        top, left = corner(at, (height, width), self._size, role)
+        fills = integers(fill, (1, channels), "fill", "one value from 0 to 255, or one for each channel", 255)
+        nbytes, pitch = bytes_and_pitch(array)
+        place = self._new_frame((height, width, channels, pitch, top, left, fills * (channels // len(fills))))
+        return place, (first_byte(array), nbytes)
 
 
 def scene_error(status: int) -> Error:

@@ -11,9 +11,9 @@ import numpy as np
 from tessrun.arrays.views import Array
 from tessrun.contents import Record
 from tessrun.errors import BindingError, brief_repr
-from tessrun.frames.formats import FORMATS, packed
+from tessrun.frames.formats import FORMATS, NO_FORMAT
 from tessrun.frames.placement import MOST_ABREAST, Placement, Size, check_inside, is_inside
-from tessrun.frames.planes import is_batch, planes_of
+from tessrun.frames.planes import bytes_and_pitch, is_batch, planes_of
 
 from .buffers import Pointer, Span, address_of, ffi, first_byte
 from .entries import Compiled
@@ -72,7 +72,7 @@ class Scenes:
         own, self._size = record["scene"], size
         self.entries = library.entries(record["entry"] + own["suffix"])
         self.workspace_bytes: int = own["workspace_bytes"]
-        self.format = FORMATS.get(own["format"]) or packed(None, "-")
+        self.format = FORMATS.get(own["format"]) or NO_FORMAT
         self._channels = (self.format.planes[0].bytes,) if own["format"] else tuple(record["frame_channels"])
         self._new = library.ffi.new
         self._last: tuple[Any, _Layout, list[int]] | None = None
@@ -140,7 +140,9 @@ class Scenes:
         counts = (3,) if self.format.name else tuple(planes[0].shape[2] for planes in seen) or self._channels
         fills = integers(0 if is_zero else fill, (1, *counts), "fill", _FILL_RULE, 255)
         members = self._new(self._types[1], places), len(places), 0, fills * (4 // len(fills)), is_zero
-        shapes = [(list(map(_plane, planes)), *planes[0].shape) for planes in seen]
+        shapes = [
+            ([(ffi.NULL, *bytes_and_pitch(plane)) for plane in planes], *planes[0].shape) for planes in seen
+        ]
         return seen, _Layout(self._new(self._types[0], shapes), members, tuple(placements))
 
     def _size_advice(self, size: tuple[int, ...], placed: Size) -> str:
@@ -204,9 +206,3 @@ def _listed(place: Any) -> Sequence[Placement]:
             f"place is {brief_repr(place)}; pass what place(size, fit) returned, or a list of those."
         )
     return placements
-
-
-def _plane(plane: Array) -> tuple[Pointer, int, int]:
-    rows, samples, depth = plane.shape
-    pitch = plane.strides[0] if rows > 1 else samples * depth
-    return ffi.NULL, (rows - 1) * pitch + samples * depth, pitch

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tessgen.cpu.isa.record import InstructionSet
 from tessgen.planning.pixels import MATRICES, Matrix, Pixels, frame_channels
-from tessrun.frames.formats import FORMATS, Format, packed
+from tessrun.frames.formats import FORMATS, NO_FORMAT, Format
 from tessrun.frames.placement import MOST_ABREAST, MOST_SIDE
 
 _CACHE_LINE = 64
@@ -89,7 +89,7 @@ def resize_for(pixels: Pixels, width: int, channels: int, isa: InstructionSet) -
     """For an image of `width` and `channels`."""
     counts = frame_channels(pixels, channels)
     colours = tuple(range(counts[0]))
-    format = FORMATS[pixels.format] if pixels.format else packed(None, "-")
+    format = FORMATS[pixels.format] if pixels.format else NO_FORMAT
     if pixels.format:
         counts = (format.planes[0].bytes,)
     if "r" in format.letters:  # its channels stay in their own order, until the arithmetic shuffles them
