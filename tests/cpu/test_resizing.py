@@ -124,6 +124,7 @@ def trials(runner, plan, even):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="OpenCV's other wheels resize with other code")
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_kernels_equal_opencv(runner_for, name):
     cv2, plan = need_module("cv2"), PLANS[name]

@@ -14,7 +14,7 @@ def interrupt(calls, outputs, expected, times):
     for turn in range(times):
         try:
             signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 1.5e-3))
-            while True:
+            for _ in range(2000):  # Python drops an interrupt that comes in a finalizer
                 calls[turn % len(calls)](rng.choice((2, 4, 8)))
         except KeyboardInterrupt:
             for output in outputs:

@@ -52,7 +52,7 @@ def test_the_reference_gives_the_same_in_parts_and_in_place(operation, monkeypat
         whole = shared[: before.size].copy()
         reference.run(plan, source, whole)
         with monkeypatch.context() as patch:
-            patch.setattr(reference, "_PART", 37)
+            patch.setattr(reference.tensors, "_PART", 37)
             reference.run(plan, shared, shared)
         assert np.array_equal(shared[: before.size], whole)
 
