@@ -3,10 +3,12 @@
 Nothing here shares logic with admission, lowering or the templates, so a fault in them cannot hide by
 appearing on both sides of a comparison. The arithmetic assumes the default floating-point state.
 
-tensors  conversions, layouts, and what a plan's kernel must do
-frames   pixel formats, resizing, and where a frame goes in a tensor
+tensors    conversions, layouts, and what a plan's kernel must do
+frames     pixel formats, resizing, and where a frame goes in a tensor
+detection  boxes, keypoints and masks from a detector's heads, and their way back into the frame
 """
 
+from .detection import detect, priors, to_frames
 from .frames import compose, fit, resize, to_rgb
 from .tensors import cast, dequantize, normalize, quantize, run, storage_bytes, tile, untile, view
 
@@ -14,13 +16,16 @@ __all__ = [
     "cast",
     "compose",
     "dequantize",
+    "detect",
     "fit",
     "normalize",
+    "priors",
     "quantize",
     "resize",
     "run",
     "storage_bytes",
     "tile",
+    "to_frames",
     "to_rgb",
     "untile",
     "view",

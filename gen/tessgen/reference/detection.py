@@ -1,0 +1,296 @@
+"""Turn one sample's heads into boxes, keypoints and masks, by the steps of docs/detection-arithmetic.md.
+
+Sizes are (height, width). Rectangles are (left, top, right, bottom). Heads are (rows, columns, channels), and
+come in lists that start at the finest level.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+F32 = np.float32
+Floats = NDArray[np.float32]
+Integers = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+Pair = Sequence[int]
+Placement = tuple[Sequence[int], Sequence[int], Pair]  # the source, the target, and the frame's size
+
+_DEFAULT_IOU = {"yolov8": 0.45, "yolo26": None, "ssd": 0.45}
+_NAN = np.uint32(0x7FC00000).view(F32)
+_LANES = 16
+_BLOCK = 1024  # candidates that are compared with the kept boxes at once
+
+
+class Found(NamedTuple):
+    """Detections in order of falling score."""
+
+    boxes: Floats
+    scores: Floats
+    classes: NDArray[np.int32]
+    anchors: NDArray[np.int32]
+    keypoints: Floats | None
+    masks: Flags | None
+
+
+def detect(
+    family: str,
+    size: Pair,
+    boxes: Sequence[Floats],
+    scores: Sequence[Floats],
+    *,
+    activation: str | Sequence[str],
+    keypoints: Sequence[Floats] | None = None,
+    coefficients: Sequence[Floats] | None = None,
+    prototypes: Floats | None = None,
+    exact: tuple[Sequence[Integers], Integers] | None = None,
+    priors: Floats | None = None,
+    offsets: str = "xy",
+    threshold: float = 0.25,
+    iou: float | None = None,
+    limit: int = 300,
+    classes: Collection[int] | None = None,
+    agnostic: bool = False,
+) -> Found:
+    """The detections of one sample, in the pixels of an input of `size`.
+
+    `activation` is one name, or one for each level. `exact` takes the place of `coefficients` and
+    `prototypes` where all of them are INT8: it holds their codes minus their zero points. `priors` has a row
+    of (x, y, width, height) in pixels for each anchor of an SSD.
+    """
+    _check_choice("family", family, _DEFAULT_IOU)
+    _check_choice("offsets", offsets, ("xy", "yx"))
+    activations = [activation] * len(scores) if isinstance(activation, str) else activation
+    counts = [head.size // (64 if family == "yolov8" else 4) for head in boxes]
+    iou = _DEFAULT_IOU[family] if iou is None else iou
+
+    def by_anchor(heads: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+        return [head.reshape(count, -1) for head, count in zip(heads, counts, strict=True)]
+
+    with np.errstate(all="ignore"):
+        cells, strides = map(np.concatenate, zip(*(_cells(size, head.shape) for head in boxes), strict=True))
+        raw = np.concatenate(by_anchor(boxes))
+        if family == "ssd":
+            corners = _ssd_boxes(raw if offsets == "xy" else raw[:, [1, 0, 3, 2]], priors)
+        else:
+            corners = _yolo_boxes(_mean_bins(raw) if family == "yolov8" else raw, cells, strides)
+
+        values = by_anchor(scores)
+        chances = np.concatenate([_activate(*level) for level in zip(values, activations, strict=True)])
+        eligible = _eligible(family, np.concatenate(values), classes) & ~_has_nan(corners)
+        anchors, labels = np.nonzero(eligible & (chances > F32(threshold)))
+        order = np.argsort(-chances[anchors, labels], kind="stable")
+        if iou is not None:
+            groups = np.zeros_like(labels) if agnostic else labels
+            order = order[_suppress(corners[anchors[order]], groups[order], F32(iou), limit)]
+        anchors, labels = anchors[order[:limit]], labels[order[:limit]]
+
+        points = masks = None
+        if keypoints is not None:
+            triples = np.concatenate(by_anchor(keypoints)).reshape(len(cells), -1, 3)
+            points = _keypoints(family, triples[anchors], cells[anchors, None], strides[anchors, None])
+        weights, basis = (coefficients, prototypes) if exact is None else exact
+        if weights is not None and basis is not None:
+            masks = _masks(corners[anchors], np.concatenate(by_anchor(weights))[anchors], basis, size)
+    numbers = labels.astype(np.int32), anchors.astype(np.int32)
+    return Found(corners[anchors], chances[anchors, labels], *numbers, points, masks)
+
+
+def priors(name_or_rows: str | ArrayLike, size: Pair, grids: Sequence[Pair]) -> Floats:
+    """Each SSD anchor's (x, y, width, height) in pixels, for levels whose sizes are `grids`.
+
+    Give `"tensorflow"`, `"torchvision"`, or such rows in fractions of the image.
+    """
+    height, width = size
+    if not isinstance(name_or_rows, str):
+        rows: Floats = (np.asarray(name_or_rows, np.float64) * (width, height, width, height)).astype(F32)
+        return rows
+    _check_choice("priors", name_or_rows, ("tensorflow", "torchvision"))
+    if len(grids) < 2:
+        raise ValueError(f"grids is {grids!r}; built-in priors need two levels or more. Give your own rows.")
+    scales = [0.2 + 0.75 * k / (len(grids) - 1) for k in range(len(grids))] + [1.0]
+    levels = []
+    for k, grid in enumerate(grids):
+        s, t = scales[k], math.sqrt(scales[k] * scales[k + 1])
+        if name_or_rows == "torchvision":
+            shapes = [(s, 1.0), (t, 1.0), (s, 2.0), (s, 1 / 2), (s, 3.0), (s, 1 / 3)]
+        elif k == 0:
+            shapes = [(0.1, 1.0), (s, 2.0), (s, 0.5)]
+        else:
+            shapes = [(s, 1.0), (s, 2.0), (s, 0.5), (s, 3.0), (s, 0.3333), (t, 1.0)]
+        sides = np.array([(scale * math.sqrt(ratio), scale / math.sqrt(ratio)) for scale, ratio in shapes])
+        sides = np.minimum(sides, 1) * (width, height) if name_or_rows == "torchvision" else sides * min(size)
+        cells, strides = _cells(size, grid)
+        centres = ((cells + F32(0.5)) * strides).repeat(len(sides), axis=0)
+        levels.append(np.hstack([centres, np.tile(sides.astype(F32), (len(cells), 1))]))
+    return np.concatenate(levels)
+
+
+def to_frames(found: Found, placements: Sequence[Placement]) -> list[Found]:
+    """For each placement of a sample, the detections that are nearest to it, in the pixels of its frame."""
+    if not placements:
+        return []
+    with np.errstate(all="ignore"):
+        centres = (found.boxes[:, :2] + found.boxes[:, 2:]) * F32(0.5)
+        targets = np.array([target for _, target, _ in placements], F32)[:, None]
+        before, after = targets[..., :2] - centres, centres - targets[..., 2:]
+        gaps = np.where(before > 0, before, np.where(after > 0, after, F32(0)))
+        owners = (gaps[..., 0] * gaps[..., 0] + gaps[..., 1] * gaps[..., 1]).argmin(axis=0)
+        return [_to_frame(found, owners == index, place) for index, place in enumerate(placements)]
+
+
+def exp(x: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        n = (x * F32(1.44269504) + F32(12582912)) - F32(12582912)
+        r = (x - n * F32(0.693359375)) + n * F32(0.000212194440)
+        p = np.full_like(x, 1 / 720)
+        for c in (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1, 1):
+            p = p * r + F32(c)
+        return np.where(x < -87, F32(0), np.where(x > 88, F32(np.inf), np.ldexp(p, n.astype(np.int32))))
+
+
+def _sigmoid(x: Floats) -> Floats:
+    return F32(1) / (F32(1) + exp(-x))
+
+
+def _sum(x: Floats) -> Floats:
+    """The sum along the last axis, in the defined order."""
+    lanes = np.zeros((*x.shape[:-1], _LANES), F32)
+    for start in range(0, x.shape[-1], _LANES):
+        part = x[..., start : start + _LANES]
+        lanes[..., : part.shape[-1]] += part
+    for half in (8, 4, 2, 1):
+        lanes = lanes[..., :half] + lanes[..., half:]
+    return lanes[..., 0]
+
+
+def _activate(values: Floats, activation: str) -> Floats:
+    _check_choice("activation", activation, ("none", "sigmoid", "softmax"))
+    if activation == "softmax":
+        e = exp(values - values.max(axis=1, keepdims=True))
+        return e / _sum(e)[:, None]
+    return _sigmoid(values) if activation == "sigmoid" else values
+
+
+def _eligible(family: str, values: Floats, classes: Collection[int] | None) -> Flags:
+    """Which classes of which anchors are candidates, if their scores and boxes allow."""
+    labels = np.arange(values.shape[1])
+    eligible = np.ones(values.shape, np.bool_)
+    if family == "yolov8":
+        eligible &= (labels == values.argmax(axis=1)[:, None]) & ~_has_nan(values)
+    if family == "ssd":
+        eligible &= labels != 0
+    if classes is not None:
+        eligible &= np.isin(labels, list(classes))
+    return eligible
+
+
+def _cells(size: Pair, grid: Sequence[int]) -> tuple[Floats, Floats]:
+    """The (x, y) of each cell of a level, and its strides in that order."""
+    y, x = np.indices(grid[:2]).reshape(2, -1)
+    return np.stack([x, y], axis=1).astype(F32), np.tile(_ratio(size, grid), (len(x), 1))
+
+
+def _ratio(size: Pair, other: Sequence[int]) -> Floats:
+    """One size over another, as (x, y)."""
+    return np.array([F32(size[axis]) / F32(other[axis]) for axis in (1, 0)], F32)
+
+
+def _mean_bins(raw: Floats) -> Floats:
+    bins = raw.reshape(-1, 4, 16)
+    e = exp(bins - bins.max(axis=2, keepdims=True))
+    indices: Floats = np.arange(16, dtype=F32)
+    return _sum(e * indices) / _sum(e)
+
+
+def _yolo_boxes(distances: Floats, cells: Floats, strides: Floats) -> Floats:
+    centres = cells + F32(0.5)
+    return np.hstack([(centres - distances[:, :2]) * strides, (centres + distances[:, 2:]) * strides])
+
+
+def _ssd_boxes(offsets: Floats, priors: Floats | None) -> Floats:
+    if priors is None or priors.shape != offsets.shape:
+        raise ValueError(f"priors has shape {getattr(priors, 'shape', None)}; it must have {offsets.shape}.")
+    centres = priors[:, :2] + (offsets[:, :2] * F32(0.1)) * priors[:, 2:]
+    halves = (exp(offsets[:, 2:] * F32(0.2)) * priors[:, 2:]) * F32(0.5)
+    return np.hstack([centres - halves, centres + halves])
+
+
+def _suppress(boxes: Floats, groups: Integers, iou: np.float32, limit: int) -> list[int]:
+    """The first `limit` boxes that overlap no kept box of their group."""
+
+    def clear_of(kept: list[int], rest: Integers) -> Integers:
+        same = groups[kept, None] == groups[rest]
+        dropped = (same & _overlap(boxes[kept].T[..., None], boxes[rest].T, iou)).any(axis=0)
+        return np.compress(~dropped, rest)
+
+    kept: list[int] = []
+    for start in range(0, len(boxes), _BLOCK):
+        rest = clear_of(kept, np.arange(start, min(start + _BLOCK, len(boxes))))
+        while len(rest):
+            if len(kept) == limit:
+                return kept
+            kept.append(int(rest[0]))
+            rest = clear_of(kept[-1:], rest[1:])
+    return kept
+
+
+def _overlap(a: Floats, b: Floats, iou: np.float32) -> Flags:
+    """Whether boxes overlap. Their coordinates lie along the first axis."""
+    w, h = (np.minimum(a[i + 2], b[i + 2]) - np.maximum(a[i], b[i]) for i in (0, 1))
+    a_area, b_area = ((x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (a, b))
+    overlap: Flags = (w > 0) & (h > 0) & ((w * h) / ((a_area + b_area) - w * h) > iou)
+    return overlap
+
+
+def _keypoints(family: str, triples: Floats, cells: Floats, strides: Floats) -> Floats:
+    pairs = triples[..., :2]
+    points = pairs * F32(2) + cells if family == "yolov8" else pairs + (cells + F32(0.5))
+    return _canonical(np.concatenate([points * strides, _sigmoid(triples[..., 2:])], axis=2))
+
+
+def _masks(boxes: Floats, coefficients: NDArray[Any], prototypes: NDArray[Any], size: Pair) -> Flags:
+    masks = np.zeros((len(boxes), *prototypes.shape[:2]), np.bool_)
+    rows, columns = (np.arange(extent, dtype=F32) for extent in prototypes.shape[:2])
+    scaled = boxes * np.tile(_ratio(prototypes.shape, size), 2)
+    for mask, (x1, y1, x2, y2), weights in zip(masks, scaled, coefficients, strict=True):
+        inside = np.ix_((y1 <= rows) & (rows < y2), (x1 <= columns) & (columns < x2))
+        if prototypes.dtype.kind == "f":
+            mask[inside] = _sum(prototypes[inside] * weights) > 0
+        else:
+            mask[inside] = prototypes[inside].astype(np.int64) @ weights.astype(np.int64) > 0
+    return masks
+
+
+def _to_frame(found: Found, chosen: Flags, placement: Placement) -> Found:
+    source, target = (np.reshape(rectangle, (2, 2)) for rectangle in placement[:2])
+    gain = (source[1] - source[0]).astype(F32) / (target[1] - target[0]).astype(F32)
+    low, high = source.clip(0, placement[2][::-1]).astype(F32)
+
+    def mapped(points: Floats) -> Floats:
+        return _canonical((points - target[0].astype(F32)) * gain + source[0].astype(F32))
+
+    corners = mapped(found.boxes[chosen].reshape(-1, 2, 2))
+    boxes = np.where(corners < low, low, np.where(corners > high, high, corners)).reshape(-1, 4)
+    keypoints, masks = None, None if found.masks is None else found.masks[chosen]
+    if found.keypoints is not None:
+        keypoints = found.keypoints[chosen]
+        keypoints[..., :2] = mapped(keypoints[..., :2])
+    return Found(boxes, found.scores[chosen], found.classes[chosen], found.anchors[chosen], keypoints, masks)
+
+
+def _has_nan(rows: Floats) -> Flags:
+    return np.asarray(np.isnan(rows).any(axis=1, keepdims=True))
+
+
+def _canonical(values: Floats) -> Floats:
+    return np.where(np.isnan(values), _NAN, values)
+
+
+def _check_choice(name: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} is {value!r}; it must be one of {', '.join(choices)}.")
