@@ -11,6 +11,7 @@ from tessrun import (
     BoundKernel,
     BuildError,
     CapacityError,
+    Detections,
     DeviceError,
     Error,
     FloatStateError,
@@ -41,6 +42,7 @@ from .oneshot import (
     tess,
 )
 from .planning.admission import check_inference
+from .planning.detection import Detect
 from .planning.operations import (
     Cast,
     CastTess,
@@ -77,6 +79,8 @@ __all__ = [
     "Cast",
     "CastTess",
     "Dequant",
+    "Detect",
+    "Detections",
     "Detess",
     "DetessBlocked",
     "DetessCast",

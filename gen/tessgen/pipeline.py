@@ -51,10 +51,13 @@ def source(library: str, kernel: str, request: Request, target: str) -> str:
 def generate(project: Project, target: str) -> Bundle:
     """Lower and render a whole library."""
     with forks.GUARD:
+        if target == EV74 and project.detector:
+            raise AdmissionError("the EV74 does not detect. Build for a CPU target, or without detect.")
         if target == EV74:
             bundle = ev74.generate(project.name, project.requests, project.pack)
         else:
-            bundle = cpu.generate(project.name, project.requests, project.pack, INSTRUCTION_SETS[target])
+            isa = INSTRUCTION_SETS[target]
+            bundle = cpu.generate(project.name, project.requests, project.pack, isa, project.detector)
     warnings = {"warnings": project.warnings} if project.warnings else {}
     return replace(bundle, contents=bundle.contents | warnings)
 

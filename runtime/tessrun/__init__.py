@@ -14,8 +14,10 @@ from .errors import (
 )
 from .frames.placement import Placement
 from .frames.planes import Planes
+from .kernels.detector import Detections
 from .kernels.frame import PixelKernel
-from .kernels.head import Candidates, SelectKernel
+from .kernels.head import SelectKernel
+from .kernels.selection import Candidates
 from .kernels.tensor import BoundKernel, Kernel
 from .packs.pack import Pack
 from .specs import MlaCBlocked, MlaTiled, Strided, TensorSpec
@@ -32,6 +34,7 @@ __all__ = [
     "BuildError",
     "Candidates",
     "CapacityError",
+    "Detections",
     "DeviceError",
     "Error",
     "FloatStateError",

@@ -18,6 +18,7 @@ from typing import Any
 
 from . import cpu
 from .contents import CONTENTS, EV74, FORMAT, Record, spec_from
+from .contents.detectors import detector_from
 from .contents.kernels import has_format, kind_of
 from .contents.packs import pack_from
 from .errors import BuildError, warn_caller
@@ -72,7 +73,8 @@ class Library:
     def pack(self) -> Pack:
         """The boundary of the model pack that the library was built from."""
         record, origin = pack_from(self.contents["pack"]), self._origin and self._origin.at("pack")
-        return Pack(self.contents["name"], record, self.kernels, self._compiled, origin)
+        detector = detector_from(self.contents["detector"]) if "detector" in self.contents else None
+        return Pack(self.contents["name"], record, self.kernels, self._compiled, origin, detector)
 
     def _kernel(self, name: str, record: Record, read_file: Callable[[str], str]) -> Kernel:
         specs = spec_from(record["input"]), spec_from(record["output"])

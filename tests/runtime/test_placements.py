@@ -328,7 +328,8 @@ def two_images_and_two_stages():
 def test_several_images_and_stages(load):
     model, floats = (load(two_images_and_two_stages(), pixels=pixels) for pixels in (NV12, None))
     left, right, text = nv12(30, 50), nv12(16, 8, 1), np.float32(noise(1, 7, 16))
-    first, second = model.place((30, 50), "letterbox"), model.place((16, 8), "crop", input="right")
+    first = model.place((30, 50), "letterbox", input="left")
+    second = model.place((16, 8), "crop", input="right")
     assert second.target == (0, 0, 12, 9)
     images = composed([left], [first], NV12, 7), composed([right], [second], NV12, 7, size=(9, 12))
     expected = floats.pre({"left": images[0], "text": text, "right": images[1]})

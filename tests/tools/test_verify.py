@@ -35,7 +35,7 @@ def test_every_kind_of_kernel_verifies(target, capsys):
         "every float16 input",
         "every int8 input",
         "every bfloat16 input",
-        "placed frames",
+        "placed and resized frames",
         "selections",
     ):
         assert words in printed

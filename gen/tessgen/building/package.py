@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tessgen.emitting.bundle import Bundle
 from tessgen.emitting.c_format import folded
-from tessgen.emitting.entries import SCENE_STRUCTS
+from tessgen.emitting.entries import DETECT, DETECT_STRUCTS, SCENE_STRUCTS
 from tessgen.emitting.environment import render
 from tessrun import cpu
 from tessrun.contents import CONTENTS, Record, spec_from
@@ -96,6 +96,8 @@ def _texts(bundle: Bundle, binding: _Binding) -> dict[str, str]:
         "classes": {kernel: CLASSES[kind_of(record)] for kernel, record in contents["kernels"].items()},
         "pack": pack_from(contents["pack"]) if "pack" in contents else None,
         "scene_structs": SCENE_STRUCTS,
+        "detect_structs": DETECT_STRUCTS,
+        "detect_entry": DETECT["_detect"],
         "fits": FITS,
         "statuses": MEANINGS,
         "spec_from": spec_from,

@@ -5,7 +5,7 @@ from typing import Any
 
 from tessgen.emitting.c_format import folded
 from tessgen.emitting.environment import render
-from tessrun.kernels.threads import FUNCTIONS, MOST_THREADS
+from tessrun.kernels.threads import ARGUMENT_COUNTS, FUNCTIONS, MOST_THREADS
 
 from . import binaries, forks, loading, toolchain
 
@@ -16,7 +16,8 @@ _DECLARATIONS = "".join(f"{function.format(name)};" for name, function in FUNCTI
 def files() -> dict[str, str]:
     """Its source. A package does not hold that, since C programs may compile every `.c` file there."""
     with forks.GUARD:
-        return {"src/pool.c": folded(render("building/pool.c.j2", most_workers=MOST_THREADS - 1))}
+        source = render("building/pool.c.j2", most_workers=MOST_THREADS - 1, argument_counts=ARGUMENT_COUNTS)
+        return {"src/pool.c": folded(source)}
 
 
 def link(compiler: toolchain.Compiler) -> bytes:

@@ -1,6 +1,7 @@
 """`tessgen bench`."""
 
 import argparse
+from functools import partial
 
 from tessgen import pipeline
 from tessgen.reading.project import Project
@@ -31,8 +32,11 @@ def run(arguments: argparse.Namespace) -> None:
     width = max(map(len, ["kernel", *plans]))
     print(f"{target}, one thread, {'cold' if arguments.cold else 'warm'} caches; medians in microseconds")
     print(f"{'kernel':{width}} {'tessgen':>10} {'limit':>10} {'NumPy':>10} {'/ limit':>8} {'NumPy /':>8}")
-    for name, plan in plans.items():
-        times = bench.measure(plan, kernels[name], arguments.cold, arguments.seconds)
+    rows = {name: partial(bench.measure, plan, kernels[name]) for name, plan in plans.items()}
+    if detects := project.detector_for(arguments.kernel):
+        rows["detect"] = partial(bench.measure_detector, project, pipeline.load(project, target).pack)
+    for name, measure in rows.items():
+        times = measure(arguments.cold, arguments.seconds)
         numpy = times.peers["NumPy"]
         print(
             f"{name:{width}} {times.ours * 1e6:10.1f} {times.limit * 1e6:10.1f} {numpy * 1e6:10.1f} "
@@ -43,3 +47,5 @@ def run(arguments: argparse.Namespace) -> None:
         print(
             f"{name} letterboxes a 1080p frame. Its limit reads all of that, and its NumPy is the reference."
         )
+    if detects:
+        print("detect finds 20 objects. Its limit only reads the scores, and its NumPy is the reference.")

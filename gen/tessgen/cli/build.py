@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tessgen import pipeline
 from tessgen.building import package
+from tessgen.planning import describe
 from tessgen.planning.describe import counted
 
 from . import options
@@ -24,6 +25,8 @@ def build(arguments: argparse.Namespace) -> None:
     target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
     folder = package.write(pipeline.generate(project, target), arguments.output)
     print(f"wrote {folder}: {counted(len(project.requests), 'kernel')} for {target}")
+    if project.detector:
+        print(f"it detects as {describe.detector(project.detector)}")
     for stage in project.pack.stages if project.pack else ():
         for tensor in (head.tensor for head in stage.outputs if head.tensor.plugin):
             print(f"the output {tensor.name!r} ends at the plugin {tensor.plugin!r}, which is not run here")

@@ -11,14 +11,21 @@ from typing import Any
 import numpy as np
 
 from tessgen import pipeline
+from tessgen.planning.detection import ACTIVATIONS, FAMILIES, OFFSETS, ROLES, Detect
 from tessgen.planning.pixels import MATRICES, Pixels
+from tessgen.planning.priors import SCHEMES
 from tessgen.reading import project
 from tessgen.reading.packs.boundary import Nchw, Options
 from tessrun.errors import AdmissionError, RangeWarning
 from tessrun.frames.formats import FORMATS
 
 Commands = Any  # argparse does not publish the type of its subparsers
-NUMBER_LISTS = ("--mean", "--std", "--channel-order")  # the flags of `add_spec` that take several numbers
+NUMBER_LISTS = (
+    "--mean",
+    "--std",
+    "--channel-order",
+    "--detect-size",
+)  # the flags of `add_spec` that take several numbers
 
 
 def command(
@@ -69,12 +76,26 @@ def add_spec(parser: argparse.ArgumentParser, kernel: bool = True) -> None:
     packs.add_argument("--matrix", metavar="NAME", help=f"for YUV: {', '.join(MATRICES)} (default: bt601)")
     packs.add_argument("--resize", metavar="HOW", help="linear or nearest (default: linear)")
     packs.add_argument("--pixel-values", type=Path, metavar="NPY", help="each channel's 256 FP32 values")
+    _add_detect(parser)
+
+
+def _add_detect(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("for a detector", "Most packs need only the family.")
+    group.add_argument("--detect", metavar="FAMILY", help=f"also build detect: {', '.join(FAMILIES)}")
+    for role in ROLES:
+        group.add_argument(f"--detect-{role}", metavar="A,B", help=f"the heads of {role}, by name or index")
+    group.add_argument("--detect-prototypes", metavar="HEAD", help="the head of the masks' prototypes")
+    group.add_argument("--detect-activation", metavar="HOW", help=f"of the scores: {', '.join(ACTIVATIONS)}")
+    group.add_argument("--detect-size", type=int, nargs=2, metavar=("H", "W"), help="of the image")
+    group.add_argument("--detect-priors", metavar="WHOSE", help=f"for ssd: {', '.join(SCHEMES)}, or an .npy")
+    group.add_argument("--detect-offsets", metavar="ORDER", help=f"for ssd: {' or '.join(OFFSETS)}")
 
 
 def read_project(arguments: argparse.Namespace) -> project.Project:
     inputs, outputs = arguments.nchw or arguments.nchw_inputs, arguments.nchw or arguments.nchw_outputs
     nchw: Nchw = inputs if inputs == outputs else "inputs" if inputs else "outputs"
-    read = project.read(arguments.spec, getattr(arguments, "name", None), Options(nchw, _pixels(arguments)))
+    chosen = Options(nchw, _pixels(arguments), _detect(arguments))
+    read = project.read(arguments.spec, getattr(arguments, "name", None), chosen)
     for warning in read.warnings:
         print(f"tessgen: warning: {warning}", file=sys.stderr)
         warnings.filterwarnings("ignore", re.escape(warning), RangeWarning)  # loading it would say so again
@@ -85,9 +106,37 @@ def _pixels(arguments: argparse.Namespace) -> Pixels | None:
     flags = "mean", "std", "channel_order", "format", "matrix", "resize"
     given = {name: getattr(arguments, name) for name in flags}
     if arguments.pixel_values:
-        try:
-            given["values"] = np.load(arguments.pixel_values, mmap_mode="r")
-        except (ValueError, EOFError) as error:
-            raise AdmissionError(f"{arguments.pixel_values}: {error}. Write it with numpy.save.") from None
+        given["values"] = _loaded(arguments.pixel_values)
     given = {name: value for name, value in given.items() if value is not None}
     return Pixels(**given) if given or arguments.pixels else None
+
+
+def _detect(arguments: argparse.Namespace) -> Detect | None:
+    flags = (
+        name for name, value in vars(arguments).items() if name.startswith("detect_") and value is not None
+    )
+    given = {name.removeprefix("detect_"): getattr(arguments, name) for name in flags}
+    if arguments.detect is None:
+        if given:
+            raise AdmissionError(
+                f"--detect-{min(given)} is given without --detect. Add that, with the family."
+            )
+        return None
+    for role in given.keys() & set(ROLES):
+        given[role] = [_key(word.strip()) for word in given[role].split(",") if word.strip()]
+    if "prototypes" in given:
+        given["prototypes"] = _key(given["prototypes"])
+    if given.get("priors", "").lower().endswith(".npy"):
+        given["priors"] = _loaded(Path(given["priors"]))
+    return Detect(arguments.detect, **given)
+
+
+def _key(word: str) -> int | str:
+    return int(word) if re.fullmatch(r"-?[0-9]{1,9}", word) else word
+
+
+def _loaded(path: Path) -> Any:
+    try:
+        return np.load(path, mmap_mode="r")
+    except (ValueError, EOFError) as error:
+        raise AdmissionError(f"{path}: {error}. Write it with numpy.save.") from None

@@ -1,4 +1,4 @@
-"""`tessgen run`: convert files through a kernel, or through a pack's `pre` or `post`."""
+"""`tessgen run`: convert files through a kernel, or through a pack's `pre`, `post` or `detect`."""
 
 import argparse
 import io
@@ -23,12 +23,13 @@ from tessrun.kernels.buffers import allocate_bytes
 from tessrun.specs import Strided, TensorSpec
 from tessrun.specs.layouts import dense_strides
 
-from . import array_names, fitting, options
+from . import array_names, detecting, fitting, options
 from .files import FileArray, check_outputs, read_arrays, write_whole
 from .fitting import Fitting
 
 _EXAMPLES = """\
 model_mpk.tar.gz post dump.bin -o heads.npz
+model_mpk.tar.gz detect dump.bin --detect yolov8 -o found.npz
 model_mpk.tar.gz pre frame.npy -o mla_input.bin
 model_mpk.tar.gz pre photo.jpg --fit letterbox --fill 114 -o mla_input.bin
 kernels.toml camera frame.npy -o tiles.bin"""
@@ -48,7 +49,7 @@ class _Result:
 def register(commands: options.Commands) -> None:
     parser = options.command(commands, "run", run, _EXAMPLES)
     options.add_spec(parser, kernel=False)
-    parser.add_argument("what", metavar="KERNEL", help="one kernel of it; or for a pack, pre or post")
+    parser.add_argument("what", metavar="KERNEL", help="one kernel of it; or for a pack, pre, post or detect")
     parser.add_argument(
         "inputs",
         metavar="INPUT",
@@ -72,15 +73,19 @@ def register(commands: options.Commands) -> None:
         help="a pack's MLA plugin, from 0 (default: pre's first, post's last)",
     )
     fitting.add_flags(parser)
+    detecting.add_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    """Convert files through a kernel, or through a pack's pre or post."""
+    """Convert files through a kernel, or through a pack's pre, post or detect."""
     target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
     check_outputs(arguments.output, [arguments.spec, arguments.pixel_values, *arguments.inputs])
     inputs = [each for path in arguments.inputs for each in read_arrays(path)]
     how = Fitting(arguments.fit, arguments.fill)
-    implies_pixels = arguments.what != "post" and (how.fit or any(each.picture for each in inputs))
+    detects = detecting.is_asked(arguments, project)
+    implies_pixels = (
+        arguments.what != "post" and not detects and (how.fit or any(each.picture for each in inputs))
+    )
     if implies_pixels and project.pack and not any(map(_takes_frames, project.plans.values())):
         project = options.read_project(argparse.Namespace(**vars(arguments) | {"pixels": True}))
     if project.pack and arguments.what in ("pre", "post"):
@@ -89,6 +94,9 @@ def run(arguments: argparse.Namespace) -> None:
         raise AdmissionError(
             f"--stage is {arguments.stage}, but only a pack's pre and post have stages. Drop it."
         )
+    elif detects:
+        found = detecting.arrays(arguments, project, target, inputs)
+        results = [_Result(name, TensorSpec.of(array), array) for name, array in found.items()]
     else:
         plan = project.only(arguments.what)[arguments.what].plan
         results = [_through_kernel(arguments.what, plan, target, inputs, how)]

@@ -16,5 +16,6 @@ def show(arguments: argparse.Namespace) -> None:
     """Print the emitted source."""
     target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
     kernels, bundle = project.only(arguments.kernel), pipeline.generate(project, target)
-    paths = dict.fromkeys(path for kernel in kernels for path in bundle.sources[kernel])
+    names = [*kernels, *(["detect"] if project.detector_for(arguments.kernel) else [])]
+    paths = dict.fromkeys(path for name in names for path in bundle.sources[name])
     print("\n".join(bundle.files[path] for path in paths), end="")

@@ -3,6 +3,7 @@
 import argparse
 import functools
 import sys
+from collections.abc import Callable
 
 from tessgen import pipeline
 from tessgen.planning.describe import counted
@@ -19,19 +20,24 @@ def register(commands: options.Commands) -> None:
 
 def verify(arguments: argparse.Namespace) -> int:
     """Run each kernel against the reference, bit for bit."""
-    from tessgen.tools.verify import FAULTS, Verifier
+    from tessgen.tools.verify import FAULTS, Verifier, verify_detector
 
     target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
     requests, failures = project.only(arguments.kernel), 0
     with Verifier(requests.values(), target) as verifier:
+        trials: dict[str, Callable[[], str]] = {}
         for name, request in requests.items():
             progress = functools.partial(_show_progress, name) if arguments.exhaustive else None
+            trials[name] = functools.partial(verifier.verify, request, progress)
+        if project.detector_for(arguments.kernel):
+            trials["detect"] = functools.partial(verify_detector, project, target)
+        for name, trial in trials.items():
             try:
-                print(f"{name}: exact on {verifier.verify(request, progress)}", flush=True)
+                print(f"{name}: exact on {trial()}", flush=True)
             except FAULTS as fault:
                 failures += 1
                 print(f"{name}: FAILED: {fault}", flush=True)
-    exact = f"{len(requests) - failures} of {counted(len(requests), 'kernel')} exact"
+    exact = f"{len(trials) - failures} of {counted(len(trials), 'kernel')} exact"
     print(f"{exact} for {target} ({verifier.where})")
     return 1 if failures else 0
 

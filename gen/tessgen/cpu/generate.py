@@ -6,18 +6,24 @@ from tessgen.emitting import c_definitions, names
 from tessgen.emitting.bundle import Bundle, kernel_record
 from tessgen.emitting.entries import SCENE_STRUCTS
 from tessgen.loops.notes import Notes
+from tessgen.planning.detection import Detector
 from tessgen.planning.plan import Request
 from tessrun.contents.kernels import has_format
 from tessrun.contents.packs import PackRecord
 
 from .isa.record import InstructionSet
 from .kernels import KINDS
+from .kernels import detector as detector_kernel
 from .kernels import pack as pack_kernel
 from .render import Subject
 
 
 def generate(
-    name: str, requests: Mapping[str, Request], pack: PackRecord | None, isa: InstructionSet
+    name: str,
+    requests: Mapping[str, Request],
+    pack: PackRecord | None,
+    isa: InstructionSet,
+    detector: Detector | None = None,
 ) -> Bundle:
     """Lower and render every request."""
     files: dict[str, str] = {}
@@ -35,7 +41,7 @@ def generate(
         suffixes = (suffix for family in generated.entries for suffix in family.suffixes)
         symbols += [(symbol + suffix, f"the kernel {kernel!r}") for suffix in suffixes]
     names.check_symbols(symbols)
-    if any("scene" in record for record in records.values()):
+    if detector or any("scene" in record for record in records.values()):
         declarations.insert(0, f"{SCENE_STRUCTS}\n")
     # A runtime that reads only format 1 knows no pixel formats.
     format = 2 if any(map(has_format, records.values())) else pack.format if pack else 1
@@ -52,7 +58,10 @@ def generate(
         sources=sources,
         entries=entries,
     )
-    return pack_kernel.generate(bundle, pack) if pack else bundle
+    if pack is None:
+        return bundle
+    bundle = pack_kernel.generate(bundle, pack)
+    return detector_kernel.generate(bundle, detector, pack.stages[-1], requests, isa) if detector else bundle
 
 
 def source(library: str, kernel: str, request: Request, isa: InstructionSet) -> str:

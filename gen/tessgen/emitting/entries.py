@@ -47,6 +47,12 @@ class Entry:
         """The parameters' names, as a call passes them on."""
         return ", ".join(parameter.name for parameter in self.parameters)
 
+    def with_type(self, old: str, new: str) -> Entry:
+        """The same, where the suffix of a struct has changed."""
+        return replace(
+            self, groups=tuple(each.replace(f"SYMBOL{old} ", f"SYMBOL{new} ") for each in self.groups)
+        )
+
     def signature(self, symbol: str, types: str | None = None) -> str:
         """`int SYMBOL_suffix(...)`. The names of structs begin with `types`, by default the symbol."""
         groups = [group.replace("SYMBOL", types or symbol) for group in self.groups]
@@ -93,13 +99,17 @@ class Family:
             self, entries=tuple(replace(each, groups=(group, *each.groups)) for each in self.entries)
         )
 
-    def clear_of(self, kernel: str, others: Collection[str]) -> Family:
+    def clear_of(self, kernel: str, others: Collection[str], infix: str) -> Family:
         """The entries of `kernel`, renamed if need be. Other kernels had their names before these existed."""
         taken = {other.lower() for other in others}
-        if not any(kernel.lower() + each.suffix in taken for each in self.entries):
+        if not any(kernel.lower() + suffix in taken for suffix in self.suffixes):
             return self
-        entries = tuple(replace(each, suffix=f"_frames{each.suffix}") for each in self.entries)
-        return replace(self, entries=entries, infix=f"_frames{self.infix}").clear_of(kernel, taken)
+        entries = tuple(replace(each, suffix=infix + each.suffix) for each in self.entries)
+        structs = tuple(replace(each, suffix=infix + each.suffix) for each in self._own_structs)
+        for old, new in zip(self._own_structs, structs, strict=True):
+            entries = tuple(each.with_type(old.suffix, new.suffix) for each in entries)
+        renamed = replace(self, entries=entries, structs=structs or self.structs, infix=infix + self.infix)
+        return renamed.clear_of(kernel, taken, infix)
 
     def declarations(self, symbol: str) -> str:
         """For a header, or for cffi."""
@@ -218,37 +228,78 @@ SCENE = Family(
 )
 SCENE_STRUCTS = "\n\n".join(struct.definition("tessgen") for struct in SCENE.structs)
 
+_CANDIDATES = ("int64_t *positions, int32_t *channels, float *values", "size_t capacity, size_t *found")
+_VALUES = "float *values, size_t value_bytes"
+_ARGMAX = "size_t group, int32_t *indices, size_t index_bytes"
+
 SELECTION = Family(
     (
         Entry(
             "_candidates",
-            (
-                "float threshold",
-                "int64_t *positions, int32_t *channels, float *values",
-                "size_t capacity, size_t *found",
-            ),
+            ("float threshold", *_CANDIDATES),
             "Lists the positions whose best channel exceeds `threshold`. `*found` counts them all.",
         ),
         Entry(
             "_gather",
-            ("const int64_t *positions, size_t count", "float *values, size_t value_bytes"),
+            ("const int64_t *positions, size_t count", _VALUES),
             "Decodes all channels at each of `count` positions.",
         ),
         Entry(
             "_argmax",
-            ("size_t group, int32_t *indices, size_t index_bytes",),
+            (_ARGMAX,),
             "Finds the best of each `group` channels in turn, as its index within the group.",
         ),
     )
 ).after(_INPUT)
 
+_QUERY = ("const struct SYMBOL_query *query", _INPUT, *_CANDIDATES)
+_CHANNELS = "const int32_t *channels, size_t channel_count"
+
+FURTHER_SELECTION = Family(
+    (
+        Entry("_select", _QUERY, "As `candidates`, among the groups and the channels of a query."),
+        Entry("_select_check", _QUERY, "Returns the status of that call's checks, and touches no buffer."),
+        Entry(
+            "_select_part",
+            (*_QUERY, _PART),
+            "Does a part of the positions. The arrays hold `capacity` for each part, and `found` one.",
+        ),
+        Entry(
+            "_top_k",
+            (_INPUT, "size_t k, int32_t *channels, float *values, size_t capacity"),
+            "Lists each position's `k` greatest channels, the greatest first.",
+        ),
+        Entry(
+            "_gather_channels",
+            (_INPUT, "size_t group, const int64_t *positions, size_t count", _CHANNELS, _VALUES),
+            "As `gather`, where each `group` channels count as a position. Null `channels` are all of those.",
+        ),
+        Entry(
+            "_gather_window",
+            (_INPUT, "size_t first, size_t rows, size_t columns, size_t pitch", _CHANNELS, _VALUES),
+            "Decodes `channels`, or all, in rows of positions from `first` on that begin `pitch` apart.",
+        ),
+        Entry("_argmax_check", (_INPUT, _ARGMAX), "Returns what `argmax` would, and touches no buffer."),
+        Entry("_argmax_part", (_INPUT, _ARGMAX, _PART), _RUNS_A_PART),
+    ),
+    (
+        Struct(
+            "_query",
+            (
+                "float threshold;",
+                "int best; /* keep the best `capacity`, the best first, in place of the first so many */",
+                "size_t group; /* each run of so many channels counts as a position */",
+                "size_t first, end; /* the channels of a group that compete */",
+            ),
+        ),
+    ),
+)
+
 # The families whose names a pack's kernels keep clear of. One more would rename the kernels of some packs.
 OF_KERNELS = (TENSOR, PLACED, SELECTION)
 
-_LISTS = (
-    "const struct SYMBOL_source *inputs, size_t input_count",
-    "const struct SYMBOL_target *outputs, size_t output_count",
-)
+_SOURCES = "const struct SYMBOL_source *inputs, size_t input_count"
+_LISTS = _SOURCES, "const struct SYMBOL_target *outputs, size_t output_count"
 
 
 def _of_a_pack(suffix: str, summary: str, *first: str) -> tuple[Entry, ...]:
@@ -279,3 +330,41 @@ PACK = Family(
         Struct("_target", ("void *data;", "size_t bytes;")),
     ),
 )
+
+DETECT = Family(
+    (
+        Entry(
+            "_detect",
+            (
+                _SOURCES,
+                "const struct tessgen_detect_options *options, const struct tessgen_scene *scene",
+                "void *workspace, size_t workspace_bytes",
+                "struct tessgen_detection *found, float *keypoints, uint8_t *masks",
+                "size_t capacity, size_t *count",
+            ),
+            "From what `post` takes to `*count` detections: in the scene's frames, or else in the image.",
+        ),
+    ),
+    (
+        Struct(
+            "_detect_options",
+            (
+                "float threshold, iou; /* from 0 to 1; an iou of 1 drops nothing */",
+                "size_t limit; /* for each sample */",
+                "const int32_t *classes; /* those to keep, or null for all */",
+                "size_t class_count;",
+                "int agnostic; /* boxes of different classes suppress one another too */",
+            ),
+        ),
+        Struct(
+            "_detection",
+            (
+                "float left, top, right, bottom, score;",
+                "int32_t class_id, anchor, sample;",
+                "int32_t placement; /* its index in the scene, or -1 */",
+            ),
+        ),
+    ),
+    shares_structs=True,
+)
+DETECT_STRUCTS = "\n\n".join(struct.definition("tessgen") for struct in DETECT.structs)

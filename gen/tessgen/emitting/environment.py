@@ -41,6 +41,7 @@ def environment() -> jinja2.Environment:
         float32=float32_text,
         float32_literal=lambda bits: f"{float32_text(bits)}f",
         float32_value=lambda value: float32_text(FLOAT32.encode(*value.as_integer_ratio())),
+        c_float=lambda value: f"{float32_text(FLOAT32.encode(*value.as_integer_ratio()))}f",
         python_text=python_text,
         int32=lambda value: "INT32_MIN" if value == -(2**31) else str(value),
         lane=lambda lane: f"{lane:2}" if lane < 16 else "NO",

@@ -84,8 +84,9 @@ class Namer:
         + r"model_.*|stage\d+(_.*)?|mla(_(in|out)put.*)?|batch|fingerprint|t|.*_t"
     )
 
-    def __init__(self) -> None:
-        self._taken: set[str] = set()
+    def __init__(self, suffixes: Iterable[str] = ()) -> None:
+        """`suffixes` are those of further entries that this pack has."""
+        self._taken = {suffix.removeprefix("_") for suffix in suffixes}
 
     def name(self, node: str, role: str) -> str:
         """A name from the last part of a node's, numbered if that is taken."""

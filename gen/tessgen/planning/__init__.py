@@ -7,5 +7,7 @@ pixel_range  a warning where they become values that the model cannot take
 operations   the operations, and the table of what each admits
 plan         an admitted request
 admission    the only place that judges one
+priors       the default boxes of SSD
+detection    the families of detector, and the plan of one
 describe     a plan in words
 """

@@ -4,6 +4,7 @@ from typing import Any
 
 from tessrun.frames.formats import FORMATS
 
+from .detection import Detector
 from .floats import float32_text, nearest_float32
 from .operations import Dequantizing, PixelOperation, Quantizing, Tess
 from .pixels import Pixels
@@ -46,3 +47,15 @@ def _pixels(pixels: Pixels) -> str:
 def counted(count: int, noun: str) -> str:
     """`1 tile`, `2 classes`."""
     return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def detector(plan: Detector) -> str:
+    """`yolov8 for 640x640: 8400 anchors in 3 levels, 80 classes`."""
+    parts = [
+        f"{counted(plan.anchors, 'anchor')} in {counted(len(plan.levels), 'level')}",
+        counted(plan.classes, "class") + (" with the background" if plan.family.first_class else ""),
+        counted(plan.keypoints, "keypoint") if plan.keypoints else None,
+        f"masks of {plan.mask_shape[0]}x{plan.mask_shape[1]}" if plan.mask_shape else None,
+        f"{plan.priors if isinstance(plan.priors, str) else 'its own'} priors" if plan.priors else None,
+    ]
+    return f"{plan.family.name} for {plan.size[0]}x{plan.size[1]}: {', '.join(filter(None, parts))}"

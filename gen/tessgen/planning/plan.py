@@ -1,13 +1,16 @@
 """The plan: an admitted request, as plain data that every target starts from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from tessrun.contents.kernels import Kind
 from tessrun.specs import TensorSpec
 from tessrun.specs.tiling import TileClass, Tiling
 
 from .conversions import Conversion
-from .floats import FLOAT32
+from .floats import FLOAT32, Doubles
 from .operations import TABLE, Operation
 
 
@@ -81,7 +84,7 @@ class Request:
         return cls(plan, plan.kind, fixed_parameters)
 
 
-def greatest_value(parameters: Parameters) -> float:
-    """What the code 127 dequantizes to."""
-    difference = FLOAT32.round(127 - FLOAT32.round(parameters.zero_point))
-    return float(FLOAT32.round(difference * FLOAT32.value(parameters.factor_bits)))
+def dequantized(parameters: Parameters, codes: Sequence[int]) -> Doubles:
+    """What some codes decode to."""
+    differences = FLOAT32.round(np.asarray(codes) - FLOAT32.round(parameters.zero_point))
+    return FLOAT32.round(differences * FLOAT32.value(parameters.factor_bits))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tessgen.emitting import names
 from tessgen.planning import pixel_range
+from tessgen.planning.detection import Detector
 from tessgen.planning.plan import Plan, Request
 from tessrun.contents.packs import PackRecord
 from tessrun.errors import AdmissionError, brief_repr, located
@@ -13,6 +14,7 @@ from tessrun.files import archive, limits, manifest
 
 from . import specfile
 from .packs.boundary import Options, plan_boundary
+from .packs.detector import plan_detector
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Project:
     requests: dict[str, Request]
     pack: PackRecord | None = None
     warnings: tuple[str, ...] = ()  # given when it is built, and whenever it is loaded
+    detector: Detector | None = None
 
     @classmethod
     def of(cls, name: str, plans: Mapping[str, Plan]) -> "Project":
@@ -36,10 +39,16 @@ class Project:
     def plans(self) -> dict[str, Plan]:
         return {kernel: request.plan for kernel, request in self.requests.items()}
 
+    def detector_for(self, kernel: str | None) -> Detector | None:
+        """The detector, if there is one and a command is for it or for all kernels."""
+        return self.detector if kernel in (None, "detect") else None
+
     def only(self, kernel: str | None) -> dict[str, Request]:
-        """The request of one kernel, or all of them for None."""
+        """The request of one kernel, or all of them for None. A detector has none."""
         if kernel is None:
             return self.requests
+        if self.detector_for(kernel):
+            return {}
         if kernel not in self.requests:
             way_out = specfile.suggestion(kernel, self.requests)
             raise AdmissionError(f"there is no kernel {brief_repr(kernel)}. {way_out}")
@@ -52,7 +61,9 @@ def read(path: Path, name: str | None = None, options: Options | None = None) ->
     with located(path):
         is_pack, text = _text(path)
         if is_pack:
-            return Project(name, *plan_boundary(manifest.parse(text), options))
+            requests, pack, warnings = plan_boundary(manifest.parse(text), options)
+            detector, more = plan_detector(options.detect, pack, requests) if options.detect else (None, ())
+            return Project(name, requests, pack, warnings + more, detector)
         if options != Options():
             raise AdmissionError(
                 "it is a spec file, and the options given are for model packs. Drop them, and describe "

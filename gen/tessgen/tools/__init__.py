@@ -3,4 +3,6 @@
 explain  show layouts, and the choices that lowering made
 verify   hold compiled kernels to the reference
 bench    time them beside the memory system's limit
+
+detections  made-up outputs for a detector, which verify and bench share
 """

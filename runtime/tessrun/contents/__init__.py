@@ -1,7 +1,8 @@
 """What a generated package says of itself in `tessgen.json`. The generator writes it, and we read it.
 
-kernels  a kernel's kind and its specs
-packs    a model pack's stages, and each of their calls as a list of steps
+kernels    a kernel's kind and its specs
+packs      a model pack's stages, and each of their calls as a list of steps
+detectors  a pack's `detect`
 
 Deployed packages hold these keys, so none is ever renamed or dropped.
 """

@@ -168,10 +168,12 @@ class PackRecord(NamedTuple):
 
     @property
     def format(self) -> int:
-        """That of its package. A runtime that reads only format 1 knows no fills, nor batches of frames."""
-        batched = (tensor for stage in self.stages if stage.batch > 1 for tensor in stage.inputs)
-        takes_frames = any(tensor.dtype == "uint8" for tensor in batched)
-        return 2 if takes_frames or any(stage.fills for stage in self.stages) else 1
+        """That of its package. A runtime that reads only format 1 knows no fills, and in a batch it neither
+        takes frames nor selects."""
+        batched = [stage for stage in self.stages if stage.batch > 1]
+        takes_frames = any(tensor.dtype == "uint8" for stage in batched for tensor in stage.inputs)
+        selects = any(head.no_selection is None for stage in batched for head in stage.outputs)
+        return 2 if takes_frames or selects or any(stage.fills for stage in self.stages) else 1
 
 
 _STEP_KEYS = ("kernel", "input", "input_offset", "buffer", "offset")

@@ -8,7 +8,11 @@ origin          pickling, by naming what to load again
 tensor          `Kernel`, from one tensor to another
 scenes          frames and their placements, as the struct that C takes
 frame           `PixelKernel`, from a camera frame
+arguments       check the numbers and lists that selection and detection take
+selection       call a head's selection entries, for one sample or a batch
 head            `SelectKernel`, which also selects from a head
+workspaces      memory that calls use again and again
+detector        `Detections`, from all of a model's heads
 """
 
 from tessrun.contents.kernels import Kind

@@ -22,13 +22,15 @@ class Compiled:
         """Whether it has an entry, as the packages of earlier releases may not."""
         return hasattr(self.lib, symbol)
 
-    def entries(self, symbol: str) -> Entries:
-        run, check, part = (getattr(self.lib, symbol + suffix) for suffix in ("", "_check", "_part"))
-        return Entries(run, check, part, self, symbol)
+    def entries(self, symbol: str, run: str | None = None) -> Entries:
+        """Those whose names begin with `symbol`. `run` is the name of the plain one, if it has another."""
+        names = run or symbol, f"{symbol}_check", f"{symbol}_part"
+        whole, check, part = (getattr(self.lib, name) for name in names)
+        return Entries(whole, check, part, self, symbol)
 
 
 class Entries:
-    """Three functions that return a status. Their arguments end with two pointers, each with its size.
+    """Three functions that return a status. Their arguments are pointers and sizes.
 
     `part` also takes a part and the number of parts. It and `library` are None on a device, which shares the
     work out itself.

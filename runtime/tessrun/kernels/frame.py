@@ -17,7 +17,7 @@ from tessrun.status import Status, error_for
 
 from .buffers import Pointer, Span, address_of, first_byte
 from .entries import Compiled
-from .scenes import Scenes, corner, integers, workspace
+from .scenes import WORKSPACES, Scenes, corner, integers, take_workspace
 from .tensor import BoundKernel, Kernel
 from .threads import run_on_threads
 
@@ -105,11 +105,13 @@ class PixelKernel(Kernel):
     def _call_with_scene(self, input: Any, out: Any, threads: int, at: Any, fill: Any, place: Any) -> Any:
         scenes = self._scenes
         scene = scenes.make(input, place, at, fill, 1, "input")
-        room = workspace(scenes.workspace_bytes, threads)
         if out is None:
             out = self._output.allocate()
         result = self._output.take(out)
-        if status := run_on_threads([(scenes.entries, (scene.pointer, *room, *result))], threads):
+        room = take_workspace(scenes.workspace_bytes, threads)
+        status = run_on_threads([(scenes.entries, (scene.pointer, *room, *result))], threads)
+        WORKSPACES.give_back(room)
+        if status:
             raise self._output.mismatch(*result) or scene.fault() or scene_error(status)
         return out
 

@@ -18,9 +18,11 @@ from tessrun.frames.planes import bytes_and_pitch, is_batch, planes_of
 from .buffers import Pointer, Span, address_of, ffi, first_byte
 from .entries import Compiled
 from .threads import admit_threads
+from .workspaces import Spares
 
 _INTEGERS = int, np.integer
 _FILL_RULE = "one value from 0 to 255, one for each channel, or 'zero'"
+WORKSPACES: Spares[Span] = Spares(lambda: (ffi.NULL, 0))
 
 
 class Scene(NamedTuple):
@@ -88,7 +90,7 @@ class Scenes:
             starts = [first_byte(plane) for planes in frames for plane in planes]
             return self._scene(layout, [(start, 0) for start in starts])
         # The calls for a stream differ only in the address of their frame, so the rest is checked once.
-        key = given.shape, given.dtype, tuple(_listed(place)), fill, batch
+        key = given.shape, given.dtype, tuple(listed_placements(place)), fill, batch
         start, last = ffi.from_buffer(given), self._last
         if last is None or last[0] != key:
             frames, layout = self._checked(given, place, at, fill, batch, role)
@@ -114,7 +116,7 @@ class Scenes:
         elif at is not None:
             raise BindingError("at and place are both given; each says where the frame goes. Give one.")
         else:
-            placements = _listed(place)
+            placements = listed_placements(place)
         if len(frames) not in (1, len(placements)):
             raise BindingError(
                 f"{role} holds {len(frames)} frames, and place {len(placements)} placements. Pass one frame "
@@ -130,11 +132,7 @@ class Scenes:
                     f"{role} is a {size[0]}x{size[1]} frame, and its placement is for "
                     f"{each.size[0]}x{each.size[1]}. {self._size_advice(size, each.size)}"
                 )
-            check_inside(each.target, self._size, "a target")
-            if each.sample >= batch:
-                raise BindingError(
-                    f"a placement is for sample {each.sample}; the batch has {batch}. Use 0 to {batch - 1}."
-                )
+            check_placement(each, self._size, batch)
             places.append((each.source, each.target, len(seen) - 1, each.sample))
         is_zero = isinstance(fill, str) and fill == "zero"
         counts = (3,) if self.format.name else tuple(planes[0].shape[2] for planes in seen) or self._channels
@@ -169,10 +167,11 @@ class Scenes:
         return placements
 
 
-def workspace(nbytes: int, threads: Any) -> Span:
-    """Room for each thread's tables and rows."""
+def take_workspace(nbytes: int, threads: Any) -> Span:
+    """Room for each thread's tables and rows. Give it back to `WORKSPACES`."""
     total = nbytes * (1 if threads == 1 else admit_threads(threads))
-    return ffi.from_buffer(np.empty(total, np.uint8)), total
+    room = WORKSPACES.take()
+    return room if room[1] >= total else (ffi.from_buffer(np.empty(total, np.uint8)), total)
 
 
 def corner(at: Any, size: Size, tensor_size: Size, role: str) -> list[int]:
@@ -197,7 +196,17 @@ def integers(given: Any, counts: tuple[int, ...], name: str, rule: str, most: in
     raise BindingError(f"{name} is {brief_repr(given)}; pass {rule}.")
 
 
-def _listed(place: Any) -> Sequence[Placement]:
+def check_placement(placement: Placement, size: Size, batch: int) -> None:
+    """Refuse one that was made for another tensor."""
+    check_inside(placement.target, size, "a target")
+    if placement.sample >= batch:
+        raise BindingError(
+            f"a placement is for sample {placement.sample}; the batch has {batch}. Use 0 to {batch - 1}."
+        )
+
+
+def listed_placements(place: Any) -> Sequence[Placement]:
+    """One placement or several, as several."""
     if type(place) is Placement:
         return (place,)
     placements = place if isinstance(place, list | tuple) else (place,)

@@ -27,6 +27,8 @@ FUNCTIONS = {
     "tessrun_run_parts": "int {}(uintptr_t *, size_t, unsigned)",
     "tessrun_forget_workers": "void {}(void)",
 }
+ARGUMENT_COUNTS = 4, 5, 8  # of the entries that it can call
+_UNUSED = (0,) * max(ARGUMENT_COUNTS)
 
 _pool: Any = None
 
@@ -37,11 +39,11 @@ def run_on_threads(calls: Sequence[Call], threads: Any) -> int:
         threads = 1 if threads == 1 else admit_threads(threads)
     if threads > 1 and calls and (library := calls[0][0].library):
         if pool := _pool or _adopt(library):
-            words = []
-            for entries, (*frame, source, source_size, result, result_size) in calls:
-                words += entries.addresses
-                place = address_of(frame[0]) if frame else 0
-                words += place, address_of(source), source_size, address_of(result), result_size
+            words: list[int] = []
+            for entries, arguments in calls:
+                words += *entries.addresses, len(arguments)
+                words += [each if type(each) is int else address_of(each) for each in arguments]
+                words += _UNUSED[len(arguments) :]
             status: int = pool.tessrun_run_parts(words, len(calls), threads)
             return status
         from . import python_threads

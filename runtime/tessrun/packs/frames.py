@@ -11,8 +11,7 @@ from tessrun.frames.placement import Placement, Size
 from tessrun.kernels.buffers import Span, address_of
 from tessrun.kernels.entries import Compiled
 from tessrun.kernels.frame import PixelKernel, scene_error
-from tessrun.kernels.scenes import workspace
-from tessrun.kernels.tensor import Kernel
+from tessrun.kernels.scenes import WORKSPACES, take_workspace
 from tessrun.kernels.threads import run_on_threads
 from tessrun.status import Status
 
@@ -51,13 +50,14 @@ class SceneCall:
             (scenes[index].pointer, self._scene_bytes) if index in scenes else tensor._take(given[index])
             for index, tensor in enumerate(self._inputs)
         ]
-        room = [workspace(self._workspace_bytes, threads)]
+        room = [take_workspace(self._workspace_bytes, threads)]
         if threads == 1:
             status = self._entries.run(room, reads, len(reads), writes, len(writes))
         else:
             sources, targets = self._new(self._lists[0], reads), self._new(self._lists[1], writes)
             arguments = self._new(self._lists[1], room), sources, len(reads), targets, len(writes)
             status = run_on_threads([(self._entries, arguments)], threads)
+        WORKSPACES.give_back(room[0])
         if status == Status.MISALIGNED:
             raise self._misaligned(reads, writes)
         if status:
@@ -103,8 +103,8 @@ def image_size(inputs: tuple[Tensor, ...], sizes: Mapping[int, Size], key: int |
     )
 
 
-def image_sizes(record: StageRecord, kernels: Mapping[str, Kernel]) -> dict[int, Size]:
-    """By input: those of up to 4 channels, as their kernels read them."""
+def image_sizes(record: StageRecord, kernels: Mapping[str, Any]) -> dict[int, Size]:
+    """By input: those of up to 4 channels, as their kernels, or the plans of those, read them."""
     sizes = {}
     for step in record.steps:
         shape, held = kernels[step.kernel].input.shape, record.inputs[step.input].shape

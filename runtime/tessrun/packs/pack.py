@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from tessrun.arrays.views import Array
+from tessrun.contents.detectors import DetectorRecord
 from tessrun.contents.packs import PackRecord, StageRecord
 from tessrun.errors import AdmissionError, BindingError, brief_repr, located
 from tessrun.frames.placement import Placement, fitted
 from tessrun.kernels.buffers import Span, allocate_bytes
+from tessrun.kernels.detector import Detector
 from tessrun.kernels.entries import Compiled
 from tessrun.kernels.frame import TOO_OLD, PixelKernel
 from tessrun.kernels.origin import Origin, Reloadable
@@ -204,6 +206,7 @@ class Pack(Reloadable):
         kernels: Mapping[str, Kernel],
         library: Compiled,
         origin: Origin | None,
+        detector: DetectorRecord | None = None,
     ) -> None:
         self.kernels = dict(kernels)
         self.fingerprint, self._types_digest = record.fingerprint, record.types_digest
@@ -212,12 +215,38 @@ class Pack(Reloadable):
         self.pre, self.inputs, self.mla_input_bytes = first.pre, first.inputs, first.mla_input_bytes
         self.post, self.outputs, self.mla_output_bytes = last.post, last.outputs, last.mla_output_bytes
         self.place, self.head = first.place, last.head
-        self._origin = origin
+        self._origin, self._take, self._detector = origin, last._source.take, None
+        if detector:
+            heads = [(head.name, head.range[1]) for head in self.outputs]
+            self._detector = Detector(library, detector, record.stages[-1].batch, heads)
         for number, stage in enumerate(self.stages):
             stage._origin = origin and origin.at("stages", number)
             for side, tensors in (("inputs", stage.inputs), ("outputs", stage.outputs)):
                 for index, tensor in enumerate(tensors):
                     tensor._origin = origin and origin.at("stages", number, side, index)
+
+    def detect(
+        self,
+        *buffers: Any,
+        place: Any = None,
+        threshold: float = 0.25,
+        iou: float | None = None,
+        limit: int = 300,
+        classes: Any = None,
+        agnostic: bool = False,
+    ) -> Any:
+        """The `Detections` in what `post` takes: at most `limit` whose scores exceed `threshold`.
+
+        They are in the frame of `place`, or else in the image. A list of placements gives a list, and so does
+        a batch with none. Only `classes` are kept, if that is given. With `agnostic`, boxes of different
+        classes suppress one another too.
+        """
+        if self._detector is None:
+            raise BindingError(
+                "this pack was built without a detector. Give its family to load_pack, as in "
+                "detect='yolov8', or to tessgen build, with --detect."
+            )
+        return self._detector(self._take(buffers)[0], place, threshold, iou, limit, classes, agnostic)
 
     def check(self, path: str | os.PathLike[str]) -> bool:
         """Whether the pack at `path` has the graph, types, layouts and scales that this was built for."""

@@ -11,8 +11,9 @@ from tessrun.arrays.views import Array, as_array, untyped_memory
 from tessrun.contents.packs import HeadRecord, TensorRecord
 from tessrun.errors import BindingError
 from tessrun.kernels.buffers import Port, Span
-from tessrun.kernels.head import Candidates, SelectKernel
+from tessrun.kernels.head import SelectKernel
 from tessrun.kernels.origin import Reloadable
+from tessrun.kernels.selection import Candidates, Samples, Selector, TopK
 from tessrun.kernels.tensor import Kernel
 from tessrun.specs import TensorSpec
 
@@ -98,9 +99,11 @@ class Head(Tensor):
         self._raw_kernels = {form.kernel: kernels[form.raw_kernel] for form in forms}
         for kernel in self._kernels.values():
             if isinstance(kernel, SelectKernel):  # the packages of earlier releases do not say
-                kernel._greatest = self.range[1]
+                kernel._selector.greatest = self.range[1]
         self._no_selection = record.no_selection or "the EV74 does not select; build for a CPU target"
-        self._positions = tuple(record.positions)
+        self._positions = positions = tuple(record.positions)
+        if source.batch > 1:
+            self._positions = (source.batch, *positions[positions[:1] == (1,) :])
         self._raw_port = self._port_for(self.mla_dtype, self._port.role, writes=True)
 
     def decode(self, *buffers: Any, out: Any = None) -> Array:
@@ -111,32 +114,58 @@ class Head(Tensor):
         """This head in its shape, but still as the MLA's own values: INT8 codes, or BF16."""
         return self._convert(self._raw_kernels, self._raw_port, buffers, out)
 
-    def candidates(self, *buffers: Any, threshold: float, capacity: int | None = None) -> Candidates:
+    def candidates(
+        self,
+        *buffers: Any,
+        threshold: float,
+        capacity: int | None = None,
+        group: int | None = None,
+        channels: range | slice | None = None,
+        best: int | None = None,
+        threads: int = 1,
+    ) -> Candidates:
         """The positions whose greatest channel exceeds `threshold`, with that channel and its value.
 
-        A position is a flat index over all axes but the channels'. If there are more than `capacity`, this
-        raises `CapacityError`, which holds the first of them.
+        A position is a flat index over all axes but the channels'. With `group`, each run of so many channels
+        is a position. Only its `channels` compete. If there are more than `capacity`, this raises
+        `CapacityError`, which holds the first of them. With `best`, it keeps so many, the best first.
         """
-        selector, source, _held = self._selector(buffers)
-        return selector._candidates(source, threshold, capacity)
+        selector, samples = self._selector(buffers)
+        return selector.candidates(samples, threshold, capacity, group, channels, best, threads)
 
-    def gather(self, *buffers: Any, positions: Any) -> Array:
-        """The decoded channels at each position: an array of shape (len(positions), channels)."""
-        selector, source, _held = self._selector(buffers)
-        return selector._gather(source, positions)
+    def gather(
+        self,
+        *buffers: Any,
+        positions: Any = None,
+        group: int | None = None,
+        channels: Any = None,
+        window: Any = None,
+    ) -> Array:
+        """The decoded `channels`, or all, at each of `positions`, in a `window`, or else everywhere.
 
-    def argmax(self, *buffers: Any, group: int | None = None, out: Any = None) -> Array:
+        A window is (left, top, right, bottom). The channels are the result's last axis.
+        """
+        selector, samples = self._selector(buffers)
+        return selector.gather(samples, positions, group, channels, window)
+
+    def argmax(self, *buffers: Any, group: int | None = None, out: Any = None, threads: int = 1) -> Array:
         """The `int32` index of the greatest channel, or with `group` of the greatest in each such run."""
-        selector, source, _held = self._selector(buffers)
-        return selector._argmax(source, self._positions, group, out)
+        selector, samples = self._selector(buffers)
+        return selector.argmax(samples, group, out, threads)
 
-    def _selector(self, buffers: tuple[Any, ...]) -> tuple[SelectKernel, Span, Span]:
-        """The kernel, this head's bytes, and the span that keeps those alive."""
+    def top_k(self, *buffers: Any, k: int) -> TopK:
+        """Each position's `k` greatest channels and their values, the greatest first."""
+        selector, samples = self._selector(buffers)
+        return selector.top_k(samples, k)
+
+    def _selector(self, buffers: tuple[Any, ...]) -> tuple[Selector, Samples]:
         span, step = self._source.take_one(buffers, self._index)
         kernel = self._kernels[step.kernel]
         if not isinstance(kernel, SelectKernel):
             raise BindingError(f"nothing can be selected from the head {self.name!r}: {self._no_selection}.")
-        return kernel, (span[0] + step.input_offset, kernel._input.nbytes), span
+        starts = range(step.input_offset, span[1], span[1] // self._source.batch)
+        spans = [(span[0] + start, kernel._input.nbytes) for start in starts]
+        return kernel._selector, Samples(spans, self._positions, span)
 
     def _convert(
         self, kernels: Mapping[str, Kernel], port: Port, buffers: tuple[Any, ...], out: Any

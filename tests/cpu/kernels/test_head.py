@@ -131,7 +131,7 @@ int main(void)
     float values[CHUNK + 64];
 {% for reader in readers %}
 {% set h = reader.prefix %}
-    {{ h }}decode({{ h }}pixel_at({{ "ones" if loop.first else "zeros" }}), 0, values);
+    {{ h }}decode({{ h }}pixel_at({{ "ones" if loop.first else "zeros" }}), 0, 4, values);
     printf("%.0f ", values[3]);
 {% endfor %}
     return float_status();

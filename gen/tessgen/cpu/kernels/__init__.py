@@ -1,9 +1,10 @@
 """The kinds of kernel. Each is a module with one function, from a request to its sources, entries and record.
 
-tensor  converts one tensor into another
-frame   converts a camera frame
-head    converts a tensor, and also selects from it
-pack    calls the others, as a model's `pre` and `post`
+tensor    converts one tensor into another
+frame     converts a camera frame
+head      converts a tensor, and also selects from it
+pack      calls the others, as a model's `pre` and `post`
+detector  reads several heads, and writes a list of detections
 """
 
 from collections.abc import Callable

@@ -11,7 +11,7 @@ from tessrun.frames.placement import FITS
 
 def generate(subject: Subject) -> Generated:
     schedule, frame = lower(subject.request.plan, subject.isa)
-    resize, scene_entries = frame.resize, SCENE.clear_of(subject.name, subject.neighbours)
+    resize, scene_entries = frame.resize, SCENE.clear_of(subject.name, subject.neighbours, "_frames")
     sources = (
         replace(each, entries=scene_entries) if each.entries is SCENE else each for each in frame.sources
     )

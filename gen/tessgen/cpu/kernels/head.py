@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from tessgen.cpu.lowering import head, tensor
 from tessgen.cpu.render import Generated, Subject, source
-from tessgen.emitting.entries import SELECTION, TENSOR
+from tessgen.emitting.entries import FURTHER_SELECTION, SELECTION, TENSOR
 from tessgen.planning.conversions import DEQUANTIZE
 from tessgen.planning.describe import counted
-from tessgen.planning.plan import greatest_value
+from tessgen.planning.plan import dequantized
 from tessrun.contents import Record
 from tessrun.specs.storage import alignment
 from tessrun.status import Status
@@ -21,10 +21,12 @@ def generate(subject: Subject) -> Generated:
     summary = (
         f"selection from {counted(reader.positions, 'position')} of {counted(reader.channels, 'channel')}"
     )
+    further = FURTHER_SELECTION.clear_of(subject.name, subject.neighbours, "_head")
     own = {
         "statuses": [Status.OVER_CAPACITY],
         "readers": [reader],
         "selection": SELECTION,
+        "further": further,
         "head_alignment": alignment(plan.input, writes=False),
     }
     sources = {
@@ -45,7 +47,7 @@ def generate(subject: Subject) -> Generated:
         checks_floats=bool(decoding.float_checks),
         **own,
     )
-    record: Record = {"channel_axis": reader.channel_axis}
-    if plan.conversion == DEQUANTIZE and math.isfinite(greatest := greatest_value(plan.parameters)):
-        record["greatest"] = greatest
-    return Generated(decoding.notes, sources, (TENSOR, SELECTION), record, joined)
+    record: Record = {"channel_axis": reader.channel_axis, "infix": further.infix}
+    if plan.conversion == DEQUANTIZE and math.isfinite(greatest := dequantized(plan.parameters, [127])[0]):
+        record["greatest"] = float(greatest)
+    return Generated(decoding.notes, sources, (TENSOR, SELECTION, further), record, joined)

@@ -14,7 +14,7 @@ from tessgen.loops import routes
 from tessgen.loops.notes import Notes
 from tessgen.loops.regions import PIXEL_LOOPS, TILE_LOOPS, class_label
 from tessgen.planning.conversions import DEQUANTIZE
-from tessgen.planning.plan import Plan, Request
+from tessgen.planning.plan import Plan, Request, dequantized
 from tessrun.specs.layouts import dense_strides
 from tessrun.specs.tiling import BLOCK, C, D, H, TileClass, Tiling, W
 from tessrun.status import Status
@@ -88,6 +88,23 @@ class HeadReader:
     @property
     def channel_origin(self) -> int:
         return self.plan.origin[self.channel_axis]
+
+    @property
+    def aligned(self) -> bool:
+        """Whether its groups begin only at multiples of 16 channels. Otherwise one may begin anywhere."""
+        return self.whole_groups or self.loads == "safe"
+
+    @property
+    def contiguous(self) -> bool:
+        """Whether all of a position's channels lie side by side."""
+        return self.loads != "gathered" and not self.blocked and not self.channel_tiles
+
+    @functools.cached_property
+    def compares_codes(self) -> bool:
+        """Whether the greatest code is the greatest value: no two of the 256 decode alike."""
+        if self.plan.conversion != DEQUANTIZE:
+            return False
+        return len(set(dequantized(self.plan.parameters, range(-128, 128)).tolist())) == 256
 
     @property
     def block_stride(self) -> int | None:

@@ -4,4 +4,6 @@ graph     check the edges, and follow each chain of transforms to or from an MLA
 views     reshapes and slices as views
 fusion    turn one chain into one plan
 boundary  put the chains of every stage together, and name their kernels
+roles     tell which head has which role in a detector
+detector  plan a detector over the heads
 """

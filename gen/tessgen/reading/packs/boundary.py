@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tessgen.emitting import names
+from tessgen.emitting.entries import DETECT
 from tessgen.planning import pixel_range
+from tessgen.planning.detection import Detect
 from tessgen.planning.operations import Dequantizing, Quantizing
 from tessgen.planning.pixels import Pixels
 from tessgen.planning.plan import Request
@@ -36,6 +38,7 @@ class Options:
 
     nchw: Nchw = False
     pixels: Pixels | None = None  # image inputs are uint8 frames
+    detect: Detect | None = None
 
 
 def plan_boundary(
@@ -64,7 +67,7 @@ class _Boundary:
         self.options, self._ranges = options, manifest.input_ranges
         self.warnings: list[str] = []
         self.requests: dict[str, Request] = {}
-        self._namer = names.Namer()
+        self._namer = names.Namer(DETECT.suffixes if options.detect else ())
 
     def stage(self, graph: StageGraph) -> StageRecord:
         mla, batch = graph.plugin, graph.plugin.batch
@@ -142,15 +145,12 @@ class _Boundary:
         fused = fuse_output(chain, batch, self._nchw_output(chain))
         multiple = alignment(fused.plan.input, writes=False)
         _check_aligned(graph, chain, multiple, graph.plugin.outputs[chain.piece.buffer].size)
-        no_selection = (
-            "it has a batch of more than one; use decode and NumPy" if batch > 1 else fused.no_selection
-        )
-        kernel, raw_kernel = self._kernels(chain.tensor.name, fused, bool(no_selection))
+        kernel, raw_kernel = self._kernels(chain.tensor.name, fused, bool(fused.no_selection))
         return HeadRecord(
             tensor=_tensor(chain, fused, batch),
             kernel=kernel,
             raw_kernel=raw_kernel,
-            no_selection=no_selection,
+            no_selection=fused.no_selection,
             positions=list(fused.positions),
             piece=graph.pieces.index(chain.piece),
             offset=fused.offset,

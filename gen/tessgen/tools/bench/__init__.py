@@ -4,6 +4,7 @@ timing     buffers, warm or in rotation, and interleaved medians
 streams    the limit: loops that only read and write the same bytes
 two_pass   what careful NumPy does: convert, then repack
 frames     kernels of a pixel format, which take frames of any size
+detector   a pack's `detect`
 """
 
 from dataclasses import dataclass
@@ -13,11 +14,13 @@ import numpy as np
 from tessgen import reference
 from tessgen.planning.conversions import QUANTIZE
 from tessgen.planning.plan import Plan
+from tessgen.reading.project import Project
 from tessrun.errors import Error
 from tessrun.kernels.frame import PixelKernel
 from tessrun.kernels.tensor import Kernel
+from tessrun.packs.pack import Pack
 
-from . import frames, streams, timing, two_pass
+from . import detector, frames, streams, timing, two_pass
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,12 @@ def measure(
     return Times(
         medians["tessgen"], min(medians[name] for name in limits), {name: medians[name] for name in peers}
     )
+
+
+def measure_detector(project: Project, pack: Pack, cold: bool, seconds: float) -> Times:
+    """The same for a pack's `detect`."""
+    own, limit, numpy = detector.measure(project, pack, cold, seconds)
+    return Times(own, limit, {"NumPy": numpy})
 
 
 def check(plan: Plan, name: str, contender: timing.Contender, pair: timing.Pair, exact: bool) -> None:

@@ -6,10 +6,12 @@ import math
 from tessgen import pipeline
 from tessgen.loops.notes import Note
 from tessgen.planning import describe
+from tessgen.planning.detection import Detector
 from tessgen.planning.plan import Request
 from tessgen.reading.project import Project
 from tessrun.arrays.dtypes import ITEMSIZE
 from tessrun.contents import Record
+from tessrun.contents.detectors import greatest_score
 from tessrun.contents.packs import StageRecord, TensorRecord
 from tessrun.errors import located
 from tessrun.specs import MlaTiled, TensorSpec
@@ -29,7 +31,10 @@ def of_project(project: Project, kernel: str | None, target: str) -> Record:
         "fingerprint": project.pack.fingerprint,
         "stages": [_stage(stage) for stage in project.pack.stages],
     }
-    return {"version": VERSION, "name": project.name, "target": target, "kernels": kernels, "pack": pack}
+    found = {"version": VERSION, "name": project.name, "target": target, "kernels": kernels, "pack": pack}
+    if project.pack and (detector := project.detector_for(kernel)):
+        found["detector"] = _detector(detector, project.pack.stages[-1])
+    return found
 
 
 def of_request(request: Request, target: str) -> Record:
@@ -134,6 +139,27 @@ def _stage(stage: StageRecord) -> Record:
         "mla_input_bytes": stage.mla_inputs,
         "mla_output_bytes": stage.mla_outputs,
         "inputs": inputs,
+        "heads": heads,
+    }
+
+
+def _detector(detector: Detector, stage: StageRecord) -> Record:
+    heads = []
+    for number, level in enumerate(detector.levels):
+        for role, index in level.heads.items():
+            tensor = stage.outputs[index].tensor
+            heads.append(_tensor(tensor) | {"index": index, "role": role, "level": number})
+            if role == "scores":
+                greatest = greatest_score(tensor.range[1], level.activation)
+                heads[-1] |= {"activation": level.activation, "greatest_score": min(greatest, 1.0)}
+    if (masks := detector.prototypes) is not None:
+        heads.append(
+            _tensor(stage.outputs[masks].tensor) | {"index": masks, "role": "prototypes", "level": None}
+        )
+    return {
+        "family": detector.family.name,
+        "summary": describe.detector(detector),
+        **{key: getattr(detector, key) for key in ("size", "classes", "anchors", "keypoints", "mask_shape")},
         "heads": heads,
     }
 

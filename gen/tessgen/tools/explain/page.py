@@ -70,6 +70,7 @@ def of_project(project: Project, kernel: str | None, target: str) -> str:
         name=project.name,
         target=target,
         stages=stages,
+        detector=found.get("detector"),
         kernels=kernels,
         in_full=len(in_full),
         wording=wording,

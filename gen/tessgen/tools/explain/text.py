@@ -23,6 +23,10 @@ def of_project(project: Project, kernel: str | None, target: str) -> str:
     for stage in found["pack"]["stages"] if found["pack"] and kernel is None else ():
         parts.append(f"{wording.printable(stage['name'])}: the MLA {wording.stage_summary(stage)}")
         parts += ["\n".join(f"  {line}" for line in _table(table)) for table in wording.stage_tables(stage)]
+    if detector := found.get("detector"):
+        parts.append(
+            "\n  ".join([f"detect: {detector['summary']}", *_table(wording.detector_table(detector))])
+        )
     for name, record in found["kernels"].items():
         plan = project.requests[name].plan
         parts.append(_kernel(f"{name}: {type(plan.op).__name__}", plan, record, target))

@@ -112,12 +112,32 @@ def stage_tables(stage: Record) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
+def detector_table(detector: Record) -> Table:
+    """Each head's role and range."""
+    rows: list[tuple[str | int, ...]] = [
+        (
+            printable(head["name"]),
+            head["role"],
+            "" if head["level"] is None else str(head["level"]),
+            _range(head),
+            head.get("activation", ""),
+            f"{head['greatest_score']:.3g}" if "greatest_score" in head else "",
+        )
+        for head in detector["heads"]
+    ]
+    return Table(("head", "role", "level", "range", "activation", "greatest score"), rows)
+
+
+def _range(tensor: Record) -> str:
+    return "{:.4g} to {:.4g}".format(*tensor["range"]) if tensor["range"] else "any"
+
+
 def _tensor(tensor: Record, direction: str) -> tuple[str | int, ...]:
     plugin = f" ({direction} {tensor['plugin']})" if tensor["plugin"] else ""
     return (
         printable(tensor["name"] + plugin),
         f"{tensor['dtype']}[{','.join(map(str, tensor['shape']))}]",
-        "{:.4g} to {:.4g}".format(*tensor["range"]) if tensor["range"] else "any",
+        _range(tensor),
         *(tensor[key] for key in ("mla_dtype", "kernel", "buffer", "offset")),
     )
 

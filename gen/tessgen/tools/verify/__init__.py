@@ -3,18 +3,19 @@
 runner   run CPU kernels between guard pages, under qemu if need be
 samples  hard and random inputs
 trials   calls, and their comparison with the reference
-tensor, frame, scenes, head  what each kind of kernel is tried on
+tensor, frame, scenes, head, detector  what each kind of kernel is tried on
 """
 
 import contextlib
 from collections.abc import Callable, Collection
 
+from tessgen import pipeline
 from tessgen.planning.plan import Request
 from tessgen.reading.project import Project
 from tessrun.errors import DeviceError
 
-from . import frame, head, tensor, trials
-from .runner import KernelFaultError
+from . import detector, frame, head, tensor, trials
+from .runner import KernelFaultError, Runner
 
 FAULTS = trials.MismatchError, KernelFaultError, DeviceError
 # For each kind: its trials, and the further plan that those need compiled, if any.
@@ -44,3 +45,9 @@ class Verifier(contextlib.ExitStack):
         """
         trial = trials.Trial(self._kernels, self._names[request], request.plan, self._names, progress)
         return _KINDS[request.kind][0](trial)
+
+
+def verify_detector(project: Project, target: str) -> str:
+    """Say what a pack's `detect` was found exact on, or raise one of `FAULTS`."""
+    with Runner(pipeline.generate(project, target)) as runner:
+        return detector.verify(runner, project)

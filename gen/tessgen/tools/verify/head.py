@@ -1,5 +1,6 @@
-"""Hold a head's candidates, gather and argmax to NumPy on the fully decoded tensor."""
+"""Hold a head's selections to NumPy on the fully decoded tensor."""
 
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -44,13 +45,18 @@ def _try_source(runner: Runner, kernel: str, plan: Plan, rng: np.random.Generato
     decoded = _decoded(plan, source)
 
     def call(suffix: str, *arguments: Array | int, status: Status = Status.OK) -> list[Array]:
-        return runner.call(kernel, suffix, turn != 1, source, source.nbytes, *arguments, status=status)
+        first = 1 if "_select" in suffix else 0  # a query comes before the head
+        given = *arguments[:first], source, source.nbytes, *arguments[first:]
+        return runner.call(kernel, suffix, turn != 1, *given, status=status)
 
     _try_gather(call, decoded, np.append(rng.integers(0, len(decoded), 9), len(decoded) - 1).astype(np.int64))
     channels = decoded.shape[1]
     divisors = [size for size in range(1, min(channels, 300)) if channels % size == 0]
     for group in {channels, *map(int, rng.choice(divisors or [1], 2))}:
         _try_argmax(call, decoded, group)
+        _try_channels(call, decoded, group, rng)
+        _try_query(call, decoded, group, rng)
+    _try_top_k(call, decoded, min(channels, int(rng.integers(1, 40)), 1 + samples.PART // len(decoded)))
 
     indices = _argmax(decoded, np.min_scalar_type(channels))
     # The maximum alone does not say which zero, or which NaN.
@@ -75,6 +81,59 @@ def _try_argmax(call: _Call, decoded: Array, group: int) -> None:
     # The output begins with every bit wrong.
     (actual,) = call("_argmax", group, np.invert(indices, out=indices), indices.nbytes)
     _compare(f"argmax in groups of {group}", actual, np.invert(indices, out=indices))
+
+
+def _try_channels(call: _Call, decoded: Array, group: int, rng: np.random.Generator) -> None:
+    """A few channels: at some groups, and in a window."""
+    rows, listed = decoded.reshape(-1, group), rng.integers(0, group, 3, np.int32)
+    positions, room = rng.integers(0, len(rows), 5, np.int64), np.zeros(15, np.float32)
+    (actual,) = call("_gather_channels", group, positions, 5, listed, 3, room, room.nbytes)
+    _compare(
+        f"the channels {listed} in groups of {group}", actual, rows[positions[:, None], listed].reshape(-1)
+    )
+    pitch = int(rng.integers(1, min(len(decoded), 200) + 1))
+    height, width = min(len(decoded) // pitch, 3), int(rng.integers(1, pitch + 1))
+    first = len(decoded) - (height - 1) * pitch - width
+    window = first + pitch * np.arange(height)[:, None] + np.arange(width)
+    expected = decoded[window.reshape(-1, 1), listed].reshape(-1)
+    (actual,) = call(
+        "_gather_window", first, height, width, pitch, listed, 3, ~expected.view(np.int32), expected.nbytes
+    )
+    _compare(f"a window of the channels {listed}", actual.view(np.float32), expected)
+
+
+def _try_query(call: _Call, decoded: Array, group: int, rng: np.random.Generator) -> None:
+    """The best few, among a range of each group's channels."""
+    first, last = sorted(rng.integers(0, group, 2).tolist())
+    rows, threshold = decoded.reshape(-1, group)[:, first : last + 1], rng.choice(decoded[0])
+    items: list[tuple[float, int, int]] = []
+    for start in range(0, len(rows), samples.PART):
+        part = rows[start : start + samples.PART]
+        channels = part.argmax(axis=1)
+        values = part[np.arange(len(part)), channels]
+        above = np.flatnonzero(values > threshold)
+        kept = above[np.argsort(-values[above], kind="stable")[:7]]
+        items += zip(-values[kept], kept + start, channels[kept] + first, strict=True)
+    expected: list[Array] = [np.zeros(7, type) for type in (np.int64, np.int32, np.float32)]
+    expected.append(np.zeros(1, np.int64))
+    query = np.frombuffer(struct.pack("<fi3Q", threshold, 1, group, first, last + 1), np.uint8)
+    results = call("_select", query, *expected[:3], 7, expected[3])
+    for at, (value, position, channel) in enumerate(sorted(items)[:7]):
+        expected[0][at], expected[1][at], expected[2][at], expected[3][0] = position, channel, -value, at + 1
+    for actual, column in zip(results, expected, strict=True):
+        _compare(f"the best of the channels {first} to {last} in groups of {group}", actual, column)
+
+
+def _try_top_k(call: _Call, decoded: Array, k: int) -> None:
+    count, step = len(decoded) * k, 1 + samples.PART // decoded.shape[1]
+    results = call("_top_k", k, np.zeros(count, np.int32), np.zeros(count, np.float32), count)
+    for start in range(0, len(decoded), step):
+        part, own = decoded[start : start + step], slice(start * k, (start + step) * k)
+        order = np.argsort(-part, axis=1, kind="stable")[:, :k]
+        _compare(f"the channels of the top {k}", results[0][own], order.astype(np.int32).reshape(-1))
+        _compare(
+            f"the values of the top {k}", results[1][own], np.take_along_axis(part, order, 1).reshape(-1)
+        )
 
 
 def _try_candidates(call: _Call, best: Array, indices: Array, threshold: np.float32, has_room: bool) -> None:

@@ -15,13 +15,16 @@ import numpy as np
 
 from tessgen.building import toolchain, units
 from tessgen.emitting.bundle import Bundle
+from tessgen.emitting.entries import DETECT
 from tessgen.emitting.environment import render
 from tessrun import cpu
 from tessrun.arrays.views import Array
 from tessrun.errors import Error
 from tessrun.status import Status
 
+PACK = ""  # in place of a kernel's name, for a pack's own `detect`
 _MOST_PARAMETERS = 16
+_NULL = 2**64 - 1  # the word for a null pointer
 
 
 class KernelFaultError(Error):
@@ -89,8 +92,10 @@ class Runner:
             for family in families
             for entry in family.entries
         }
+        if "detector" in bundle.contents:
+            calls[PACK, "_detect"] = bundle.name, DETECT["_detect"]
         self._calls = {key: (index, entry) for index, (key, (_, entry)) in enumerate(calls.items())}
-        self.records = bundle.contents["kernels"]
+        self.contents, self.records = bundle.contents, bundle.contents["kernels"]
         self._folder = tempfile.TemporaryDirectory(prefix="tessgen-")
         self._process: subprocess.Popen[bytes] | None = None
         main = render(
@@ -121,8 +126,8 @@ class Runner:
     ) -> list[Array]:
         """Call any entry, expect `status`, and return what each array that it may write then holds.
 
-        A pointer is given as a contiguous array, and a number as its bits. Every array ends, or else begins,
-        at an unmapped page.
+        A pointer is given as a contiguous array or as 0, and a number as its bits. Every array ends, or else
+        begins, at an unmapped page.
         """
         if self._process is None:
             self._process = subprocess.Popen(
@@ -131,10 +136,12 @@ class Runner:
         requests, replies = self._process.stdin, self._process.stdout
         assert requests and replies
         index, entry = self._calls[kernel, suffix]
-        given = zip(entry.parameters, arguments, strict=True)
+        given = list(zip(entry.parameters, arguments, strict=True))
         arrays = [(parameter, value) for parameter, value in given if not isinstance(value, int | np.integer)]
         written = [np.asarray(array) for parameter, array in arrays if parameter.is_written]
-        words = list(map(_word, arguments))
+        words = [
+            _NULL if each.is_pointer and isinstance(value, int) else _word(value) for each, value in given
+        ]
         words += [0] * (_MOST_PARAMETERS - len(words))
         with contextlib.suppress(BrokenPipeError):
             requests.write(struct.pack(f"<{2 + len(words)}Q", index, at_end, *words))

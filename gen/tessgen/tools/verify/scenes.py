@@ -27,26 +27,32 @@ Fill = Sequence[int] | None  # None for the tensor's zero
 _FRAME, _PLACEMENT, _SCENE = struct.Struct("<12Q"), struct.Struct("<8i2Q"), struct.Struct("<5Q4si")
 # Each method has its own, and the last stands for any.
 _RATIOS = (1, 2, 3, 6, 1.5, 4.05, 0.4, 2.49, 10, None)
-_MOST_PIXELS = 1 << 22
+_MOST_RATIO = 12
+_MOST_PIXELS = 1 << 19  # of a frame
 
 
 def try_scenes(runner: Runner, kernel: str, plan: Plan, rounds: int = 2 * len(_RATIOS)) -> None:
     """Random frames at every kind of ratio: alone, and then cropped, in mosaics."""
     assert isinstance(plan.op, PixelOperation)
-    rng, pixels, (height, width, channels) = np.random.default_rng(0), plan.op.pixels, plan.output.shape[-3:]
-    counts = frame_channels(pixels, channels)
+    rng, counts = np.random.default_rng(0), frame_channels(plan.op.pixels, plan.output.shape[-1])
     for turn in range(rounds):
-        count, is_plain = counts[turn % len(counts)], turn < len(_RATIOS)
-        format = format_of(pixels, count)
-        targets = [_target(rng, cell, is_plain) for cell in _cells(rng, (height, width), is_plain)]
-        ratio = _RATIOS[turn % len(_RATIOS)]
-        places = [_placement(rng, target, ratio, is_plain, format) for target in targets]
-        frames = [random_frame(rng, format, place.size) for place in places]
-        fill = None if is_plain and turn % 3 == 2 else rng.integers(0, 256, count).tolist()
-        actual, prefill = call(runner, kernel, plan, frames, places, fill, turn % 2 == 0, 1 + turn % 3)
-        wrong, offset = differences(actual, expected(plan, frames, places, fill, prefill))
-        if wrong:
-            raise MismatchError(f"with {places}, {wrong} wrong bytes, the first at byte offset {offset}")
+        _try_scene(runner, kernel, plan, rng, counts[turn % len(counts)], turn)
+
+
+def _try_scene(
+    runner: Runner, kernel: str, plan: Plan, rng: np.random.Generator, count: int, turn: int
+) -> None:
+    assert isinstance(plan.op, PixelOperation)
+    format, (height, width) = format_of(plan.op.pixels, count), plan.output.shape[-3:-1]
+    ratio, is_plain = _RATIOS[turn % len(_RATIOS)], turn < len(_RATIOS)
+    targets = [_target(rng, cell, ratio, is_plain) for cell in _cells(rng, (height, width), is_plain)]
+    places = [_placement(rng, target, ratio, is_plain, format) for target in targets]
+    frames = [random_frame(rng, format, place.size) for place in places]
+    fill = None if is_plain and turn % 3 == 2 else rng.integers(0, 256, count).tolist()
+    actual, prefill = call(runner, kernel, plan, frames, places, fill, turn % 2 == 0, 1 + turn % 3)
+    wrong, offset = differences(actual, expected(plan, frames, places, fill, prefill))
+    if wrong:
+        raise MismatchError(f"with {places}, {wrong} wrong bytes, the first at byte offset {offset}")
 
 
 def format_of(pixels: Pixels, channels: int) -> Format:
@@ -139,20 +145,21 @@ def _cells(rng: np.random.Generator, size: Size, is_whole: bool) -> Iterator[Rec
     return (cell for cell in cells if cell[0] < cell[2] and cell[1] < cell[3])
 
 
-def _target(rng: np.random.Generator, cell: Rectangle, is_plain: bool) -> Rectangle:
-    """Most of a cell. Its rows are few enough that a frame at any ratio stays small."""
+def _target(rng: np.random.Generator, cell: Rectangle, ratio: float | None, is_plain: bool) -> Rectangle:
+    """Most of a cell. Its rows are few enough that its frame stays small."""
     left, top, right, bottom = cell
     right = min(right, left + MOST_SIDE // 16)
     top += int(rng.integers(0, (bottom - top + 3) // 4))
     left += 0 if is_plain else int(rng.integers(0, (right - left + 3) // 4))
-    return left, top, right, min(bottom, top + max(_MOST_PIXELS // 144 // (right - left), 1))
+    rows = int(_MOST_PIXELS / max(ratio or _MOST_RATIO, 1) ** 2 / (right - left))
+    return left, top, right, min(bottom, top + max(rows, 1))
 
 
 def _placement(
     rng: np.random.Generator, target: Rectangle, ratio: float | None, is_plain: bool, format: Format
 ) -> Placement:
     sides = target[3] - target[1], target[2] - target[0]
-    height, width = (max(int(side * (ratio or rng.uniform(0, 12))), 1) for side in sides)
+    height, width = (max(int(side * (ratio or rng.uniform(0, _MOST_RATIO))), 1) for side in sides)
     # Each side of a source lies on that of its frame, inside it, or outside.
     margins = [0] * 4 if is_plain else rng.choice((0, 0, 2, 3, 40, -1, -5), 4).tolist()
     left, top, right, bottom = margins

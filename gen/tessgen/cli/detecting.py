@@ -1,0 +1,64 @@
+"""Find the objects in a dump of the MLA's output, for `tessgen run`."""
+
+import argparse
+from typing import Any
+
+import numpy as np
+
+from tessgen import pipeline
+from tessgen.reading.project import Project
+from tessrun.arrays.views import Array
+from tessrun.errors import AdmissionError
+
+from . import array_names
+from .files import FileArray
+
+_FLAGS = "threshold", "iou", "limit"
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("for detect")
+    group.add_argument(
+        "--threshold", type=float, metavar="P", help="that a score must exceed (default: 0.25)"
+    )
+    group.add_argument(
+        "--iou", type=float, metavar="P", help="at which boxes suppress (default: the family's)"
+    )
+    group.add_argument("--limit", type=int, metavar="N", help="for each sample (default: 300)")
+
+
+def is_asked(arguments: argparse.Namespace, project: Project) -> bool:
+    """Whether the command is for the detector. If it is not, the detector's flags are refused."""
+    if project.detector_for(arguments.what):
+        return True
+    if arguments.what == "detect" and "detect" not in project.requests:
+        raise AdmissionError("there is no detector. Give a model pack, and its family with --detect.")
+    for flag in _given(arguments):
+        raise AdmissionError(f"--{flag} is given, but only detect takes it. Drop it.")
+    return False
+
+
+def arrays(
+    arguments: argparse.Namespace, project: Project, target: str, inputs: list[FileArray]
+) -> dict[str, Array]:
+    """The fields of `Detections`, in the image's pixels. In a batch, `samples` says whose each row is."""
+    assert project.pack
+    if arguments.fit:
+        raise AdmissionError("--fit is given, but detect takes no frame here. Drop it.")
+    buffers = [each.buffer for each in array_names.for_post(project.pack.stages[-1], inputs)]
+    found = pipeline.load(project, target).pack.detect(*buffers, **_given(arguments))
+    lists = found if isinstance(found, list) else [found]
+    joined = {
+        name: np.concatenate([getattr(each, name) for each in lists])
+        for name in ("boxes", "scores", "classes", "anchors", "keypoints", "masks")
+        if getattr(lists[0], name) is not None
+    }
+    if "masks" in joined:
+        joined["masks"] = joined["masks"].view(np.uint8)
+    if len(lists) > 1:
+        joined["samples"] = np.repeat(np.arange(len(lists), dtype=np.int32), list(map(len, lists)))
+    return joined
+
+
+def _given(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {flag: getattr(arguments, flag) for flag in _FLAGS if getattr(arguments, flag) is not None}

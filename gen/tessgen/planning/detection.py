@@ -1,0 +1,185 @@
+"""The families of detector, what a user may say of one, and the plan that a pack's heads then give."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from tessrun.errors import AdmissionError, brief_repr
+from tessrun.frames.placement import Size
+
+from .priors import SCHEMES
+
+Key = int | str  # a head, as `Pack.head` takes it
+Role = Literal["boxes", "scores", "keypoints", "coefficients"]  # of the heads of one level
+ROLES: tuple[Role, ...] = ("boxes", "scores", "keypoints", "coefficients")
+ACTIVATIONS = ("none", "sigmoid", "softmax")
+OFFSETS = ("xy", "yx")
+
+
+class Family(NamedTuple):
+    """How a family's heads become boxes. Each field chooses among pieces that all families share."""
+
+    name: str
+    box: Literal["bins", "distances", "offsets"]  # a template in `cpu/kernels/detector/boxes`
+    box_channels: int  # for each anchor
+    every_class: bool  # is a candidate; otherwise only an anchor's best
+    first_class: int  # those before it are background
+    iou: float  # at which it suppresses unless told; 1 is never
+    keypoint: tuple[float, float] | None  # a point is a * gain + (cell + shift) strides; masks go with this
+
+    @property
+    def has_priors(self) -> bool:
+        """Whether a cell has several anchors, each with a prior."""
+        return self.box == "offsets"
+
+
+FAMILIES = {
+    family.name: family
+    for family in (
+        Family("yolov8", "bins", 64, every_class=False, first_class=0, iou=0.45, keypoint=(2.0, 0.0)),
+        Family("yolo26", "distances", 4, every_class=True, first_class=0, iou=1.0, keypoint=(1.0, 0.5)),
+        Family("ssd", "offsets", 4, every_class=True, first_class=1, iou=0.45, keypoint=None),
+    )
+}
+# These have the heads of YOLOv8.
+ALIASES = {f"yolo{v}{number}": "yolov8" for v in ("", "v") for number in (8, 9, 11, 12)} | {
+    "yolov26": "yolo26"
+}
+
+
+@dataclass(frozen=True)
+class Detect:
+    """Build `detect` for a `family`: "yolov8", "yolo26" or "ssd". The rest settles what is in doubt.
+
+    `boxes`, `scores`, `keypoints` and `coefficients` each list that role's heads, by name or index.
+    `prototypes` is the masks' head. `activation` turns a score into a probability: "none", "sigmoid" or
+    "softmax". `size` is the image's (height, width).
+
+    SSD's `priors` are "tensorflow", "torchvision", or a row for each anchor: its centre's x and y, its width
+    and its height, as fractions of the image's. `offsets` is their order in a box head: "xy" or "yx".
+    """
+
+    family: str
+    _: KW_ONLY
+    boxes: Sequence[Key] | None = None
+    scores: Sequence[Key] | None = None
+    keypoints: Sequence[Key] | None = None
+    coefficients: Sequence[Key] | None = None
+    prototypes: Key | None = None
+    activation: str | None = None
+    size: Sequence[int] | None = None
+    priors: Any = None
+    offsets: str | None = None
+
+    def __post_init__(self) -> None:
+        name = self.family.lower() if isinstance(self.family, str) else ""
+        fields: dict[str, Any] = {"family": ALIASES.get(name, name), "priors": _priors(self.priors)}
+        if fields["family"] not in FAMILIES:
+            raise AdmissionError(
+                f"the family to detect is {brief_repr(self.family)}; use one of {', '.join(FAMILIES)}. "
+                "YOLOv9, YOLO11 and YOLO12 have the heads of yolov8."
+            )
+        fields |= {role: _keys(getattr(self, role), role) for role in ROLES}
+        for field, allowed in (("activation", ACTIVATIONS), ("offsets", OFFSETS)):
+            if (value := getattr(self, field)) is not None and not (
+                isinstance(value, str) and value in allowed
+            ):
+                raise AdmissionError(f"{field} is {brief_repr(value)}; use one of {', '.join(allowed)}.")
+        vars(self).update(fields, size=_size(self.size))
+        _check_fields(self, FAMILIES[self.family])
+
+
+@dataclass(frozen=True)
+class Level:
+    """The heads that share one grid of cells."""
+
+    grid: Size
+    per_cell: int  # anchors
+    heads: Mapping[Role, int]  # by their index among the outputs
+    activation: str
+    first_anchor: int
+
+    @property
+    def anchors(self) -> int:
+        return self.grid[0] * self.grid[1] * self.per_cell
+
+
+@dataclass(frozen=True)
+class Detector:
+    """All that is known of a detector before a target is chosen. It reads the last stage's outputs."""
+
+    family: Family
+    size: Size  # of the image
+    classes: int  # with any background
+    levels: tuple[Level, ...]  # the finest first
+    keypoints: int = 0
+    prototypes: int | None = None  # their head
+    mask_shape: tuple[int, int, int] | None = None  # the prototypes' rows, columns and channels
+    priors: str | tuple[tuple[float, ...], ...] | None = None  # a scheme, or the user's own
+    offsets: str = "xy"
+
+    @property
+    def anchors(self) -> int:
+        return sum(level.anchors for level in self.levels)
+
+    @property
+    def most_candidates(self) -> int:
+        return self.anchors * (self.classes - self.family.first_class if self.family.every_class else 1)
+
+    @property
+    def roles(self) -> dict[int, str]:
+        """Each head that it reads, with a name such as `scores_0`."""
+        named = {
+            head: f"{role}_{number}"
+            for number, level in enumerate(self.levels)
+            for role, head in level.heads.items()
+        }
+        return named if self.prototypes is None else named | {self.prototypes: "prototypes"}
+
+
+def _keys(given: Any, role: str) -> tuple[Key, ...] | None:
+    if given is None:
+        return None
+    if isinstance(given, str | int | np.integer):
+        return (given,)  # type: ignore[return-value]
+    if not isinstance(given, list | tuple | range):
+        raise AdmissionError(f"{role} is {brief_repr(given)}; pass a list of heads, by name or by index.")
+    return tuple(given)
+
+
+def _size(given: Any) -> Size | None:
+    if given is None:
+        return None
+    sides = list(given) if isinstance(given, list | tuple) else []
+    if len(sides) != 2 or not all(isinstance(side, int | np.integer) and 0 < side < 2**24 for side in sides):
+        raise AdmissionError(f"size is {brief_repr(given)}; pass the image's (height, width).")
+    return int(sides[0]), int(sides[1])
+
+
+def _priors(given: Any) -> Any:
+    if given is None or (isinstance(given, str) and given in SCHEMES):
+        return given
+    try:
+        rows = np.asarray(given, np.float64)
+    except (TypeError, ValueError, OverflowError):
+        rows = np.zeros(0)
+    if rows.ndim != 2 or rows.shape[1] != 4 or not (np.abs(rows) <= 16).all() or (rows[:, 2:] <= 0).any():
+        raise AdmissionError(
+            f"priors is {brief_repr(given)}; pass {' or '.join(SCHEMES)}, or an array of shape (anchors, 4). "
+            "Its rows are the centre's x and y, a width and a height, as fractions of the image's size."
+        )
+    return tuple(map(tuple, rows.tolist()))
+
+
+def _check_fields(detect: Detect, family: Family) -> None:
+    foreign = [] if family.has_priors else ["priors", "offsets"]
+    foreign += [] if family.keypoint else ["keypoints", "coefficients", "prototypes"]
+    for field in foreign:
+        if getattr(detect, field) is not None:
+            raise AdmissionError(f"{field} is given, but {family.name} has none. Leave it out.")
+    if detect.activation == "softmax" and not family.first_class:
+        raise AdmissionError(
+            f"activation is 'softmax', but {family.name} has no background class. Use sigmoid or none."
+        )

@@ -1,0 +1,49 @@
+"""The priors of the two kinds of SSD that the vendor's decoder knows."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tessrun.frames.placement import Size
+
+Shapes = list[tuple[float, float]]  # the width and the height of each prior of a cell, in pixels
+
+
+class Scheme(NamedTuple):
+    """One project's priors, and what else its SSD does."""
+
+    shapes: Callable[
+        [int, int, Size], Shapes
+    ]  # of a level, from its number, their count and the image's size
+    offsets: str
+    activation: str
+
+    def per_cell(self, levels: int) -> list[int]:
+        return [len(self.shapes(level, levels, (1, 1))) for level in range(levels)]
+
+
+def _scales(level: int, levels: int) -> tuple[float, float]:
+    """A level's scale, and the one between that and the next."""
+    own, after = (0.2 + 0.75 * at / max(levels - 1, 1) if at < levels else 1.0 for at in (level, level + 1))
+    return own, math.sqrt(own * after)
+
+
+def _tensorflow(level: int, levels: int, size: Size) -> Shapes:
+    scale, between = _scales(level, levels)
+    if level == 0:
+        priors = [(0.1, 1.0), (scale, 2.0), (scale, 0.5)]
+    else:
+        priors = [*((scale, ratio) for ratio in (1.0, 2.0, 0.5, 3.0, 0.3333)), (between, 1.0)]
+    return [(s * math.sqrt(ratio) * min(size), s / math.sqrt(ratio) * min(size)) for s, ratio in priors]
+
+
+def _torchvision(level: int, levels: int, size: Size) -> Shapes:
+    scale, between = _scales(level, levels)
+    priors = [(scale, 1.0), (between, 1.0), *((scale, ratio) for ratio in (2.0, 1 / 2, 3.0, 1 / 3))]
+    return [(min(s * math.sqrt(r), 1) * size[1], min(s / math.sqrt(r), 1) * size[0]) for s, r in priors]
+
+
+SCHEMES = {
+    "tensorflow": Scheme(_tensorflow, "yx", "sigmoid"),
+    "torchvision": Scheme(_torchvision, "xy", "softmax"),
+}

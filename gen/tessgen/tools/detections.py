@@ -1,0 +1,154 @@
+"""Made-up MLA outputs for a detector, and what the reference finds in any. No kernel is involved."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tessgen import reference
+from tessgen.planning.detection import Detector, Level
+from tessgen.planning.plan import Plan
+from tessgen.reading.project import Project
+from tessgen.reference.detection import Found
+from tessrun.arrays.views import Array
+from tessrun.contents.packs import Step
+from tessrun.specs import MlaCBlocked, MlaTiled
+
+Values = dict[int, Array]  # by head: rows, columns and channels of FP32
+
+
+class Outputs:
+    """One way to pass the MLA's output: its own buffers or one for each head, with padded rows or without."""
+
+    def __init__(self, project: Project, by_head: bool = False, padded: bool = False) -> None:
+        assert project.pack and project.detector
+        self.detector, self._stage, self._plans = project.detector, project.pack.stages[-1], project.plans
+        call = self._stage.post_by_head if by_head else self._stage.post
+        padded = padded and bool(call.padded_steps)
+        self._steps = call.padded_steps if padded else call.steps
+        self._sizes, self.batch = call.padded_input_bytes if padded else call.input_bytes, call.batch
+
+    def shape(self, head: int) -> tuple[int, int, int]:
+        record = self._stage.outputs[head]
+        rows, columns = record.positions[-2:]
+        return rows, columns, record.tensor.sample_bytes // 4 // (rows * columns)
+
+    def nbytes(self, head: int) -> int:
+        return self._plans[self._steps[head].kernel].input.nbytes
+
+    def random(self, rng: np.random.Generator) -> list[Array]:
+        return [rng.integers(0, 256, size * self.batch, np.uint8) for size in self._sizes]
+
+    def encoded(self, samples: Sequence[Values], rng: np.random.Generator) -> list[Array]:
+        """Buffers that hold the nearest codes. Any other channel in them is random."""
+        buffers = self.random(rng)
+        for sample, values in enumerate(samples):
+            for head, tensor in values.items():
+                _write(*self._storage(buffers, self._steps[head], sample), tensor)
+        return buffers
+
+    def decoded(self, buffers: Sequence[Array], sample: int = 0) -> Values:
+        values = {}
+        for head in self.detector.roles:
+            plan, storage = self._storage(buffers, self._steps[head], sample)
+            result = np.zeros(plan.output.nbytes, np.uint8)
+            reference.run(plan, storage, result)
+            values[head] = _channels_last(plan, reference.view(result, plan.output)).reshape(self.shape(head))
+        return values
+
+    def expected(self, buffers: Sequence[Array], sample: int = 0, **options: Any) -> Found:
+        """What the reference finds in one sample."""
+        detector, values = self.detector, self.decoded(buffers, sample)
+        levels, prototypes = detector.levels, detector.prototypes
+        heads: dict[str, Any] = {
+            role: [values[level.heads[role]] for level in levels] for role in levels[0].heads
+        }
+        if prototypes is not None:
+            heads["prototypes"] = values[prototypes]
+            of_masks = [*(level.heads["coefficients"] for level in levels), prototypes]
+            if all(self._stage.outputs[head].tensor.mla_dtype == "int8" for head in of_masks):
+                *weights, basis = (self._steps_from_zero(buffers, head, sample) for head in of_masks)
+                heads["exact"] = weights, basis
+        if detector.priors:
+            heads["priors"] = reference.priors(detector.priors, detector.size, [each.grid for each in levels])
+        heads |= {"activation": [level.activation for level in levels], "offsets": detector.offsets}
+        return reference.detect(detector.family.name, detector.size, **heads, **options)
+
+    def objects(self, rng: np.random.Generator, count: int, around: int = 8) -> Values:
+        """A sample as a network gives it: `count` objects, each seen by about `around` anchors."""
+        detector = self.detector
+        values = {head: rng.normal(0, 1, self.shape(head)).astype(np.float32) for head in detector.roles}
+        for level in detector.levels:
+            scores = values[level.heads["scores"]].reshape(-1, detector.classes)
+            scores[:] = _before(level.activation, rng.uniform(0.0001, 0.004, scores.shape))
+            if detector.family.first_class:
+                scores[:, 0] = _before(level.activation, np.full(len(scores), 0.9))
+        for _ in range(count):
+            _add_object(detector, detector.levels[rng.integers(len(detector.levels))], values, rng, around)
+        return values
+
+    def _storage(self, buffers: Sequence[Array], step: Step, sample: int) -> tuple[Plan, Array]:
+        plan, start = self._plans[step.kernel], sample * self._sizes[step.input] + step.input_offset
+        return plan, buffers[step.input].view(np.uint8)[start : start + plan.input.nbytes]
+
+    def _steps_from_zero(self, buffers: Sequence[Array], head: int, sample: int) -> Array:
+        plan, storage = self._storage(buffers, self._steps[head], sample)
+        codes = _channels_last(plan, _codes(plan, storage)[_box(plan)]).reshape(self.shape(head))
+        steps: Array = codes.astype(np.int32) - plan.parameters.zero_point
+        return steps
+
+
+def _codes(plan: Plan, storage: Array) -> Array:
+    return reference.untile(storage, plan.input) if plan.input.tiled else reference.view(storage, plan.input)
+
+
+def _box(plan: Plan) -> tuple[slice, ...]:
+    return tuple(slice(at, at + size) for at, size in zip(plan.origin, plan.output.shape, strict=True))
+
+
+def _channels_last(plan: Plan, array: Array) -> Array:
+    axes = getattr(plan.input.layout, "axes", None)
+    return np.moveaxis(array, axes[3] if axes else -1, -1)
+
+
+def _write(plan: Plan, storage: Array, values: Array) -> None:
+    codes, layout = _codes(plan, storage), plan.input.layout
+    own = _channels_last(plan, codes[_box(plan)])
+    if scale := getattr(plan.op, "scale", None):
+        own[...] = reference.quantize(values, 1 / scale, plan.parameters.zero_point).reshape(own.shape)
+    else:
+        own[...] = reference.cast(values).reshape(own.shape)
+    if isinstance(layout, MlaTiled | MlaCBlocked):
+        storage[:] = reference.tile(codes, layout, 127 if scale else 0).view(np.uint8)
+
+
+def _before(activation: str, probabilities: Array) -> Array:
+    """The values from which an activation gives about these."""
+    if activation == "none":
+        return probabilities
+    values: Array = np.log(probabilities if activation == "softmax" else probabilities / (1 - probabilities))
+    return values
+
+
+def _add_object(
+    detector: Detector, level: Level, values: Mapping[int, Array], rng: np.random.Generator, around: int
+) -> None:
+    label, in_cell = rng.integers(detector.family.first_class, detector.classes), rng.integers(level.per_cell)
+    centre, half = rng.uniform(0, level.grid), rng.uniform(2, 6, 2)  # in cells
+    cells = np.indices(level.grid).reshape(2, -1).T
+    scores, boxes = (
+        values[level.heads[role]].reshape(math.prod(level.grid), level.per_cell, -1)[:, in_cell]
+        for role in ("scores", "boxes")
+    )
+    for cell in np.argsort(np.square(cells + 0.5 - centre).sum(axis=1))[:around]:
+        probability = rng.uniform(0.3, 0.95, 1)
+        scores[cell, label] = _before(level.activation, probability)[0]
+        if detector.family.first_class:
+            scores[cell, 0] = _before(level.activation, 1 - probability)[0]
+        y, x = cells[cell] + 0.5 - centre
+        distances = np.array([half[1] + x, half[0] + y, half[1] - x, half[0] - y]) + rng.normal(0, 0.1, 4)
+        if detector.family.box == "bins":
+            boxes[cell] = np.maximum(8 - 4 * np.square(np.arange(16) - distances[:, None]), -3).reshape(-1)
+        elif detector.family.box == "distances":
+            boxes[cell] = distances

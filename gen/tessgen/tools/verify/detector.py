@@ -1,0 +1,146 @@
+"""Hold a pack's `detect` to the reference: on objects and on random bytes, between guard pages."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tessgen import reference
+from tessgen.reading.project import Project
+from tessgen.reference.detection import Found
+from tessgen.tools.detections import Outputs
+from tessrun.arrays.views import Array
+from tessrun.contents.detectors import detector_from
+from tessrun.frames.placement import Placement, Size
+from tessrun.status import Status
+
+from .runner import PACK, Linked, Runner
+from .trials import MismatchError, differences
+
+_DETECTION = np.dtype(
+    [
+        ("box", "f4", 4),
+        ("score", "f4"),
+        *((name, "i4") for name in ("class", "anchor", "sample", "placement")),
+    ]
+)
+_UNWRITTEN = 0xA5
+
+
+def verify(runner: Runner, project: Project, seed: int = 0) -> str:
+    """Try each way of passing the buffers. Say on what."""
+    rng = np.random.default_rng(seed)
+    for turn, options in enumerate(_options(project, rng)):
+        outputs = Outputs(project, by_head=turn % 3 == 1, padded=turn % 2 == 1)
+        if turn % 4 == 3:
+            buffers = outputs.random(rng)
+        else:
+            buffers = outputs.encoded([outputs.objects(rng, 12) for _ in range(outputs.batch)], rng)
+        places = _mosaic(outputs.detector.size, outputs.batch, rng) if turn % 5 > 2 else None
+        try_call(runner, outputs, buffers, places, turn % 2 == 0, **options)
+    return "objects and random bytes, in the image and in frames"
+
+
+def _options(project: Project, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
+    assert project.detector
+    some = rng.integers(0, project.detector.classes, 1 + project.detector.classes // 2).tolist()
+    yield from ({}, {"threshold": 0.5, "classes": some}, {"threshold": 0.002, "iou": 0.7, "limit": 40})
+    yield from ({"limit": 40}, {"iou": 0.1, "agnostic": True}, {"iou": 1.0, "limit": 30}, {"iou": 0.0})
+    yield {"threshold": 0.0, "limit": 20, "iou": 0.3}
+
+
+def _mosaic(size: Size, batch: int, rng: np.random.Generator) -> list[Placement]:
+    """Two frames side by side in each sample. One's source leaves it."""
+    height, width = size
+    targets = (0, 0, max(width // 3, 1), height), (width // 2, height // 4, width, height)
+    return [
+        Placement((1080, 1920), (left, 7, 1900 - 3 * left, int(rng.integers(100, 1200))), target, sample)
+        for sample in range(batch)
+        for left, target in zip((-30, 101), targets, strict=True)
+    ]
+
+
+def try_call(
+    runner: Runner,
+    outputs: Outputs,
+    buffers: Sequence[Array],
+    places: Sequence[Placement] | None = None,
+    at_end: bool = True,
+    spare: int = 1,
+    **options: Any,
+) -> int:
+    """Compare whole arrays, with room for `spare` more than it should find. Return how many that is."""
+    record = detector_from(runner.contents["detector"])
+    samples = range(outputs.batch) if places is None else sorted({each.sample for each in places})
+    parts = [_rows(outputs.expected(buffers, each, **options), each, places) for each in samples]
+    count = sum(len(part[0]) for part in parts)
+    capacity = max(count + spare, 0)
+    sizes = _DETECTION.itemsize, 12 * record.keypoints, int(np.prod(record.mask_size or 0))
+    prefills = [np.full(capacity * size, _UNWRITTEN, np.uint8) for size in sizes]
+    workspace = np.full(record.workspace_bytes + record.kept_bytes * capacity, _UNWRITTEN, np.uint8)
+    sources = np.array([(0, each.nbytes) for each in buffers], np.uint64)
+    what = f"with {options}"
+    arrays: list[Array | int] = [workspace, workspace.nbytes, *prefills, capacity, np.full(1, -1, np.int64)]
+    _, *actual = runner.call(
+        PACK,
+        "_detect",
+        at_end,
+        Linked(sources, {16 * at: each for at, each in enumerate(buffers)}),
+        len(buffers),
+        _options_struct(options.pop("iou", record.iou), **options),
+        0 if places is None else _scene_struct(places),
+        *arrays,
+        status=Status.OVER_CAPACITY if count > capacity else Status.OK,
+    )
+    for index, prefill in enumerate(prefills):
+        written = b"".join(part[index].tobytes() for part in parts)[: prefill.size]
+        prefill[: len(written)] = np.frombuffer(written, np.uint8)
+    expected: list[Array] = [*prefills, np.array([min(count, capacity)], np.int64)]
+    for name, size, ours, theirs in zip(
+        ("box", "keypoints", "mask", "count"), (*sizes, 8), actual, expected, strict=True
+    ):
+        wrong, offset = differences(ours, theirs)
+        if wrong:
+            raise MismatchError(
+                f"{what}, {wrong} wrong bytes, the first in the {name} of detection {offset // size}"
+            )
+    return count
+
+
+def _rows(found: Found, sample: int, places: Sequence[Placement] | None) -> list[Array]:
+    """One sample's detections, keypoints and masks, as C writes them."""
+    rows = np.zeros(len(found.scores), _DETECTION)
+    rows["box"], rows["score"], rows["class"], rows["anchor"] = found[:4]
+    rows["sample"], rows["placement"] = sample, -1
+    points = np.zeros((len(rows), 0), np.float32) if found.keypoints is None else found.keypoints.copy()
+    own = {index: each for index, each in enumerate(places or ()) if each.sample == sample}
+    numbered = found._replace(anchors=np.arange(len(rows), dtype=np.int32))
+    moved = reference.to_frames(numbered, [(each.source, each.target, each.size) for each in own.values()])
+    for index, part in zip(own, moved, strict=True):
+        rows["box"][part.anchors], rows["placement"][part.anchors] = part.boxes, index
+        if part.keypoints is not None:
+            points[part.anchors] = part.keypoints
+    return [rows, points, np.zeros(0) if found.masks is None else found.masks]
+
+
+def _options_struct(
+    iou: float,
+    threshold: float = 0.25,
+    limit: int = 300,
+    classes: Sequence[int] | None = None,
+    agnostic: bool = False,
+) -> Linked:
+    packed = struct.pack("<2f3Qi4x", threshold, iou, limit, 0, len(classes or ()), agnostic)
+    return Linked(
+        np.frombuffer(packed, np.uint8), {} if classes is None else {16: np.array(classes, np.int32)}
+    )
+
+
+def _scene_struct(places: Sequence[Placement]) -> Linked:
+    frames = np.array([(*[0] * 9, *each.size, 0) for each in places], np.uint64)
+    listed = (
+        struct.pack("<8i2Q", *each.source, *each.target, at, each.sample) for at, each in enumerate(places)
+    )
+    links: dict[int, Array | Linked] = {0: frames, 16: np.frombuffer(b"".join(listed), np.uint8)}
+    return Linked(np.array([0, len(places), 0, len(places), 0, 0], np.uint64), links)

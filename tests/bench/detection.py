@@ -1,0 +1,147 @@
+"""From the MLA's bytes to boxes, and the whole frame: `detect` against what people compose."""
+
+import statistics
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import tessgen as tg
+from bench import frames
+from bench.calls import aligned, race
+from support import detectors
+from tessgen import pipeline
+from tessgen.tools.detections import Outputs
+
+GRIDS, STRIDES = ((80, 80), (40, 40), (20, 20)), (8, 16, 32)
+BINS = np.arange(16, dtype=np.float32)
+FRAME = frames.Row("nv12", 1920, 1080)
+
+
+def yolov8s(masks=None):
+    """A project with the heads of YOLOv8s, that takes NV12."""
+    manifest = detectors.yolo(classes=80, grids=GRIDS, masks=masks, size=(640, 640))
+    with tempfile.TemporaryDirectory() as folder:
+        return detectors.project_of(Path(folder), manifest, "yolov8", pixels=tg.Pixels(format="nv12"))
+
+
+def scene(project):
+    """20 objects, and about 170 candidates around them."""
+    outputs, rng = Outputs(project), np.random.default_rng(1)
+    (raw,) = outputs.encoded([outputs.objects(rng, 20, around=9)], rng)
+    buffer = aligned(raw.shape, np.uint8)
+    buffer[:] = raw
+    return buffer
+
+
+def selected(pack, raw, threshold):
+    """By `candidates`, `gather` and NumPy: each level's positions, and all boxes, scores and classes."""
+    found = [scores.candidates(raw, threshold=threshold) for scores in pack.outputs[3:6]]
+    bins = [
+        boxes.gather(raw, positions=each.positions) for boxes, each in zip(pack.outputs, found, strict=False)
+    ]
+    positions, classes, scores = map(np.concatenate, zip(*found, strict=True))
+    strides = np.repeat(np.float32(STRIDES), [each.positions.size for each in found])[:, None]
+    weights = np.exp(np.concatenate(bins).reshape(-1, 4, 16))
+    distances = weights @ BINS / weights.sum(axis=-1)
+    y, x = np.divmod(positions, 640 // strides[:, 0].astype(np.int64))
+    corners = np.stack([x, y], axis=1).astype(np.float32) + 0.5 - distances[:, :2]
+    rectangles = np.hstack([corners, distances[:, :2] + distances[:, 2:]]) * strides  # as OpenCV takes them
+    return found, rectangles, scores, classes
+
+
+def suppressed(rectangles, scores, classes):
+    import cv2
+
+    return cv2.dnn.NMSBoxesBatched(rectangles, scores, classes, 0.0, 0.45)[:300]
+
+
+def composed(pack, raw):
+    found, rectangles, scores, classes = selected(pack, raw, 0.25)
+    kept = suppressed(rectangles, scores, classes)
+    boxes = rectangles[kept]
+    boxes[:, 2:] += boxes[:, :2]
+    return boxes, scores[kept], classes[kept], kept, found
+
+
+def boxes_alone(pack, raw, seconds):
+    found, (boxes, *_, candidates) = pack.detect(raw), composed(pack, raw)
+    assert np.allclose(found.boxes, boxes, atol=0.01)
+    times = race(seconds, ours=lambda: pack.detect(raw), peer=lambda: composed(pack, raw))
+    count = sum(each.positions.size for each in candidates)
+    yield f"{count} candidates to {len(found)} boxes", "selection, NumPy and OpenCV's suppression", times
+
+
+def whole_frame(pack, raw, seconds):
+    frame, tiles = aligned(FRAME.shape, np.uint8), [aligned(pack.mla_input_bytes, np.int8) for _ in range(2)]
+    frame[...] = np.random.default_rng(0).integers(0, 256, FRAME.shape)
+    place = pack.place((FRAME.height, FRAME.width), "letterbox")
+    by_opencv, out = frames.opencv(FRAME, [place])(frame, tiles[1]), tiles[:1]
+    corner, edges = np.float32(place.target[:2] * 2), np.float32(place.source[2:] * 2)
+
+    def ours():
+        pack.pre(frame, place=place, fill=frames.FILL, out=out)
+        return pack.detect(raw, place=place).boxes
+
+    def peer():
+        by_opencv()
+        return ((composed(pack, raw)[0] - corner) * 3).clip(0, edges)
+
+    assert np.allclose(ours(), peer(), atol=0.03) and np.abs(np.subtract(*tiles, dtype=int)).max() <= 1
+    times = race(seconds, ours=ours, peer=peer)
+    yield "**the whole frame**: 1080p NV12 in, boxes out", "OpenCV in front of the next", times
+
+
+def with_masks(pack, raw, seconds):
+    found, out = pack.detect(raw), pack.post(raw)
+    lines = np.arange(160, dtype=np.float32)
+
+    def peer():
+        """It is given the boxes and the anchors."""
+        heads = pack.post(raw, out=out)
+        level = np.searchsorted((6400, 8000), found.anchors, "right")
+        cells = found.anchors - np.take((0, 6400, 8000), level)
+        weights = np.stack(
+            [heads[6 + at].reshape(-1, 32)[cell] for at, cell in zip(level, cells, strict=True)]
+        )
+        x1, y1, x2, y2 = (found.boxes / 4).T[..., None]
+        masks = (weights @ heads[9].reshape(-1, 32).T).reshape(-1, 160, 160) > 0
+        masks &= ((x1 <= lines) & (lines < x2))[:, None]
+        masks &= ((y1 <= lines) & (lines < y2))[..., None]
+        return masks
+
+    assert found.masks.any() and np.mean(peer() != found.masks) < 1e-5
+    times = race(seconds, ours=lambda: pack.detect(raw), peer=peer)
+    yield f"{len(found)} boxes with their masks", "`post` and a NumPy matrix product", times
+
+
+def every_anchor(pack, raw, seconds):
+    _, *candidates = selected(pack, raw, 0.001)
+    for limit in (300, 8400):
+        times = race(
+            seconds,
+            ours=lambda limit=limit: pack.detect(raw, threshold=0.001, limit=limit),
+            peer=lambda: suppressed(*candidates),
+        )
+        yield f"{len(candidates[1])} candidates, `limit={limit}`", "OpenCV's suppression alone", times
+
+
+def table(runs, seconds):
+    plain, masked = yolov8s(), yolov8s((160, 160, 32))
+    boxes, masks = (
+        (pipeline.load(each, pipeline.resolve("native")).pack, scene(each)) for each in (plain, masked)
+    )
+    yield "| what | tessgen, µs | peer | peer, µs | peer / tessgen |\n|---|--:|---|--:|--:|"
+    for job, given in (
+        (whole_frame, boxes),
+        (boxes_alone, boxes),
+        (with_masks, masks),
+        (every_anchor, boxes),
+    ):
+        for rows in zip(*(job(*given, seconds) for _ in range(runs)), strict=True):
+            (what, peer, _), races = rows[0], [row[2] for row in rows]
+            ours, theirs = (
+                statistics.median(each[name] for each in races) * 1e6 for name in ("ours", "peer")
+            )
+            ratio = statistics.median(each["peer"] / each["ours"] for each in races)
+            yield f"| {what} | {ours:,.0f} | {peer} | {theirs:,.0f} | {ratio:.1f} |"
