@@ -45,6 +45,7 @@ def load_pack(
     nchw: Nchw = False,
     pixels: Pixels | None = None,
     detect: str | Detect | None = None,
+    reverse: bool = False,
     device: Any = None,
 ) -> Pack:
     """Read a model pack, and compile its whole boundary.
@@ -52,14 +53,14 @@ def load_pack(
     `path` is the compiler's archive, its unpacked folder or its manifest. With `nchw`, tensors of four or
     five axes have their channels second; pass `"inputs"` or `"outputs"` for one side only. With `pixels`,
     each input that is an image is a `uint8` frame. With `detect`, a family or a `Detect`, the pack can
-    `detect`.
+    `detect`. With `reverse`, it can `decode_inputs` and `encode_outputs`.
     """
     if not isinstance(path, str | os.PathLike):
         raise AdmissionError(f"path is {brief_repr(path)}; pass the path of a model pack.")
     if not isinstance(detect, Detect | None):
         detect = Detect(detect)
     with forks.GUARD:
-        read = project.read(Path(path), "model", Options(nchw, pixels, detect))
+        read = project.read(Path(path), "model", Options(nchw, pixels, detect, reverse))
     if read.pack is None:
         raise AdmissionError(f"{path} is a spec file, not a model pack. Build it with tessgen build.")
     library = pipeline.load(read, pipeline.resolve(target), device)

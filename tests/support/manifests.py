@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import tessgen as tg
 from tessgen import reference
 
-WIDTHS = {"int8": 1, "bfloat16": 2, "int16": 2, "float32": 4, "int32": 4}
+WIDTHS = {"int8": 1, "bfloat16": 2, "float16": 2, "int16": 2, "float32": 4, "int32": 4}
 
 
 @dataclass

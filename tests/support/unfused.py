@@ -77,6 +77,47 @@ def apply(kernel, params, inputs, outputs, pad):
     raise AssertionError(kernel)
 
 
+def undo_transforms(manifest, known):
+    """The bytes of each node before those of `known`. What a slice leaves out stands for zero."""
+    values = {name: np.ascontiguousarray(data).ravel().view(np.uint8) for name, data in known.items()}
+    zeros = {}
+    for plugin in reversed(manifest["plugins"]):
+        config, names = plugin["config_params"], [node["name"] for node in plugin["output_nodes"]]
+        if "kernel" not in config or not all(name in values for name in names):
+            continue
+        kernel, params, data = config["kernel"].removesuffix("_transform"), config["params"], values[names[0]]
+        (first, *_), zero = plugin["input_nodes"], zeros.get(names[0], 0)
+        match kernel:
+            case "dequantization":
+                results = [reference.quantize(data.view(np.float32), *params["channel_params"][0])]
+                zero = params["channel_params"][0][1]
+            case "quantization":
+                results, zero = apply("dequantization", params, [data], None, 0), 0
+            case "cast":
+                results = [reference.cast(data.view(HELD[params["out_dtype"]]))]
+            case "tessellation":
+                results = apply(
+                    "detessellation", params | {"frame_shape": params["input_shapes"][0]}, [data], None, 0
+                )
+            case "detessellation":
+                results = apply(
+                    "tessellation", params | {"input_shapes": [params["frame_shape"]]}, [data], None, zero
+                )
+            case "slice":
+                whole = values.get(first["name"], np.full(first["size"], zero % 256, np.uint8))
+                (box,) = apply("slice", params, [whole], None, 0)
+                box[...], results = data.reshape(box.shape), [whole]
+            case _:
+                inverse = {"pack": "unpack", "unpack": "pack"}.get(kernel, kernel)
+                results = apply(inverse, params, [values[name] for name in names], plugin["input_nodes"], 0)
+        for node, result in zip(plugin["input_nodes"], results, strict=True):
+            values[node["name"]], zeros[node["name"]] = (
+                np.ascontiguousarray(result).ravel().view(np.uint8),
+                zero,
+            )
+    return values
+
+
 def random_like(tensor, rng):
     if tensor.dtype == "float32":
         return rng.normal(0.3, 0.6, tensor.shape).astype(np.float32)

@@ -64,6 +64,7 @@ def add_spec(parser: argparse.ArgumentParser, kernel: bool = True) -> None:
     packs.add_argument("--nchw", action="store_true", help="the model's inputs and outputs are NCHW")
     packs.add_argument("--nchw-inputs", action="store_true", help="only its inputs are")
     packs.add_argument("--nchw-outputs", action="store_true", help="only its outputs are")
+    packs.add_argument("--reverse", action="store_true", help="also build decode_inputs and encode_outputs")
     packs.add_argument(
         "--pixels", action="store_true", help="images are uint8 frames; implied by those below"
     )
@@ -94,7 +95,7 @@ def _add_detect(parser: argparse.ArgumentParser) -> None:
 def read_project(arguments: argparse.Namespace) -> project.Project:
     inputs, outputs = arguments.nchw or arguments.nchw_inputs, arguments.nchw or arguments.nchw_outputs
     nchw: Nchw = inputs if inputs == outputs else "inputs" if inputs else "outputs"
-    chosen = Options(nchw, _pixels(arguments), _detect(arguments))
+    chosen = Options(nchw, _pixels(arguments), _detect(arguments), arguments.reverse)
     read = project.read(arguments.spec, getattr(arguments, "name", None), chosen)
     for warning in read.warnings:
         print(f"tessgen: warning: {warning}", file=sys.stderr)

@@ -21,6 +21,7 @@ _OPTIONAL = (
     "padded_bytes",
     "fills",
     "workspace_bytes",
+    "reverse",
 )
 
 
@@ -115,6 +116,22 @@ class PieceRecord(NamedTuple):
     )
 
 
+class Encoding(NamedTuple):
+    """How a head becomes the MLA's bytes again."""
+
+    kernel: str  # to the MLA's values, in their piece or in the dense tensor that `tiler` reads
+    offset: int  # of those values there
+    tiler: str | None
+
+
+class ReverseRecord(NamedTuple):
+    """A stage the other way round."""
+
+    inputs: list[TensorRecord]  # as `decode_inputs` gives them
+    decoding: list[Step]
+    encoding: list[Encoding]  # for each head
+
+
 class StageRecord(NamedTuple):
     """The boundary of one MLA plugin."""
 
@@ -129,6 +146,7 @@ class StageRecord(NamedTuple):
     entries: str | None = None  # what the names of its C entries begin with, if it has any
     fills: list[Fill] | None = None
     workspace_bytes: int | None = None  # for each part of `pre_scenes`, if it has that entry
+    reverse: ReverseRecord | None = None
 
     @property
     def pre(self) -> Call:
@@ -168,12 +186,14 @@ class PackRecord(NamedTuple):
 
     @property
     def format(self) -> int:
-        """That of its package. A runtime that reads only format 1 knows no fills, and in a batch it neither
-        takes frames nor selects."""
+        """That of its package. A runtime that reads only format 1 knows no fills and no reverse, and in a
+        batch it neither takes frames nor selects."""
         batched = [stage for stage in self.stages if stage.batch > 1]
         takes_frames = any(tensor.dtype == "uint8" for stage in batched for tensor in stage.inputs)
         selects = any(head.no_selection is None for stage in batched for head in stage.outputs)
-        return 2 if takes_frames or selects or any(stage.fills for stage in self.stages) else 1
+        return (
+            2 if takes_frames or selects or any(stage.fills or stage.reverse for stage in self.stages) else 1
+        )
 
 
 _STEP_KEYS = ("kernel", "input", "input_offset", "buffer", "offset")
@@ -189,9 +209,14 @@ def pack_record(pack: PackRecord) -> Record:
             "steps": [dict(zip(_STEP_KEYS, step, strict=True)) for step in stage.steps],
             "outputs": [_flat(head) for head in stage.outputs],
         }
+        | ({"reverse": _reverse_record(stage.reverse)} if stage.reverse else {})
         for stage in pack.stages
     ]
     return {"fingerprint": pack.fingerprint, "types_digest": pack.types_digest, "stages": stages}
+
+
+def _reverse_record(reverse: ReverseRecord) -> Record:
+    return {key: [_given(each._asdict()) for each in listed] for key, listed in reverse._asdict().items()}
 
 
 def _flat(head: HeadRecord) -> Record:
@@ -213,9 +238,18 @@ def pack_from(record: Record) -> PackRecord:
             "steps": [Step(*_values(step, _STEP_KEYS)) for step in stage["steps"]],
             "outputs": [_head_from(head) for head in stage["outputs"]],
             "fills": [Fill(*fill) for fill in stage.get("fills", ())] or None,
+            "reverse": stage.get("reverse") and _reverse_from(stage["reverse"]),
         }
         stages.append(StageRecord(*_values(typed, StageRecord._fields)))
     return PackRecord(record["fingerprint"], stages, record.get("types_digest"))
+
+
+def _reverse_from(record: Record) -> ReverseRecord:
+    return ReverseRecord(
+        list(map(_tensor_from, record["inputs"])),
+        [Step(*_values(step, Step._fields)) for step in record["decoding"]],
+        [Encoding(*_values(each, Encoding._fields)) for each in record["encoding"]],
+    )
 
 
 def _head_from(record: Record) -> HeadRecord:

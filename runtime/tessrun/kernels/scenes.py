@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,7 +62,7 @@ class Scene(NamedTuple):
 class _Layout(NamedTuple):
     """All of a scene but the addresses of its frames."""
 
-    frames: Pointer  # an array of structs, to be copied
+    frames: list[Any]  # structs, to be copied
     members: tuple[Any, ...]  # of the struct, after its frames
     placements: Sequence[Placement]
 
@@ -88,7 +88,7 @@ class Scenes:
         if not (is_usual and type(place) in (Placement, list) and type(fill) in (int, str)):
             frames, layout = self._checked(given, place, at, fill, batch, role)
             starts = [first_byte(plane) for planes in frames for plane in planes]
-            return self._scene(layout, [(start, 0) for start in starts])
+            return self._scene(layout, starts, starts)
         # The calls for a stream differ only in the address of their frame, so the rest is checked once.
         key = given.shape, given.dtype, tuple(listed_placements(place)), fill, batch
         start, last = ffi.from_buffer(given), self._last
@@ -96,15 +96,15 @@ class Scenes:
             frames, layout = self._checked(given, place, at, fill, batch, role)
             addresses = (address_of(first_byte(plane)) for planes in frames for plane in planes)
             last = self._last = key, layout, [address - address_of(start) for address in addresses]
-        return self._scene(last[1], [(start, offset) for offset in last[2]])
+        return self._scene(last[1], map(start.__add__, last[2]), start)
 
-    def _scene(self, layout: _Layout, starts: list[tuple[Pointer, int]]) -> Scene:
-        """`starts` holds a pointer and an offset for each plane of each frame."""
-        frames, count = self._new(self._types[0], list(layout.frames)), len(self.format.planes)
-        for at, (start, offset) in enumerate(starts):
-            frames[at // count].planes[at % count].data = start + offset
+    def _scene(self, layout: _Layout, starts: Iterable[Pointer], owners: Any) -> Scene:
+        """`starts` holds each plane of each frame, and `owners` keep those alive."""
+        frames, count = self._new(self._types[0], layout.frames), len(self.format.planes)
+        for at, start in enumerate(starts):
+            frames[at // count].planes[at % count].data = start
         pointer = self._new(self._types[2], (frames, len(frames), *layout.members))
-        return Scene(pointer, layout.placements, layout.members[-1], [frames, layout, starts])
+        return Scene(pointer, layout.placements, layout.members[-1], [frames, layout, owners])
 
     def _checked(
         self, given: Any, place: Any, at: Any, fill: Any, batch: int, role: str
@@ -141,7 +141,8 @@ class Scenes:
         shapes = [
             ([(ffi.NULL, *bytes_and_pitch(plane)) for plane in planes], *planes[0].shape) for planes in seen
         ]
-        return seen, _Layout(self._new(self._types[0], shapes), members, tuple(placements))
+        structs = [self._new("struct tessgen_frame *", shape)[0] for shape in shapes]
+        return seen, _Layout(structs, members, tuple(placements))
 
     def _size_advice(self, size: tuple[int, ...], placed: Size) -> str:
         advice = "Call place with this frame's (height, width)."

@@ -11,7 +11,7 @@ from tessrun.frames.placement import Placement, Size
 from tessrun.kernels.buffers import Span, address_of
 from tessrun.kernels.entries import Compiled
 from tessrun.kernels.frame import PixelKernel, scene_error
-from tessrun.kernels.scenes import WORKSPACES, take_workspace
+from tessrun.kernels.scenes import WORKSPACES, Scene, take_workspace
 from tessrun.kernels.threads import run_on_threads
 from tessrun.status import Status
 
@@ -33,6 +33,8 @@ class SceneCall:
     ) -> None:
         self._entries, self._new = library.entries(symbol), library.ffi.new
         self._inputs, self._kernels, self._batch = inputs, kernels, batch
+        self._roles = [tensor._port.role for tensor in inputs]
+        self._only_image = kernels[0]._scenes if len(inputs) == 1 else None
         self._are_alike = len({kernel._size for kernel in kernels.values()}) == 1
         self._workspace_bytes, self._scene_bytes = workspace_bytes, library.ffi.sizeof("struct tessgen_scene")
         self._lists = [library.ffi.typeof(f"struct {package}_{side}[]") for side in ("source", "target")]
@@ -40,16 +42,11 @@ class SceneCall:
     def __call__(
         self, given: Sequence[Any], writes: list[Span], place: Any, at: Any, fill: Any, threads: int
     ) -> None:
-        scenes = {
-            index: kernel._scenes.make(
-                given[index], own, at, fill, self._batch, self._inputs[index]._port.role
-            )
-            for (index, kernel), own in zip(self._kernels.items(), self._for_each_image(place), strict=True)
-        }
-        reads = [
-            (scenes[index].pointer, self._scene_bytes) if index in scenes else tensor._take(given[index])
-            for index, tensor in enumerate(self._inputs)
-        ]
+        if self._only_image and type(place) is Placement:  # the usual call, with no lists to walk
+            scenes = [self._only_image.make(given[0], place, at, fill, self._batch, self._roles[0])]
+            reads = [(scenes[0].pointer, self._scene_bytes)]
+        else:
+            scenes, reads = self._sources(given, place, at, fill)
         room = [take_workspace(self._workspace_bytes, threads)]
         if threads == 1:
             status = self._entries.run(room, reads, len(reads), writes, len(writes))
@@ -61,7 +58,20 @@ class SceneCall:
         if status == Status.MISALIGNED:
             raise self._misaligned(reads, writes)
         if status:
-            raise next(filter(None, (scene.fault() for scene in scenes.values())), scene_error(status))
+            raise next(filter(None, (scene.fault() for scene in scenes)), scene_error(status))
+
+    def _sources(
+        self, given: Sequence[Any], place: Any, at: Any, fill: Any
+    ) -> tuple[list[Scene], list[Span]]:
+        scenes = {
+            index: kernel._scenes.make(given[index], own, at, fill, self._batch, self._roles[index])
+            for (index, kernel), own in zip(self._kernels.items(), self._for_each_image(place), strict=True)
+        }
+        reads = [
+            (scenes[index].pointer, self._scene_bytes) if index in scenes else tensor._take(given[index])
+            for index, tensor in enumerate(self._inputs)
+        ]
+        return list(scenes.values()), reads
 
     def _misaligned(self, reads: list[Span], writes: list[Span]) -> Error:
         others = (index for index in range(len(reads)) if index not in self._kernels)

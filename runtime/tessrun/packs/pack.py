@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from tessrun.arrays.views import Array
 from tessrun.contents.detectors import DetectorRecord
@@ -22,7 +21,8 @@ from tessrun.kernels.origin import Origin, Reloadable
 from tessrun.kernels.tensor import Kernel
 
 from . import calls, frames, storage
-from .tensors import Head, Tensor, find
+from .reverse import Reverse
+from .tensors import Head, Tensor, find, in_order
 
 
 class Stage(Reloadable):
@@ -43,6 +43,7 @@ class Stage(Reloadable):
             else None
             for side in ("pre", "post")
         )
+        self._record = record
         self._kernels, self._source = kernels, storage.MlaOutputs(record, kernels)
         self._steps = [(step, kernels[step.kernel]) for step in record.steps]
         self._images = dict(
@@ -102,7 +103,7 @@ class Stage(Reloadable):
         If the pack was built for pixels, a frame is surrounded by `fill`. It is resized as `place` says, or
         else keeps its size, with its corner `at` (top, left).
         """
-        given = self._in_order(inputs)
+        given = in_order(self.inputs, inputs, "input")
         if not (self._images or at is fill is place is None):
             raise BindingError(
                 "at, fill and place are for a uint8 frame, and this pack takes none. Build it with pixels."
@@ -110,6 +111,9 @@ class Stage(Reloadable):
         sizes = self.mla_input_bytes
         results = [allocate_bytes(size) for size in sizes] if out is None else _listed(out, len(sizes))
         writes = list(map(storage.writable, results, self._forms))
+        if place is not None and self._scenes:
+            self._scenes(given, writes, place, at, 0 if fill is None else fill, threads)
+            return results
         whole = not self._images or (
             at is fill is place is None and all(map(Tensor._is_whole, self.inputs, given))
         )
@@ -139,6 +143,23 @@ class Stage(Reloadable):
             calls.run(work, self._batch, reads, writes, threads)
         return results
 
+    def decode_inputs(self, *buffers: Any) -> list[Array]:
+        """The tensors that the buffers from `pre` give the MLA. A frame comes back as its FP32 values."""
+        return self._reverse.decode_inputs(buffers)
+
+    def encode_outputs(self, *tensors: Any) -> list[Array]:
+        """The buffers that the MLA would write for these outputs: in order, or in one mapping by name."""
+        return self._reverse.encode_outputs(tensors)
+
+    @functools.cached_property
+    def _reverse(self) -> Reverse:
+        if self._record.reverse is None:
+            raise BindingError(
+                "this pack was built for one direction. Pass reverse=True to load_pack, or --reverse to "
+                "tessgen build."
+            )
+        return Reverse(self._record, self._kernels)
+
     def head(self, key: int | str) -> Head:
         """One output: by index, by its node's name, or by the last part of that name."""
         return self.outputs[find(self.outputs, key, "head")]
@@ -165,21 +186,6 @@ class Stage(Reloadable):
                 work.append(calls.plain(step, kernel))
         calls.run(
             work, self._batch, [reads[index] for index in range(len(given))], writes, threads, self._fills
-        )
-
-    def _in_order(self, inputs: tuple[Any, ...]) -> Sequence[Any]:
-        if len(inputs) == 1 and type(inputs[0]) is not np.ndarray and isinstance(inputs[0], Mapping):
-            by_index = {find(self.inputs, name, "input"): array for name, array in inputs[0].items()}
-            if len(by_index) == len(inputs[0]) == len(self.inputs):
-                return [by_index[index] for index in range(len(by_index))]
-            given = f"the inputs {list(inputs[0])}"
-        elif len(inputs) == len(self.inputs):
-            return inputs
-        else:
-            given = f"{len(inputs)} inputs"
-        raise BindingError(
-            f"{given} were given; this model takes {[tensor.name for tensor in self.inputs]}. "
-            "Pass each once, in that order or in one mapping by name."
         )
 
 
@@ -215,6 +221,7 @@ class Pack(Reloadable):
         self.pre, self.inputs, self.mla_input_bytes = first.pre, first.inputs, first.mla_input_bytes
         self.post, self.outputs, self.mla_output_bytes = last.post, last.outputs, last.mla_output_bytes
         self.place, self.head = first.place, last.head
+        self.decode_inputs, self.encode_outputs = first.decode_inputs, last.encode_outputs
         self._origin, self._take, self._detector = origin, last._source.take, None
         if detector:
             heads = [(head.name, head.range[1]) for head in self.outputs]

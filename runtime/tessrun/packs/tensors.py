@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -191,3 +191,20 @@ def find(tensors: tuple[Any, ...], key: Any, what: str) -> int:
             f"the {what} {key!r} {fault}. Give an index below {len(tensors)}, or one of {names}."
         )
     return found[0]
+
+
+def in_order(tensors: tuple[Tensor, ...], arrays: tuple[Any, ...], what: str) -> Sequence[Any]:
+    """An array for each tensor, from so many arguments or from one mapping by name."""
+    if len(arrays) == 1 and type(arrays[0]) is not np.ndarray and isinstance(arrays[0], Mapping):
+        by_index = {find(tensors, name, what): array for name, array in arrays[0].items()}
+        if len(by_index) == len(arrays[0]) == len(tensors):
+            return [by_index[index] for index in range(len(by_index))]
+        given = f"the {what}s {list(arrays[0])}"
+    elif len(arrays) == len(tensors):
+        return arrays
+    else:
+        given = f"{len(arrays)} {what}s"
+    raise BindingError(
+        f"{given} were given; this model {'takes' if what == 'input' else 'gives'} "
+        f"{[tensor.name for tensor in tensors]}. Pass each once, in that order or in one mapping by name."
+    )

@@ -1,7 +1,7 @@
 """Put a manifest's chains together: every stage's plans, and the record that `Pack` runs from."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from tessgen.emitting import names
@@ -10,13 +10,15 @@ from tessgen.planning import pixel_range
 from tessgen.planning.detection import Detect
 from tessgen.planning.operations import Dequantizing, Quantizing
 from tessgen.planning.pixels import Pixels
-from tessgen.planning.plan import Request
+from tessgen.planning.plan import Plan, Request
 from tessrun.arrays.dtypes import ITEMSIZE
 from tessrun.contents.packs import (
+    Encoding,
     HeadRecord,
     PackRecord,
     PaddedHead,
     PieceRecord,
+    ReverseRecord,
     StageRecord,
     Step,
     TensorRecord,
@@ -24,8 +26,10 @@ from tessrun.contents.packs import (
 from tessrun.errors import AdmissionError, brief_repr, located
 from tessrun.files import limits
 from tessrun.files.manifest import Manifest
+from tessrun.specs import TensorSpec
 from tessrun.specs.storage import alignment
 
+from . import reverse
 from .fusion import Fused, fuse_input, fuse_output, fuse_padded_output, fuse_pixels
 from .graph import Chain, Graph, StageGraph
 
@@ -39,6 +43,7 @@ class Options:
     nchw: Nchw = False
     pixels: Pixels | None = None  # image inputs are uint8 frames
     detect: Detect | None = None
+    reverse: bool = False
 
 
 def plan_boundary(
@@ -47,11 +52,15 @@ def plan_boundary(
     """The requests by kernel name, the pack's record, and any warnings."""
     if not (isinstance(options.nchw, bool | str) and options.nchw in (True, False, "inputs", "outputs")):
         raise AdmissionError(f"nchw is {brief_repr(options.nchw)}; pass True, False, 'inputs' or 'outputs'.")
+    if not isinstance(options.reverse, bool):
+        raise AdmissionError(f"reverse is {brief_repr(options.reverse)}; pass True or False.")
     boundary = _Boundary(options, manifest)
     graphs = Graph(manifest).stages()
     stages = [boundary.stage(graph) for graph in graphs]
     # These kernels are named last, so that they take no name from the others.
     stages = [boundary.with_padded_rows(*pair) for pair in zip(stages, graphs, strict=True)]
+    if options.reverse:
+        stages = [boundary.with_reverse(*pair) for pair in zip(stages, graphs, strict=True)]
     if options.pixels is not None and not any(each.kind == "frame" for each in boundary.requests.values()):
         raise AdmissionError(
             "pixels is given, but no input is one FP32 image of up to 4 channels that is only quantized or "
@@ -117,11 +126,44 @@ class _Boundary:
                 pieces[number] = pieces[number]._replace(padded_bytes=nbytes)
         return stage._replace(pieces=pieces, outputs=heads)
 
+    def with_reverse(self, stage: StageRecord, graph: StageGraph) -> StageRecord:
+        """Add the kernels of `decode_inputs` and `encode_outputs`."""
+        inputs: dict[str, TensorRecord] = {}
+        decoding, encoding = [], []
+        for step, chain in zip(stage.steps, graph.before, strict=True):
+            fused = fuse_input(chain, stage.batch, self._nchw_input(chain))
+            with located(f"input {brief_repr(chain.tensor.name)} in reverse"):
+                plan = reverse.decoding(fused)
+            widening = ITEMSIZE[plan.output.dtype] // ITEMSIZE[fused.plan.input.dtype]
+            fused = replace(fused, dtype="float32") if widening > 1 else fused
+            inputs.setdefault(chain.tensor.name, _tensor(chain, fused, stage.batch))
+            kernel = self._request(f"{step.kernel}_decode", plan)
+            decoding.append(
+                Step(kernel, step.output, step.output_offset, step.input, fused.offset * widening)
+            )
+        tilers: dict[tuple[int, TensorSpec], str] = {}
+        for head, chain in zip(stage.outputs, graph.after, strict=True):
+            with located(f"head {brief_repr(chain.tensor.name)} in reverse"):
+                plan, offset, tiling = reverse.encoding(
+                    fuse_output(chain, stage.batch, self._nchw_output(chain))
+                )
+            kernel, tiler = self._request(f"{head.kernel}_encode", plan), None
+            if tiling:
+                key = head.piece, tiling.output
+                tiler = tilers[key] = tilers.get(key) or self._request(f"{head.kernel}_tile", tiling)
+            encoding.append(Encoding(kernel, offset, tiler))
+        return stage._replace(reverse=ReverseRecord(list(inputs.values()), decoding, encoding))
+
+    def _request(self, name: str, plan: Plan) -> str:
+        kernel = self._namer.name(name, "reverse")
+        self.requests[kernel] = Request.of(plan)
+        return kernel
+
     def _step(self, graph: StageGraph, chain: Chain, inputs: dict[str, TensorRecord]) -> Step:
         batch, piece = graph.plugin.batch, chain.piece
         own, pixels = chain.neighbour is None, self.options.pixels
         fused = fuse_pixels(chain, pixels, batch) if pixels is not None and own else None
-        fused = fused or fuse_input(chain, batch, own and self.options.nchw in (True, "inputs"))
+        fused = fused or fuse_input(chain, batch, self._nchw_input(chain))
         multiple = alignment(fused.plan.output, writes=True)
         _check_aligned(graph, chain, multiple, graph.plugin.inputs[piece.buffer].size)
         tensor = _tensor(chain, fused, batch)
@@ -155,6 +197,9 @@ class _Boundary:
             piece=graph.pieces.index(chain.piece),
             offset=fused.offset,
         )
+
+    def _nchw_input(self, chain: Chain) -> bool:
+        return chain.neighbour is None and self.options.nchw in (True, "inputs")
 
     def _nchw_output(self, chain: Chain) -> bool:
         return chain.neighbour is None and self.options.nchw in (True, "outputs")

@@ -40,6 +40,7 @@ class Fused:
     raw_plan: Plan | None = None  # after the MLA: the same without the arithmetic
     no_selection: str | None = None  # why there can be no candidates or argmax, if there cannot
     positions: Shape = ()  # the tensor's shape without its channels
+    quantization: Transform | None = None  # the step that quantizes or dequantizes
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,9 @@ def fuse_input(chain: Chain, batch: int, nchw: bool) -> Fused:
         )
         plan = _plan(view, result, walk.dtypes, walk.quantization)
     held = channels_second(shape) if planar else shape
-    return Fused(plan, view.offset * ITEMSIZE[dtype], held, dtype, walk.dtypes[-1])
+    return Fused(
+        plan, view.offset * ITEMSIZE[dtype], held, dtype, walk.dtypes[-1], quantization=walk.quantization
+    )
 
 
 def fuse_pixels(chain: Chain, pixels: Pixels, batch: int) -> Fused | None:
@@ -145,7 +148,9 @@ def _from_view(chain: Chain, source: DenseView, dtype: str, shape: Shape, batch:
     elif plan.output.shape[-1:] != walk.shape[-1:] or not 0 < max(walk.shape, default=0) < 2**31:
         no_selection = "a reshape regroups its channels; use decode and NumPy"
     held = channels_second(walk.shape) if planar else walk.shape
-    return Fused(plan, offset, held, walk.dtypes[-1], dtype, raw, no_selection, walk.shape[:-1])
+    return Fused(
+        plan, offset, held, walk.dtypes[-1], dtype, raw, no_selection, walk.shape[:-1], walk.quantization
+    )
 
 
 def _unfusable(what: str) -> AdmissionError:
@@ -269,9 +274,9 @@ def _plan(
     output = result if isinstance(result, TensorSpec) else _dense(result, dtypes[-1], as_bytes)
     if isinstance(source, TiledView):
         input = TensorSpec(source.whole, dtypes[0], source.layout)
-        return check_window(_operation(input, output, step), input, output, source.origin)
+        return check_window(operation(input, output, step), input, output, source.origin)
     input = _dense(source, dtypes[0], as_bytes)
-    return check_inference(_operation(input, output, step), input, output)
+    return check_inference(operation(input, output, step), input, output)
 
 
 def _dense(view: DenseView, dtype: str, as_bytes: bool) -> TensorSpec:
@@ -289,7 +294,8 @@ def _dense(view: DenseView, dtype: str, as_bytes: bool) -> TensorSpec:
     return TensorSpec(spec.shape, dtype, Strided([stride for _, stride in axes]))
 
 
-def _operation(input: TensorSpec, output: TensorSpec, step: Transform | None) -> ops.Operation:
+def operation(input: TensorSpec, output: TensorSpec, step: Transform | None) -> ops.Operation:
+    """The one between two specs, with the numbers of `step`."""
     if step is None:
         if input.dtype != output.dtype:
             return ops.CastTess() if output.tiled else ops.DetessCast() if input.tiled else ops.Cast()
