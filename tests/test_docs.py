@@ -1,10 +1,13 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import os
 import re
+import runpy
 import shlex
 import shutil
 import sys
 
+import numpy as np
 import pytest
 
 import tessgen as tg
@@ -129,9 +132,76 @@ def test_the_references_name_everything_public():
         assert not [flag for flag in re.findall(r"--[\w-]+", command.format_usage()) if flag not in page]
 
 
-def test_the_example_programs(tmp_path):
-    assert (
-        run(sys.executable, EXAMPLES / "boxes.py").stdout == "class 17 at [72.0, 80.0, 168.0, 176.0]: 0.91\n"
-    )
+FOUND = "class 17 at (432, 300, 1008, 876): 0.90\n"
+
+
+def test_the_first_example(tmp_path):
     assert tessgen("build", EXAMPLES / "detector_mpk.json", "-o", tmp_path) == 0
     assert python((EXAMPLES / "first_frame.py").read_text(), cwd=tmp_path).stdout.startswith("exact")
+
+
+@pytest.mark.slow
+def test_from_nv12_to_boxes_in_python_and_cpp(tmp_path):
+    assert run(sys.executable, EXAMPLES / "boxes.py", tmp_path / "dump.bin").stdout == FOUND
+    package = build_detector(tmp_path, "--target", "portable", "--format", "nv12", "--detect", "yolov8")
+    sources = f"-I{package / 'include'}", EXAMPLES / "boxes.cpp", *package.glob("src/*.c")
+    run(need_program("g++"), "-std=c++17", *STRICT[1:], *sources, "-o", tmp_path / "boxes")
+    assert run(tmp_path / "boxes", tmp_path / "dump.bin").stdout == FOUND
+
+
+@pytest.mark.slow
+def test_onnx_runtime_in_the_place_of_the_mla(monkeypatch):
+    need_module("onnxruntime")
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    assert (
+        run(sys.executable, EXAMPLES / "without_a_board.py").stdout
+        == "boxes: [[816.0, 300.0, 1200.0, 684.0]]\n"
+    )
+
+
+def test_the_kites_are_found_and_the_picture_shows_them(tmp_path, monkeypatch):
+    need_module("PIL")
+    monkeypatch.setattr(sys, "argv", ["kites.py", str(tmp_path / "kites.png")])
+    example = runpy.run_path(str(EXAMPLES / "kites.py"))
+    found, corners = example["found"], np.array(list(example["KITES"].values()))
+    assert sorted(found.classes) == [0, 1, 2] and (tmp_path / "kites.png").exists()
+    assert np.abs(found.boxes - np.hstack([corners.min(1), corners.max(1)])[found.classes]).max() < 15
+    path = ROOT / "docs" / "images" / "kites.svg"
+    if os.environ.get("TESSGEN_UPDATE_GOLDEN"):
+        path.write_text(kites_svg(example))
+    assert path.read_text() == kites_svg(example)
+
+
+def kites_svg(example):
+    """What the example draws, as text that can be committed."""
+    found, top = example["found"], example["place"].target[1] * 6
+    shapes = [f'<rect width="1920" height="1080" fill="rgb{example["SKY"]}"/>']
+    for colour, corners in example["KITES"].items():
+        shapes.append(f'<polygon points="{" ".join(f"{x},{y}" for x, y in corners)}" fill="rgb{colour}"/>')
+    for box, label, mask, points in zip(
+        found.boxes.round(), found.classes, found.masks, found.keypoints.round(), strict=True
+    ):
+        runs = (
+            f"M{12 * row.argmax()} {12 * y - top}h{12 * row.sum()}v12h{-12 * row.sum()}z"
+            for y, row in enumerate(mask)
+            if row.any()
+        )
+        shapes.append(f'<path d="{"".join(runs)}" fill="white" opacity=".35"/>')
+        shapes.append(
+            '<path d="M{0:g} {1:g}H{2:g}V{3:g}H{0:g}z" fill="none" stroke="#222" stroke-width="5"/>'.format(
+                *box
+            )
+        )
+        shapes.append(f'<text x="{box[0]:g}" y="{box[1] - 16:g}">class {label}</text>')
+        shapes += [
+            f'<circle cx="{x:g}" cy="{y:g}" r="14" fill="gold" stroke="#222" stroke-width="4"/>'
+            for x, y, _ in points
+        ]
+    return "\n".join(
+        [
+            '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 1920 1080" width="640"',
+            ' font-family="sans-serif" font-size="44">',
+            *shapes,
+            "</svg>\n",
+        ]
+    )

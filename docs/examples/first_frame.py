@@ -12,7 +12,7 @@ rng = np.random.default_rng(0)
 frame = rng.random((320, 320, 3), np.float32)
 (tiles,) = detector.pre(frame)
 
-raw = rng.integers(-128, 128, detector.mla_output_bytes[0], np.int8)  # in place of the MLA's answer
+raw = rng.integers(-128, 128, detector.mla_output_bytes[0], np.int8)  # any bytes will do for this check
 boxes, scores = detector.post(raw)
 
 codes = tg.reference.quantize(frame, detector.inputs[0].multiplier, detector.inputs[0].zero_point)

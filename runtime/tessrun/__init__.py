@@ -17,7 +17,7 @@ from .frames.planes import Planes
 from .kernels.detector import Detections
 from .kernels.frame import PixelKernel
 from .kernels.head import SelectKernel
-from .kernels.selection import Candidates
+from .kernels.selection import Candidates, TopK
 from .kernels.tensor import BoundKernel, Kernel
 from .packs.pack import Pack
 from .specs import MlaCBlocked, MlaTiled, Strided, TensorSpec
@@ -49,4 +49,5 @@ __all__ = [
     "SelectKernel",
     "Strided",
     "TensorSpec",
+    "TopK",
 ]

@@ -140,8 +140,11 @@ def test_stages_and_a_batch(package, threads):
     assert_pinned("stage1_post", *staged.post(raw, threads=threads))
     assert_pinned("stage1_post", *staged.post(raw[:, :16].copy(), raw[:, 16:].copy(), threads=threads))
     assert_pinned("stage1_post", staged.head("result").decode(raw), staged.head(1).decode(raw))
-    with pytest.raises(tessrun.BindingError, match="batch"):
-        staged.head("result").argmax(raw)
+    if type(staged.kernels["result"]) is tessrun.Kernel:
+        with pytest.raises(tessrun.BindingError, match="batch"):  # as the release built it
+            staged.head("result").argmax(raw)
+    else:
+        assert np.array_equal(staged.head("result").argmax(raw), staged.head("result").decode(raw).argmax(-1))
 
 
 def test_an_ev74_pack(package):

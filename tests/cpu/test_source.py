@@ -1,13 +1,12 @@
 """The emitted source: how it reads, and that it holds under other people's compilers and flags."""
 
-import dataclasses
 import os
 import re
 
 import pytest
 
 import tessgen as tg
-from support import manifests
+from support import detectors, manifests
 from support.commands import run, tessgen
 from support.exactness import assert_exact
 from support.paths import EXAMPLES, ROOT
@@ -22,9 +21,8 @@ from support.requests import (
     schedule_of,
     varied_frames,
 )
-from support.tools import CPU_TARGETS, PLATFORMS, need_program, need_target
+from support.tools import CPU_TARGETS, PLATFORMS, compiler_for
 from tessgen import pipeline
-from tessgen.building import toolchain
 from tessgen.cpu.lowering import nests
 from tessgen.planning.operations import PUBLIC
 from tessgen.reading import project
@@ -69,12 +67,21 @@ GOLDEN_SOURCES = {
     "frame_nv12_a65.c": lambda: tg.emit(pixel_plan(NV12, FRAME, CAMERA.output.layout), "a65"),
     "head_a65.c": lambda: bundle_of("net", {"scores": CLASSES}, "a65").files["src/scores-select.c"],
     "pack.c": lambda: pack_sources(EXAMPLES / "detector_mpk.json", "a65")["src/pack-boundary.c"],
+    "detect_a65.c": lambda: pack_sources(EXAMPLES / "detector_mpk.json", "a65", detect=tg.Detect("yolov8"))[
+        "src/pack-detect.c"
+    ],
     "worker.cl": lambda: tg.emit(plan_of(tg.Dequant(0.074, -66), HEAD, "int8", "float32"), "ev74"),
 }
 
 
-def pack_sources(path, target):
-    return pipeline.generate(project.read(path), target).files
+def detector_source(folder, manifest, detect, target):
+    return pipeline.generate(detectors.project_of(folder, manifest, detect), target).files[
+        "src/pack-detect.c"
+    ]
+
+
+def pack_sources(path, target, **options):
+    return pipeline.generate(project.read(path, None, project.Options(**options)), target).files
 
 
 @pytest.mark.parametrize("name", GOLDEN_SOURCES)
@@ -101,16 +108,8 @@ def every_kind_of_source(count, target, folder):
         *bundle_of("test", plans, target).files.values(),
         *(tg.emit(head, target) for head in heads),
         pack,
+        *(detector_source(folder, *make(), target) for make in detectors.CASES.values()),
     ]
-
-
-def compiler_for(name, target):
-    need_target(target)
-    machine = PLATFORMS[target].machine
-    gcc = toolchain.find(machine)
-    if name == "clang":
-        return dataclasses.replace(gcc, command=(need_program("clang"), f"--target={gcc.machine}-linux-gnu"))
-    return gcc
 
 
 @pytest.mark.slow
@@ -196,6 +195,7 @@ def test_nor_is_any_in_a_package(target, tmp_path, monkeypatch):
         tmp_path,
         "--name",
         "a_long_model_name",
+        *(["--detect", "yolov8"] if target != "ev74" else []),
     )
     paths = [path for path in tmp_path.rglob("*") if path.suffix in (".c", ".h", ".cl")]
     assert len(paths) > 5

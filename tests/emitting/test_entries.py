@@ -10,7 +10,7 @@ from support.tools import need_program
 from tessgen import pipeline
 from tessgen.building import loading, toolchain
 from tessgen.cpu.kernels import KINDS
-from tessgen.emitting.entries import OF_KERNELS, PACK, PLACED, SCENE, SELECTION, TENSOR
+from tessgen.emitting.entries import FURTHER_SELECTION, OF_KERNELS, PACK, PLACED, SCENE, SELECTION, TENSOR
 from tessgen.reading import project
 
 SHAPE = (1, 2, 2, 3)
@@ -19,7 +19,11 @@ PLANS = {
     "frame": plan_of(tg.PixelQuant(255, -128), SHAPE, "uint8", "int8"),
     "head": plan_of(tg.SelectDequant(0.5), SHAPE, "int8", "float32"),
 }
-FAMILIES = {"tensor": (TENSOR,), "frame": (TENSOR, PLACED, SCENE), "head": (TENSOR, SELECTION)}
+FAMILIES = {
+    "tensor": (TENSOR,),
+    "frame": (TENSOR, PLACED, SCENE),
+    "head": (TENSOR, SELECTION, FURTHER_SELECTION),
+}
 
 
 def symbols(prefix, *families):
@@ -44,7 +48,11 @@ def exported(bundle, folder):
 
 def test_each_kind_of_kernel_exports_its_families(tmp_path):
     assert PLANS.keys() == KINDS.keys()
-    assert {family for families in FAMILIES.values() for family in families} == {*OF_KERNELS, SCENE}
+    assert {family for families in FAMILIES.values() for family in families} == {
+        *OF_KERNELS,
+        SCENE,
+        FURTHER_SELECTION,
+    }
     bundle = bundle_of("net", PLANS, "portable")
     assert bundle.entries == FAMILIES
     expected = set().union(*(symbols(f"net_{kind}", *families) for kind, families in FAMILIES.items()))
@@ -94,3 +102,10 @@ def test_a_node_named_like_the_entry_of_another_gets_a_number(ending, tmp_path):
 def test_a_node_named_like_an_entry_of_the_pack_is_renamed(name, tmp_path):
     (stage,) = with_heads(tmp_path, name).pack.stages
     assert [step.kernel for step in stage.post.steps] == [f"output_{name}_0"]
+
+
+def test_later_entries_give_way_to_a_kernel_that_has_their_name(tmp_path):
+    pack = pipeline.load(with_heads(tmp_path, "x", "x_select", "x_top_k"), "portable").pack
+    assert {"x", "x_select", "x_top_k"} < pack.kernels.keys()
+    assert pack.head("x").top_k(bytes(range(16)), k=2).channels.tolist() == [[15, 14]]
+    assert pack.head("x").candidates(bytes(range(16)), threshold=0, best=1, group=4).positions.tolist() == [3]

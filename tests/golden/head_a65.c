@@ -62,72 +62,109 @@ INLINE void dequantize(uint8_t *to, vec_u8 vector, struct parameters p)
 }
 
 #define CHUNK 1024 /* channels decoded at a time */
-
-/* Whether a later value takes the place of an earlier one. */
-INLINE int beats(float later, float earlier)
-{
-    return later > earlier;
-}
-
-INLINE size_t scalar_argmax(const float *x, size_t count)
-{
-    size_t index = 0;
-    for (size_t at = 1; at < count; ++at)
-        index = beats(x[at], x[index]) ? at : index;
-    return index;
-}
+#define UNROLL_GROUPS _Pragma("GCC unroll 8")
 
 typedef int8x16_t vec_i8;
 
 INLINE vec_i8 load_codes(const void *from) { return vld1q_s8((const int8_t *)from); }
+INLINE void store_codes(uint8_t *to, vec_i8 codes) { vst1q_s8((int8_t *)to, codes); }
+INLINE vec_i8 splat_codes(int code) { return vdupq_n_s8((int8_t)code); }
 INLINE vec_i8 max_codes(vec_i8 a, vec_i8 b) { return vmaxq_s8(a, b); }
+INLINE vec_i8 min_codes(vec_i8 a, vec_i8 b) { return vminq_s8(a, b); }
 INLINE int any_above(vec_i8 codes, int code) { return vmaxvq_s8(codes) > code; }
 
-/* The index of the first greatest of 8 to 64 values. The last vector overlaps the others. */
-INLINE size_t vector_argmax(const float *x, size_t count)
+typedef struct {
+    int16x8_t first, second;
+} vec_i16;
+
+INLINE vec_i16 make_words(int16x8_t first, int16x8_t second)
 {
-    static const uint32_t lanes[4] = {0, 1, 2, 3};
-    float32x4_t top = vld1q_f32(x + count - 4);
-    for (size_t at = 0; at + 4 < count; at += 4) {
-        const float32x4_t values = vld1q_f32(x + at);
-        top = vmaxq_f32(top, values);
-    }
-    top = vdupq_n_f32(vmaxvq_f32(top));
-    uint32x4_t first = vdupq_n_u32(UINT32_MAX);
-    for (size_t next = 0; next < count; next += 4) {
-        const size_t at = min_size(next, count - 4);
-        const uint32x4_t found = vceqq_f32(vld1q_f32(x + at), top);
-        first = vminq_u32(first, vornq_u32(vaddq_u32(vld1q_u32(lanes), vdupq_n_u32((uint32_t)at)), found));
-    }
-    return vminvq_u32(first);
+    const vec_i16 words = {first, second};
+    return words;
 }
 
-/* The index of the best of 1 to 64 values. */
-INLINE size_t argmax(const float *x, size_t count)
+INLINE vec_i16 join_words(vec_i8 low, vec_i8 high)
 {
-    return count >= 8 ? vector_argmax(x, count) : scalar_argmax(x, count);
+    return make_words(vreinterpretq_s16_s8(vzip1q_s8(low, high)), vreinterpretq_s16_s8(vzip2q_s8(low, high)));
 }
 
-/* The greatest code whose value does not exceed the threshold, or -129. Values never fall as codes rise. */
-static int last_code_within(float threshold, struct parameters p)
+INLINE vec_i16 splat_words(int word) { return make_words(vdupq_n_s16((int16_t)word), vdupq_n_s16((int16_t)word)); }
+
+INLINE vec_i16 max_words(vec_i16 a, vec_i16 b)
 {
-    int code = -129;
-    for (int step = 256; step > 0; step /= 2) {
-        if (code + step <= 127 && !(((float)(code + step) - (float)p.zero_point) * p.scale > threshold))
-            code += step;
-    }
-    return code;
+    return make_words(vmaxq_s16(a.first, b.first), vmaxq_s16(a.second, b.second));
 }
+
+INLINE int greatest_word(vec_i16 words) { return vmaxvq_s16(vmaxq_s16(words.first, words.second)); }
 
 struct best {
     size_t channel;
     float value;
 };
 
-/* The decoded channels of one position, from `begin` to `end`. */
-struct window {
-    size_t begin, end;
-    float values[CHUNK + 64];
+/* A key is a code above its rank, which falls from channel to channel. So the greatest key is the first of the
+ * greatest codes. The zeros are for lanes outside the range. */
+#define RANKED 256
+static const uint8_t RANKS[16 + RANKED + 16] = {
+  0,   0,   0,   0,   0,   0,   0,   0,   0,   0,   0,   0,   0,   0,   0,   0,
+255, 254, 253, 252, 251, 250, 249, 248, 247, 246, 245, 244, 243, 242, 241, 240,
+239, 238, 237, 236, 235, 234, 233, 232, 231, 230, 229, 228, 227, 226, 225, 224,
+223, 222, 221, 220, 219, 218, 217, 216, 215, 214, 213, 212, 211, 210, 209, 208,
+207, 206, 205, 204, 203, 202, 201, 200, 199, 198, 197, 196, 195, 194, 193, 192,
+191, 190, 189, 188, 187, 186, 185, 184, 183, 182, 181, 180, 179, 178, 177, 176,
+175, 174, 173, 172, 171, 170, 169, 168, 167, 166, 165, 164, 163, 162, 161, 160,
+159, 158, 157, 156, 155, 154, 153, 152, 151, 150, 149, 148, 147, 146, 145, 144,
+143, 142, 141, 140, 139, 138, 137, 136, 135, 134, 133, 132, 131, 130, 129, 128,
+127, 126, 125, 124, 123, 122, 121, 120, 119, 118, 117, 116, 115, 114, 113, 112,
+111, 110, 109, 108, 107, 106, 105, 104, 103, 102, 101, 100,  99,  98,  97,  96,
+ 95,  94,  93,  92,  91,  90,  89,  88,  87,  86,  85,  84,  83,  82,  81,  80,
+ 79,  78,  77,  76,  75,  74,  73,  72,  71,  70,  69,  68,  67,  66,  65,  64,
+ 63,  62,  61,  60,  59,  58,  57,  56,  55,  54,  53,  52,  51,  50,  49,  48,
+ 47,  46,  45,  44,  43,  42,  41,  40,  39,  38,  37,  36,  35,  34,  33,  32,
+ 31,  30,  29,  28,  27,  26,  25,  24,  23,  22,  21,  20,  19,  18,  17,  16,
+ 15,  14,  13,  12,  11,  10,   9,   8,   7,   6,   5,   4,   3,   2,   1,   0,
+};
+
+INLINE size_t index_of_key(int key) { return (uint8_t)~key; }
+
+/* Makes all lanes but those from `first` to `end` as low as they can be. */
+INLINE vec_i8 keep_codes(vec_i8 lanes, size_t first, size_t end)
+{
+    enum { LO = INT8_MIN, HI = INT8_MAX };
+    static const int8_t ceilings[48] = {
+        LO, LO, LO, LO, LO, LO, LO, LO, LO, LO, LO, LO, LO, LO, LO, LO,
+        HI, HI, HI, HI, HI, HI, HI, HI, HI, HI, HI, HI, HI, HI, HI, HI,
+        LO, LO, LO, LO, LO, LO, LO, LO, LO, LO, LO, LO, LO, LO, LO, LO,
+    };
+    if (first > 0)
+        lanes = min_codes(lanes, load_codes(ceilings + 16 - first));
+    return end < 16 ? min_codes(lanes, load_codes(ceilings + 32 - end)) : lanes;
+}
+
+INLINE float value_of_code(int code, struct parameters p) { return ((float)code - (float)p.zero_point) * p.scale; }
+
+/* The greatest code whose value does not exceed the threshold, or -129. Values never fall as codes rise. */
+INLINE int code_bound(float threshold, struct parameters p)
+{
+    const float estimate = threshold / p.scale + (float)p.zero_point;
+    int code = estimate < 127.0f ? (int)(estimate > -129.0f ? estimate : -129.0f) : 127;
+    while (code > -129 && value_of_code(code, p) > threshold)
+        --code;
+    while (code < 127 && value_of_code(code + 1, p) <= threshold)
+        ++code;
+    return code;
+}
+
+/* A BF16 value exceeds a threshold only if its bits, xor `flip`, exceed `word` as an INT16. */
+struct bound {
+    int flip, word;
+    int high_byte; /* a looser bound, on those bytes alone; -129 lets all pass */
+};
+
+/* Up to 16 channels that lie side by side. */
+struct group {
+    const uint8_t *low;
+    size_t count;
 };
 
 #define HEAD_BYTES 32000
@@ -157,13 +194,15 @@ INLINE struct pixel pixel_at(const uint8_t *input, size_t row, size_t column)
     return pixel;
 }
 
-/* Up to 16 channels that lie side by side. Sixteen can be read there, whatever the count. */
-struct group {
-    const uint8_t *low;
-    size_t count;
-};
+INLINE struct pixel pixel_of(const uint8_t *input, size_t position)
+{
+    const size_t row = position / 20;
+    const size_t column = position % 20;
+    return pixel_at(input, row, column);
+}
 
-INLINE struct group group_at(struct pixel pixel, size_t channel)
+/* Where a channel is, and how many of the 16 from there on lie side by side. */
+INLINE struct group channel_at(struct pixel pixel, size_t channel)
 {
     struct group group;
     group.count = 16;
@@ -175,50 +214,56 @@ INLINE struct group group_at(struct pixel pixel, size_t channel)
 
 static const struct parameters PARAMETERS = {0.074f, -66};
 
-/* Decodes channels from `first` on, and returns how many: all that are left, or at least CHUNK. */
-static size_t decode(struct pixel pixel, size_t first, float values[CHUNK + 64])
+/* Decodes a range into `room`, which has 64 values to spare. Returns where its first is. */
+INLINE float *decode(struct pixel pixel, size_t first, size_t end, float *room)
 {
-    size_t done = 0;
-    while (done < min_size(CHANNELS - first, CHUNK)) {
-        const struct group a = group_at(pixel, first + done);
+    const size_t start = first / 16 * 16;
+    for (size_t channel = start; channel < end;) {
+        const struct group a = channel_at(pixel, channel);
         const vec_u8 codes = load_u8(a.low);
-        dequantize((uint8_t *)(values + done), codes, PARAMETERS);
-        done += a.count;
+        dequantize((uint8_t *)(room + (channel - start)), codes, PARAMETERS);
+        channel += a.count;
     }
-    return done;
+    return room + (first - start);
 }
 
-/* The best of `count` channels from `first` on. Successive calls go on where the window has got to. */
-INLINE struct best best_of(struct pixel pixel, size_t first, size_t count, struct window *window)
+INLINE float value_at(struct pixel pixel, size_t channel)
 {
-    struct best best = {0, 0.0f};
-    for (size_t at = first, step; at < first + count; at += step) {
-        if (at == window->end) {
-            window->begin = at;
-            window->end = at + decode(pixel, at, window->values);
-        }
-        const float *x = window->values + (at - window->begin);
-        step = min_size(min_size(first + count, window->end) - at, 64);
-        const size_t index = argmax(x, step);
-        if (at == first || beats(x[index], best.value)) {
-            best.channel = at - first + index;
-            best.value = x[index];
-        }
+    return value_of_code(*(const int8_t *)channel_at(pixel, channel).low, PARAMETERS);
+}
+
+/* Whether a value in a range may exceed the threshold that `bound` stands for. Most do not, and are never decoded. */
+INLINE int may_exceed(struct pixel pixel, size_t first, size_t end, int bound)
+{
+    vec_i8 codes = splat_codes(INT8_MIN);
+    UNROLL_GROUPS for (size_t channel = first / 16 * 16; channel < end; channel += 16) {
+        const struct group group = channel_at(pixel, channel);
+        codes = max_codes(codes, keep_codes(load_codes(group.low), first - min_size(first, channel),
+                                            min_size(group.count, end - channel)));
     }
+    return any_above(codes, bound);
+}
+
+/* The best in a range, counted from its first. */
+INLINE struct best best_of(struct pixel pixel, size_t begin, size_t stop)
+{
+    size_t index = 0;
+    int code = INT8_MIN - 1;
+    for (size_t first = begin; first < stop; first += RANKED) {
+        const size_t end = min_size(first + RANKED, stop);
+        vec_i16 keys = splat_words(INT16_MIN);
+        UNROLL_GROUPS for (size_t channel = first / 16 * 16; channel < end; channel += 16) {
+            const struct group group = channel_at(pixel, channel);
+            const vec_i8 codes = keep_codes(load_codes(group.low), first - min_size(first, channel),
+                                            min_size(group.count, end - channel));
+            keys = max_words(keys, join_words(load_codes(RANKS + 16 + channel - first), codes));
+        }
+        const int key = greatest_word(keys);
+        if (first == begin || key >> 8 > code)
+            index = first - begin + index_of_key(key), code = key >> 8;
+    }
+    const struct best best = {index, value_of_code(code, PARAMETERS)};
     return best;
-}
-
-/* Whether any of a position's codes is above `code`. Most are not, and are never decoded. */
-INLINE int has_code_above(struct pixel pixel, int code)
-{
-    vec_i8 top = load_codes(group_at(pixel, 0).low);
-#pragma GCC unroll 8
-    for (size_t channel = 0; channel < CHANNELS;) {
-        const struct group group = group_at(pixel, channel);
-        top = max_codes(top, load_codes(group.low));
-        channel += group.count;
-    }
-    return code < -128 || any_above(top, code);
 }
 
 static int control_status(uint64_t fpcr)
@@ -255,9 +300,200 @@ static int array_status(const void *input, size_t input_bytes, const void *outpu
     return out % size != 0 ? (int)MISALIGNED : float_status();
 }
 
+INLINE size_t first_position(size_t part, size_t parts)
+{
+    return POSITIONS / parts * part + min_size(POSITIONS % parts, part);
+}
+
+/* Most ranges are known only with the call. They share one copy of this code. */
+static struct best best_in_range(struct pixel pixel, size_t first, size_t end) { return best_of(pixel, first, end); }
+
+/* A heap in the caller's arrays, with the worst at its root. `positions` may be null. */
+struct ranking {
+    int64_t *positions;
+    int32_t *channels;
+    float *values;
+    size_t count, capacity;
+};
+
+struct item {
+    int64_t position;
+    int32_t channel;
+    float value;
+};
+
+INLINE struct item item_at(const struct ranking *ranking, size_t at)
+{
+    const struct item item = {ranking->positions ? ranking->positions[at] : 0, ranking->channels[at],
+    ranking->values[at]};
+    return item;
+}
+
+INLINE void put_item(const struct ranking *ranking, size_t at, struct item item)
+{
+    if (ranking->positions)
+        ranking->positions[at] = item.position;
+    ranking->channels[at] = item.channel;
+    ranking->values[at] = item.value;
+}
+
+/* Greater values come first, and NaNs last. Equal ones keep their order. */
+INLINE int comes_before(struct item a, struct item b)
+{
+    const int a_is_nan = a.value != a.value, b_is_nan = b.value != b.value;
+    if (a.value == b.value || (a_is_nan && b_is_nan))
+        return a.position != b.position ? a.position < b.position : a.channel < b.channel;
+    return b_is_nan || a.value > b.value;
+}
+
+static void replace_worst(const struct ranking *ranking, size_t count, struct item item)
+{
+    size_t at = 0;
+    for (size_t child; (child = 2 * at + 1) < count; at = child) {
+        child += child + 1 < count && comes_before(item_at(ranking, child), item_at(ranking, child + 1));
+        if (comes_before(item_at(ranking, child), item))
+            break;
+        put_item(ranking, at, item_at(ranking, child));
+    }
+    put_item(ranking, at, item);
+}
+
+static void rank_item(struct ranking *ranking, struct item item)
+{
+    if (ranking->count < ranking->capacity) {
+        size_t at = ranking->count++;
+        for (; at > 0 && comes_before(item_at(ranking, (at - 1) / 2), item); at = (at - 1) / 2)
+            put_item(ranking, at, item_at(ranking, (at - 1) / 2));
+        put_item(ranking, at, item);
+    } else if (ranking->capacity > 0 && comes_before(item, item_at(ranking, 0))) {
+        replace_worst(ranking, ranking->count, item);
+    }
+}
+
+/* Puts the best first. */
+static void sort_ranking(const struct ranking *ranking)
+{
+    for (size_t count = ranking->count; count > 1; --count) {
+        const struct item worst = item_at(ranking, 0);
+        replace_worst(ranking, count - 1, item_at(ranking, count - 1));
+        put_item(ranking, count - 1, worst);
+    }
+}
+
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+struct net_scores_query {
+    float threshold;
+    int best; /* keep the best `capacity`, the best first, in place of the first so many */
+    size_t group; /* each run of so many channels counts as a position */
+    size_t first, end; /* the channels of a group that compete */
+};
+
+static int range_may_exceed(struct pixel pixel, size_t first, size_t end, int bound)
+{
+    return may_exceed(pixel, first, end, bound);
+}
+
+static int select_status(const struct net_scores_query *query, const void *input, size_t input_bytes,
+                         const struct ranking *results, const size_t *found, size_t parts)
+{
+    if (!query)
+        return NULL_POINTER;
+    if (query->group == 0 || CHANNELS % query->group != 0 || query->first >= query->end || query->end > query->group)
+        return BAD_ARGUMENT;
+    if (results->capacity > SIZE_MAX / parts)
+        return BAD_ARGUMENT;
+    const size_t room = results->capacity * parts;
+    int status = array_status(input, input_bytes, found, parts, sizeof *found);
+    if (status == OK && room > 0)
+        status = array_status(input, input_bytes, results->positions, room, sizeof *results->positions);
+    if (status == OK && room > 0)
+        status = array_status(input, input_bytes, results->channels, room, sizeof *results->channels);
+    if (status == OK && room > 0)
+        status = array_status(input, input_bytes, results->values, room, sizeof *results->values);
+    return status;
+}
+
+/* Unless only the best are wanted, `results->count` goes on past the capacity. */
+static void select_positions(struct net_scores_query query, const uint8_t *input,
+                             size_t begin, size_t end, struct ranking *results)
+{
+    const size_t groups = CHANNELS / query.group;
+    const int is_whole = query.end - query.first == CHANNELS;
+    float threshold = query.threshold;
+    int bound = code_bound(threshold, PARAMETERS);
+    for (size_t position = begin; position < end;) {
+        const size_t row = position / 20;
+        size_t column = position % 20;
+        const size_t end_of_row = min_size(20, column + end - position);
+        for (; column < end_of_row; ++column, ++position) {
+            const struct pixel pixel = pixel_at(input, row, column);
+            if (!may_exceed(pixel, 0, CHANNELS, bound))
+                continue;
+            for (size_t number = 0; number < groups; ++number) {
+                const size_t first = number * query.group + query.first, stop = number * query.group + query.end;
+                if (!is_whole && !range_may_exceed(pixel, first, stop, bound))
+                    continue;
+                const struct best best = best_in_range(pixel, first, stop);
+                if (!(best.value > threshold))
+                    continue;
+                const int32_t channel = (int32_t)(query.first + best.channel);
+                const struct item item = {(int64_t)(position * groups + number), channel, best.value};
+                if (query.best) {
+                    rank_item(results, item);
+                    if (results->count > 0 && results->count == results->capacity) /* the bar rises */
+                        threshold = results->values[0], bound = code_bound(threshold, PARAMETERS);
+                } else if (results->count++ < results->capacity) {
+                    put_item(results, results->count - 1, item);
+                }
+            }
+        }
+    }
+    if (query.best)
+        sort_ranking(results);
+}
+
+/* Returns the status of that call's checks, and touches no buffer. */
+int net_scores_select_check(const struct net_scores_query *query,
+                            const void *input, size_t input_bytes,
+                            int64_t *positions, int32_t *channels, float *values,
+                            size_t capacity, size_t *found)
+{
+    const struct ranking results = {positions, channels, values, 0, capacity};
+    return select_status(query, input, input_bytes, &results, found, 1);
+}
+
+/* Does a part of the positions. The arrays hold `capacity` for each part, and `found` one. */
+int net_scores_select_part(const struct net_scores_query *query,
+                           const void *input, size_t input_bytes,
+                           int64_t *positions, int32_t *channels, float *values,
+                           size_t capacity, size_t *found,
+                           unsigned part, unsigned parts)
+{
+    struct ranking results = {positions, channels, values, 0, capacity};
+    const int status = part < parts ? select_status(query, input, input_bytes, &results, found, parts) : BAD_ARGUMENT;
+    if (status != OK)
+        return status;
+    if (capacity > 0)
+        results.positions += part * capacity, results.channels += part * capacity, results.values += part * capacity;
+    select_positions(*query, (const uint8_t *)input, first_position(part, parts), first_position(part + 1, parts),
+                     &results);
+    found[part] = results.count;
+    return OK;
+}
+
+/* As `candidates`, among the groups and the channels of a query. */
+int net_scores_select(const struct net_scores_query *query,
+                      const void *input, size_t input_bytes,
+                      int64_t *positions, int32_t *channels, float *values,
+                      size_t capacity, size_t *found)
+{
+    const int status = net_scores_select_part(query, input, input_bytes, positions, channels, values, capacity, found,
+                                              0, 1);
+    return status == OK && *found > capacity ? (int)OVER_CAPACITY : status;
+}
 
 /* Lists the positions whose best channel exceeds `threshold`. `*found` counts them all. */
 int net_scores_candidates(const void *input, size_t input_bytes,
@@ -265,37 +501,110 @@ int net_scores_candidates(const void *input, size_t input_bytes,
                           int64_t *positions, int32_t *channels, float *values,
                           size_t capacity, size_t *found)
 {
-    int status = array_status(input, input_bytes, found, 1, sizeof *found);
-    if (status == OK && capacity > 0)
-        status = array_status(input, input_bytes, positions, capacity, sizeof *positions);
-    if (status == OK && capacity > 0)
-        status = array_status(input, input_bytes, channels, capacity, sizeof *channels);
-    if (status == OK && capacity > 0)
-        status = array_status(input, input_bytes, values, capacity, sizeof *values);
-    if (status != OK)
-        return status;
+    const struct net_scores_query query = {threshold, 0, CHANNELS, 0, CHANNELS};
+    return net_scores_select(&query, input, input_bytes, positions, channels, values, capacity, found);
+}
 
-    const int code = last_code_within(threshold, PARAMETERS);
-    struct window window;
-    size_t count = 0;
-    int64_t position = -1;
-    for (size_t row = 0; row < 20; ++row) {
-        for (size_t column = 0; column < 20; ++column) {
-            const struct pixel pixel = pixel_at((const uint8_t *)input, row, column);
-            ++position;
-            if (!has_code_above(pixel, code))
+static void rank_channels(struct pixel pixel, struct ranking *results)
+{
+    for (size_t first = 0; first < CHANNELS; first += 32) {
+        const size_t end = min_size(first + 32, CHANNELS);
+        if (results->count == results->capacity) {
+            const float threshold = results->values[0];
+            if (threshold == threshold && !range_may_exceed(pixel, first, end, code_bound(threshold, PARAMETERS)))
                 continue;
-            window.end = 0;
-            const struct best best = best_of(pixel, 0, CHANNELS, &window);
-            if (best.value > threshold && count++ < capacity) {
-                positions[count - 1] = position;
-                channels[count - 1] = (int32_t)best.channel;
-                values[count - 1] = best.value;
-            }
+        }
+        for (size_t channel = first; channel < end; ++channel) {
+            const struct item item = {0, (int32_t)channel, value_at(pixel, channel)};
+            rank_item(results, item);
         }
     }
-    *found = count;
-    return count > capacity ? OVER_CAPACITY : OK;
+    sort_ranking(results);
+}
+
+/* Lists each position's `k` greatest channels, the greatest first. */
+int net_scores_top_k(const void *input, size_t input_bytes,
+                     size_t k, int32_t *channels, float *values, size_t capacity)
+{
+    if (k == 0 || k > CHANNELS)
+        return BAD_ARGUMENT;
+    if (capacity / k < POSITIONS)
+        return TOO_SMALL;
+    int status = array_status(input, input_bytes, channels, POSITIONS * k, sizeof *channels);
+    if (status == OK)
+        status = array_status(input, input_bytes, values, POSITIONS * k, sizeof *values);
+    for (size_t position = 0; position < POSITIONS && status == OK; ++position) {
+        struct ranking results = {NULL, channels + position * k, values + position * k, 0, k};
+        rank_channels(pixel_of((const uint8_t *)input, position), &results);
+    }
+    return status;
+}
+
+/* Checks a list that is read while `values` are written. */
+static int list_status(const void *list, size_t list_bytes, const float *values, size_t count)
+{
+    const uintptr_t read = (uintptr_t)list, written = (uintptr_t)values;
+    return list && read < written + count * sizeof *values && written < read + list_bytes ? OVERLAP : OK;
+}
+
+/* Checks all but the positions of a call that decodes `width` of `group` channels, `count` times over. */
+static int gather_status(const void *input, size_t input_bytes, size_t count, size_t group,
+                         const int32_t *channels, size_t width, const float *values, size_t value_bytes)
+{
+    if (count > value_bytes / sizeof *values / width)
+        return TOO_SMALL;
+    const int status = array_status(input, input_bytes, values, count * width, sizeof *values);
+    for (size_t at = 0; channels && at < width; ++at) {
+        if (channels[at] < 0 || (size_t)channels[at] >= group)
+            return BAD_ARGUMENT;
+    }
+    return status != OK ? status : list_status(channels, width * sizeof *channels, values, count * width);
+}
+
+static void decode_range(struct pixel pixel, size_t begin, size_t count, float *values)
+{
+    float room[CHUNK + 64];
+    for (size_t done = 0; done < count; done += CHUNK) {
+        const size_t first = begin + done, size = min_size(count - done, CHUNK);
+        memcpy(values + done, decode(pixel, first, first + size, room), size * sizeof *values);
+    }
+}
+
+/* Decodes `width` channels, counted from `first`: those listed, or with no list the first so many. */
+INLINE void decode_channels(struct pixel pixel, size_t first, const int32_t *channels, size_t width, float *values)
+{
+    if (!channels)
+        decode_range(pixel, first, width, values);
+    for (size_t at = 0; channels && at < width; ++at)
+        values[at] = value_at(pixel, first + (size_t)channels[at]);
+}
+
+/* As `gather`, where each `group` channels count as a position. Null `channels` are all of those. */
+int net_scores_gather_channels(const void *input, size_t input_bytes,
+                               size_t group, const int64_t *positions, size_t count,
+                               const int32_t *channels, size_t channel_count,
+                               float *values, size_t value_bytes)
+{
+    if (group == 0 || CHANNELS % group != 0)
+        return BAD_ARGUMENT;
+    const size_t groups = CHANNELS / group, width = channels ? channel_count : group;
+    if (count == 0 || width == 0)
+        return OK;
+    if (!positions)
+        return NULL_POINTER;
+    int status = gather_status(input, input_bytes, count, group, channels, width, values, value_bytes);
+    if (status == OK)
+        status = list_status(positions, count * sizeof *positions, values, count * width);
+    for (size_t at = 0; at < count && status == OK; ++at) {
+        if (positions[at] < 0 || (uint64_t)positions[at] >= POSITIONS * groups)
+            status = BAD_ARGUMENT;
+    }
+    for (size_t at = 0; at < count && status == OK; ++at) {
+        const size_t position = (size_t)positions[at];
+        const struct pixel pixel = pixel_of((const uint8_t *)input, position / groups);
+        decode_channels(pixel, position % groups * group, channels, width, values + at * width);
+    }
+    return status;
 }
 
 /* Decodes all channels at each of `count` positions. */
@@ -303,59 +612,150 @@ int net_scores_gather(const void *input, size_t input_bytes,
                       const int64_t *positions, size_t count,
                       float *values, size_t value_bytes)
 {
-    if (count == 0)
-        return OK;
-    if (!positions)
-        return NULL_POINTER;
-    if (count > value_bytes / sizeof *values / CHANNELS)
-        return TOO_SMALL;
-    const int status = array_status(input, input_bytes, values, count * CHANNELS, sizeof *values);
-    if (status != OK)
-        return status;
-    const uintptr_t read = (uintptr_t)positions, written = (uintptr_t)values;
-    if (read < written + count * CHANNELS * sizeof *values && written < read + count * sizeof *positions)
-        return OVERLAP;
-    for (size_t at = 0; at < count; ++at) {
-        if (positions[at] < 0 || positions[at] >= POSITIONS)
-            return BAD_ARGUMENT;
-    }
-
-    float decoded[CHUNK + 64];
-    for (size_t at = 0; at < count; ++at) {
-        const size_t row = (size_t)positions[at] / 20;
-        const size_t column = (size_t)positions[at] % 20;
-        const struct pixel pixel = pixel_at((const uint8_t *)input, row, column);
-        for (size_t first = 0, done; first < CHANNELS; first += done) {
-            done = decode(pixel, first, decoded);
-            memcpy(values + at * CHANNELS + first, decoded, done * sizeof *values);
-        }
-    }
-    return OK;
+    return net_scores_gather_channels(input, input_bytes, CHANNELS, positions, count, NULL, 0, values, value_bytes);
 }
 
-/* Finds the best of each `group` channels in turn, as its index within the group. */
-int net_scores_argmax(const void *input, size_t input_bytes,
-                      size_t group, int32_t *indices, size_t index_bytes)
+static void decode_row(const uint8_t *input, size_t begin, size_t end,
+                       const int32_t *channels, size_t width, float *values)
+{
+    for (size_t position = begin; position < end;) {
+        const size_t row = position / 20;
+        size_t column = position % 20;
+        const size_t end_of_row = min_size(20, column + end - position);
+        for (; column < end_of_row; ++column, ++position) {
+            const struct pixel pixel = pixel_at(input, row, column);
+            decode_channels(pixel, 0, channels, width, values + (position - begin) * width);
+        }
+    }
+}
+
+/* Decodes `channels`, or all, in rows of positions from `first` on that begin `pitch` apart. */
+int net_scores_gather_window(const void *input, size_t input_bytes,
+                             size_t first, size_t rows, size_t columns, size_t pitch,
+                             const int32_t *channels, size_t channel_count,
+                             float *values, size_t value_bytes)
+{
+    const size_t width = channels ? channel_count : CHANNELS;
+    if (rows == 0 || columns == 0 || width == 0)
+        return OK;
+    if (first >= POSITIONS || columns > POSITIONS - first || pitch < columns)
+        return BAD_ARGUMENT;
+    if (rows - 1 > (POSITIONS - first - columns) / pitch)
+        return BAD_ARGUMENT;
+    const int status = gather_status(input, input_bytes, rows * columns, CHANNELS, channels, width, values,
+                                     value_bytes);
+    for (size_t done = 0; done < rows && status == OK; ++done) {
+        const size_t begin = first + done * pitch;
+        decode_row((const uint8_t *)input, begin, begin + columns, channels, width, values + done * columns * width);
+    }
+    return status;
+}
+
+/* A range's codes side by side, with 16 bytes after them that can be read. */
+INLINE const uint8_t *codes_of(struct pixel pixel, size_t first, size_t end, uint8_t room[CHUNK + 64])
+{
+    const size_t start = first / 16 * 16;
+    UNROLL_GROUPS for (size_t channel = first / 16 * 16; channel < end; channel += 16) {
+        const struct group group = channel_at(pixel, channel);
+        store_codes(room + (channel - start), load_codes(group.low));
+    }
+    return room + (first - start);
+}
+
+/* The best of each `size` codes in turn, which fill `vectors` vectors. The last one's mask stays in a register. */
+INLINE void best_of_each(const uint8_t *codes, size_t count, size_t size, size_t vectors, int32_t *indices)
+{
+    const size_t last = 16 * (vectors - 1);
+    const vec_i8 ceiling = keep_codes(splat_codes(INT8_MAX), 0, size - last);
+    const vec_i8 first_ranks = load_codes(RANKS + 16), last_ranks = load_codes(RANKS + 16 + last);
+    for (const int32_t *end = indices + count; indices < end; codes += size) {
+        vec_i16 keys = join_words(last_ranks, min_codes(load_codes(codes + last), ceiling));
+        for (size_t at = 0; at < last; at += 16)
+            keys = max_words(keys, join_words(at ? load_codes(RANKS + 16 + at) : first_ranks, load_codes(codes + at)));
+        *indices++ = (int32_t)index_of_key(greatest_word(keys));
+    }
+}
+
+/* The best of each `size` channels of a range, where `size` is at most RANKED. */
+static void best_of_groups(struct pixel pixel, size_t first, size_t count, size_t size, int32_t *indices)
+{
+    uint8_t room[CHUNK + 64];
+    const uint8_t *codes = codes_of(pixel, first, first + count * size, room);
+    if (size <= 16)
+        best_of_each(codes, count, size, 1, indices);
+    else if (size <= 32)
+        best_of_each(codes, count, size, 2, indices);
+    else
+        best_of_each(codes, count, size, (size + 15) / 16, indices);
+}
+
+static void argmax_of_channels(const uint8_t *input, size_t begin, size_t end, int32_t *indices)
+{
+    for (size_t position = begin; position < end;) {
+        const size_t row = position / 20;
+        size_t column = position % 20;
+        const size_t end_of_row = min_size(20, column + end - position);
+        for (; column < end_of_row; ++column, ++position) {
+            const struct pixel pixel = pixel_at(input, row, column);
+            indices[position] = (int32_t)best_of(pixel, 0, CHANNELS).channel;
+        }
+    }
+}
+
+static void argmax_of_groups(const uint8_t *input, size_t begin, size_t end, size_t size, int32_t *indices)
+{
+    const size_t groups = CHANNELS / size, step = size <= RANKED ? CHUNK / size : 1;
+    for (size_t position = begin; position < end;) {
+        const size_t row = position / 20;
+        size_t column = position % 20;
+        const size_t end_of_row = min_size(20, column + end - position);
+        for (; column < end_of_row; ++column, ++position) {
+            const struct pixel pixel = pixel_at(input, row, column);
+            for (size_t done = 0; done < groups; done += step) {
+                int32_t *to = indices + position * groups + done;
+                if (size <= RANKED)
+                    best_of_groups(pixel, done * size, min_size(step, groups - done), size, to);
+                else
+                    *to = (int32_t)best_in_range(pixel, done * size, (done + 1) * size).channel;
+            }
+        }
+    }
+}
+
+/* Returns what `argmax` would, and touches no buffer. */
+int net_scores_argmax_check(const void *input, size_t input_bytes,
+                            size_t group, int32_t *indices, size_t index_bytes)
 {
     if (group == 0 || CHANNELS % group != 0)
         return BAD_ARGUMENT;
     const size_t count = (size_t)POSITIONS * (CHANNELS / group);
     if (count > index_bytes / sizeof *indices)
         return TOO_SMALL;
-    const int status = array_status(input, input_bytes, indices, count, sizeof *indices);
-    if (status != OK)
-        return status;
+    return array_status(input, input_bytes, indices, count, sizeof *indices);
+}
 
-    struct window window;
-    for (size_t row = 0; row < 20; ++row) {
-        for (size_t column = 0; column < 20; ++column) {
-            const struct pixel pixel = pixel_at((const uint8_t *)input, row, column);
-            window.end = 0;
-            for (size_t first = 0; first < CHANNELS; first += group)
-                *indices++ = (int32_t)best_of(pixel, first, group, &window).channel;
-        }
-    }
-    return OK;
+/* Does part `part` of `parts`. The parts write disjoint bytes, so threads can run them at once. */
+int net_scores_argmax_part(const void *input, size_t input_bytes,
+                           size_t group, int32_t *indices, size_t index_bytes,
+                           unsigned part, unsigned parts)
+{
+    if (part >= parts)
+        return BAD_ARGUMENT;
+    const int status = net_scores_argmax_check(input, input_bytes, group, indices, index_bytes);
+    if (status == OK && group == CHANNELS)
+        argmax_of_channels((const uint8_t *)input, first_position(part, parts), first_position(part + 1, parts),
+                           indices);
+    else if (status == OK)
+        argmax_of_groups((const uint8_t *)input, first_position(part, parts), first_position(part + 1, parts), group,
+                         indices);
+    return status;
+}
+
+/* Finds the best of each `group` channels in turn, as its index within the group. */
+int net_scores_argmax(const void *input, size_t input_bytes,
+                      size_t group, int32_t *indices, size_t index_bytes)
+{
+    return net_scores_argmax_part(input, input_bytes, group, indices, index_bytes, 0, 1);
 }
 
 #ifdef __cplusplus

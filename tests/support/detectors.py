@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from support.manifests import Builder, written
 from tessgen.planning.detection import Detect
 from tessgen.reading import project
@@ -83,6 +85,58 @@ def ssd(per_cell=(3, 6, 6), classes=7, grids=((5, 7), (3, 4), (1, 1)), **how):
         for kind, channels in (("ssd_loc", 4), ("ssd_confidence", classes))
     ]
     return manifest_of(heads, **how)
+
+
+MIXED = (
+    Stored("int8", "compact", (3, 5, 7)),
+    Stored("bfloat16", "blocked", (2, 4096, 4096)),
+    Stored("int8", None, before=(0, 1, 3), after=(1, 0, 2)),
+    Stored("bfloat16", "pad16", (4, 4, 32), before=(1, 0, 5)),
+    Stored("int8", "blocked", (5, 7, 32), after=(0, 0, 9)),
+    Stored("bfloat16", None, after=(0, 0, 1)),
+    Stored("bfloat16", "compact", (2, 3, 4096)),
+)
+INT8S = tuple(each for each in MIXED if each.dtype == "int8")
+OWN_PRIORS = np.random.default_rng(0).uniform(0.05, 0.9, (5 * 7 * 2 + 3 * 4 * 5 + 1, 4))
+# Each gives a manifest and its `Detect`. The first three have every piece between them.
+CASES = {
+    "yolov8, all INT8": lambda: (
+        yolo(keypoints=5, masks=(16, 24, 32), scores="class_logit", batch=2),
+        "yolov8",
+    ),
+    "yolo26, mixed": lambda: (
+        yolo(4, 19, keypoints=17, masks=(10, 15, 21), stored=MIXED, unpack=False),
+        "yolo26",
+    ),
+    "torchvision": lambda: (ssd((6, 6, 6), 21, stored=MIXED[1:]), "ssd"),
+    "yolov8, mixed": lambda: (
+        yolo(classes=300, masks=(9, 13, 32), stored=MIXED[::-1], size=(70, 101)),
+        "yolov8",
+    ),
+    "yolov8, one class": lambda: (yolo(classes=1, grids=((3, 5),), masks=(7, 9, 5), stored=INT8S), "yolov8"),
+    "yolov8, BF16 logits": lambda: (yolo(scores="class_logit", stored=MIXED[1:2], keypoints=1), "yolov8"),
+    "yolo26, logits": lambda: (
+        yolo(4, 3, scores="class_logit", masks=(8, 8, 40), stored=INT8S[::-1]),
+        "yolo26",
+    ),
+    "tensorflow": lambda: (ssd(batch=3), "ssd"),
+    "own priors": lambda: (
+        ssd((2, 5, 1), 2, stored=MIXED, unpack=False),
+        Detect("ssd", priors=OWN_PRIORS, offsets="yx", activation="softmax"),
+    ),
+    "padded rows": lambda: (
+        with_stated_types(yolo(4, 5, masks=(6, 6, 7), stored=[Stored("bfloat16", None)], unpack=False)),
+        "yolo26",
+    ),
+}
+
+
+def with_stated_types(manifest):
+    """Dense outputs that state their types may also come with padded rows."""
+    mla, *after = manifest["plugins"][2:-1]
+    shapes = [plugin["config_params"]["params"]["input_shapes"][0] for plugin in after]
+    mla["config_params"]["output_types"] = [{"scalar": "bfloat16", "shape": shape} for shape in shapes]
+    return manifest
 
 
 def project_of(folder, manifest, detect, **options):

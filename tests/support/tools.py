@@ -1,5 +1,6 @@
 """Skip a test for a missing tool, by name. Where every tool should be installed, fail it instead."""
 
+import dataclasses
 import importlib
 import os
 import shutil
@@ -42,3 +43,12 @@ def need_target(name):
         emulator(target)
     except BuildError as error:
         missing(f"tools for {name}: {error}")
+
+
+def compiler_for(name, target):
+    need_target(target)
+    machine = PLATFORMS[target].machine
+    gcc = toolchain.find(machine)
+    if name == "clang":
+        return dataclasses.replace(gcc, command=(need_program("clang"), f"--target={gcc.machine}-linux-gnu"))
+    return gcc

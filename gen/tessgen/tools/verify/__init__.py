@@ -49,5 +49,5 @@ class Verifier(contextlib.ExitStack):
 
 def verify_detector(project: Project, target: str) -> str:
     """Say what a pack's `detect` was found exact on, or raise one of `FAULTS`."""
-    with Runner(pipeline.generate(project, target)) as runner:
+    with Runner(detector.alone(pipeline.generate(project, target))) as runner:
         return detector.verify(runner, project)

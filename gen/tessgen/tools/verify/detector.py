@@ -2,11 +2,13 @@
 
 import struct
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tessgen import reference
+from tessgen.emitting.bundle import Bundle
 from tessgen.reading.project import Project
 from tessgen.reference.detection import Found
 from tessgen.tools.detections import Outputs
@@ -26,6 +28,11 @@ _DETECTION = np.dtype(
     ]
 )
 _UNWRITTEN = 0xA5
+
+
+def alone(bundle: Bundle) -> Bundle:
+    """A pack's bundle with no source but the detector's."""
+    return replace(bundle, files={path: bundle.files[path] for path in bundle.sources["detect"]}, entries={})
 
 
 def verify(runner: Runner, project: Project, seed: int = 0) -> str:

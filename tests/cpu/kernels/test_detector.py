@@ -1,0 +1,85 @@
+"""`detect` in C, on each target: whole arrays against the reference, between guard pages."""
+
+import numpy as np
+import pytest
+
+import tessgen as tg
+from support import detectors
+from support.exactness import QUICK
+from support.paths import REAL_PACKS
+from support.tools import CPU_TARGETS, compiler_for, need_target
+from tessgen import pipeline
+from tessgen.reading import project
+from tessgen.reading.packs.boundary import Options
+from tessgen.tools.detections import Outputs
+from tessgen.tools.verify import detector
+from tessgen.tools.verify.runner import Runner
+
+slow = pytest.mark.slow
+# Whatever a compiler may do unasked: on x86-64 too, it may fuse products with sums.
+FUSING = ("-O3", "-ffp-contract=fast", "-Wall", "-Wextra", "-Werror")
+
+
+def detector_runner(read, target, flags=QUICK, compiler=None):
+    """Only the detector's source, which stands alone."""
+    need_target(target)
+    return Runner(detector.alone(pipeline.generate(read, target)), flags, compiler)
+
+
+@pytest.mark.parametrize("target", CPU_TARGETS)
+@pytest.mark.parametrize(
+    "case", [pytest.param(name, marks=[] if at < 3 else slow) for at, name in enumerate(detectors.CASES)]
+)
+def test_it_equals_the_reference(case, target, tmp_path):
+    read = detectors.project_of(tmp_path, *detectors.CASES[case]())
+    with detector_runner(read, target) as runner:
+        detector.verify(runner, read)
+        outputs, rng = Outputs(read), np.random.default_rng(5)
+        buffers = outputs.encoded([outputs.objects(rng, 9) for _ in range(outputs.batch)], rng)
+        for spare in (0, -1, -10_000):  # just room, and too little
+            assert detector.try_call(runner, outputs, buffers, spare=spare) > 2
+        for byte in (0x00, 0x7F, 0x80, 0xFF):  # all tie, and in BF16 are huge or NaN
+            detector.try_call(
+                runner, outputs, [np.full_like(each, byte) for each in buffers], threshold=0, limit=9
+            )
+
+
+@slow
+@pytest.mark.parametrize("target", CPU_TARGETS)
+@pytest.mark.parametrize("name", ["gcc", "clang"])
+@pytest.mark.parametrize("case", list(detectors.CASES)[:3])
+def test_no_compiler_changes_a_bit(case, name, target, tmp_path):
+    read = detectors.project_of(tmp_path, *detectors.CASES[case]())
+    compiler = compiler_for(name, target)
+    flags = (*FUSING, "-mfma") if target == "avx2" else FUSING
+    with detector_runner(read, target, flags, compiler) as runner:
+        detector.verify(runner, read, seed=1)
+
+
+@slow
+@pytest.mark.parametrize("case", list(detectors.CASES)[:4])
+def test_under_the_sanitizers(case, tmp_path):
+    read = detectors.project_of(tmp_path, *detectors.CASES[case]())
+    flags = "-O1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"
+    with detector_runner(read, pipeline.resolve("native"), flags) as runner:
+        detector.verify(runner, read)
+
+
+FAMILIES = {
+    "yolo_v8s": "yolov8",
+    "yolov8n_bf16": "yolov8",
+    "ssd_mobilenet_v2_w8a8": "ssd",
+    "made/yolov8_pose": "yolov8",
+}
+
+
+@slow
+@pytest.mark.skipif(not REAL_PACKS, reason="needs the vendor's manifests")
+@pytest.mark.parametrize("target", ["avx2", "a65"])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_real_packs_need_only_their_family(name, target):
+    read = project.read(
+        REAL_PACKS[0].parent / f"{name}_mpk.json", "model", Options(detect=tg.Detect(FAMILIES[name]))
+    )
+    with detector_runner(read, target) as runner:
+        detector.verify(runner, read)
