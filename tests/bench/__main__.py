@@ -1,16 +1,16 @@
 """The benchmark. It prints Markdown tables, and writes them and a chart into a folder.
 
-PYTHONPATH=tests python -m bench [detection] [rows] [calls] [frames] [instructions] [frame_instructions]
+PYTHONPATH=tests python -m bench [PART ...]
 
-It needs the `peers` extra and Debian's libxnnpack-dev and libyuv-dev. The last two need qemu, an aarch64
-compiler, and TESSGEN_ARM_ROOT from .ci/arm64-root.
+It needs the `peers` extra and Debian's libxnnpack-dev and libyuv-dev. The A65's parts need qemu, clang, gcc and
+g++ for aarch64, and TESSGEN_ARM_ROOT from `.ci/arm64-root --peers`.
 """
 
 import argparse
 from pathlib import Path
 
-from bench import calls, detection, frame_instructions, frames, instructions, rows
-from bench.workloads import ROWS
+from bench import a65, calls, detection, frames, rows
+from bench.workloads import AWKWARD, ROWS, random_rows
 
 
 def timed_rows(chosen, options):
@@ -23,13 +23,18 @@ def timed_rows(chosen, options):
     rows.chart(results, options.output / "speed.svg")
 
 
+# Each part's rows, and what makes its table from those that are chosen.
 PARTS = {
-    "detection": lambda chosen, options: detection.table(options.runs, options.seconds),
-    "rows": timed_rows,
-    "calls": lambda chosen, options: calls.table(options.runs, options.seconds),
-    "frames": lambda chosen, options: frames.table(chosen, options.runs, options.seconds),
-    "instructions": lambda chosen, options: instructions.table(chosen),
-    "frame_instructions": lambda chosen, options: frame_instructions.table(chosen),
+    "detection": ((), lambda _, options: detection.table(options.runs, options.seconds)),
+    "rows": (ROWS, timed_rows),
+    "calls": ((), lambda _, options: calls.table(options.runs, options.seconds)),
+    "frames": (frames.ROWS, lambda chosen, options: frames.table(chosen, options.runs, options.seconds)),
+    "awkward": (AWKWARD, lambda chosen, options: rows.brief_table(chosen, options.runs, options.seconds)),
+    "random": (list(random_rows(60)), lambda chosen, options: rows.brief_table(chosen, options.runs, options.seconds / 4, 5)),
+    "a65_rows": (ROWS, lambda chosen, _: a65.tensors(chosen)),
+    "a65_awkward": (AWKWARD, lambda chosen, _: a65.tensors(chosen)),
+    "a65_others": ((), lambda *_: a65.others()),
+    "a65_calls": (frames.ROWS, lambda chosen, _: a65.calls(chosen)),
 }
 
 
@@ -45,16 +50,14 @@ def main():
     parser.add_argument("--seconds", type=float, default=0.6, help="of each run of each row")
     parser.add_argument("-o", "--output", type=Path, default=Path("build/bench"))
     options = parser.parse_args()
-    chosen = {
-        part: [row for row in (frames.ROWS if part.startswith("frame") else ROWS) if options.only in row.name]
-        for part in options.parts or list(PARTS)[:3]
-    }
-    if not all(chosen.values()) or not set(chosen) <= set(PARTS):
+    parts = options.parts or list(PARTS)[:3]
+    chosen = {part: [row for row in PARTS[part][0] if options.only in row.name] for part in parts if part in PARTS}
+    if set(parts) != set(chosen) or any(PARTS[part][0] and not rows for part, rows in chosen.items()):
         parser.error("there is no such row or part")
     options.output.mkdir(parents=True, exist_ok=True)
     for part in chosen:
         with (options.output / f"{part}.md").open("w") as file:
-            for line in PARTS[part](chosen[part], options):
+            for line in PARTS[part][1](chosen[part], options):
                 print(line, flush=True)
                 print(line, file=file)
         print()

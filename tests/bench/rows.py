@@ -83,3 +83,20 @@ def chart(results, path):
     axes.set_axisbelow(True)
     figure.legend(loc="outside upper center", ncols=3, frameon=False, reverse=True)
     figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def over_the_limit(rows, runs, seconds):
+    """Each row's name, microseconds and time over the limit."""
+    for row in rows:
+        kernel = tg.prepare(row.plan)
+        found = [bench.measure(row.plan, kernel, False, seconds, {}) for _ in range(runs)]
+        yield row.name, statistics.median(each.ours for each in found) * 1e6, statistics.median(each.ours / each.limit for each in found)
+
+
+def brief_table(rows, runs, seconds, worst=None):
+    """All the rows, or only the `worst` so many, and the mean of all."""
+    found = list(over_the_limit(rows, runs, seconds))
+    yield "| row | µs | ours / limit |\n|---|--:|--:|"
+    for each in sorted(found, key=lambda each: -each[2])[:worst] if worst else found:
+        yield "| {} | {:.0f} | {:.2f} |".format(*each)
+    yield f"| **geometric mean of {len(found)}** | | **{statistics.geometric_mean(each[2] for each in found):.2f}** |"

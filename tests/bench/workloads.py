@@ -1,5 +1,7 @@
 """The benchmark's rows. The first twelve are tensors of real models; the rest cover the other layouts."""
 
+import math
+import random
 from dataclasses import dataclass, replace
 
 import tessgen as tg
@@ -72,3 +74,41 @@ ROWS = [
     Row("detess_bf16", "Detess", (1, 80, 80, 64), BF16, BF16, padded(10, 16, 64)),
     Row("detess_narrow", "Detess", (1, 160, 160, 4), I8, I8, padded(10, 80, 4)),
 ]
+
+# Layouts that were chosen to be slow.
+GREY, SMALL, compact, blocked = (1, 640, 640, 1), (1, 416, 416, 3), tg.MlaTiled, tg.MlaCBlocked
+AWKWARD = [
+    Row("grey_padded", "QuantTess", GREY, F32, I8, padded(640, 26, 1)),
+    Row("grey_bf16", "CastTess", GREY, F32, BF16, compact((640, 17, 1))),
+    Row("narrow_rgb", "QuantTess", SMALL, F16, I8, compact((32, 7, 3))),
+    Row("narrow_bf16", "CastTess", SMALL, F32, BF16, compact((32, 17, 3))),
+    Row("narrow_planar_in", "QuantTess", (1, 256, 704, 3), F32, I8, compact((256, 7, 3)), nchw=True),
+    Row("narrow_planar_out", "DetessDequant", (1, 64, 64, 32), I8, F32, blocked((16, 5, 32)), nchw=True),
+    Row("few_planes_out", "DetessDequant", (1, 128, 128, 4), I8, F32, blocked((16, 13, 4)), nchw=True),
+    Row("depth_map", "DetessCast", (1, 256, 256, 1), BF16, F32, blocked((1, 10, 1))),
+    Row("planar_cast", "Cast", (1, 80, 80, 12), F32, BF16, nchw=True),
+    Row("planar_bf16_out", "DetessDequant", (1, 52, 52, 80), I8, BF16, blocked((2, 52, 16)), nchw=True),
+    Row("two_channels", "DetessDequant", (1, 160, 160, 2), I8, F32, blocked((160, 4, 2))),
+    Row("partial_block", "DetessDequant", (1, 40, 40, 35), I8, F32, blocked((2, 40, 35))),
+]
+
+
+def random_rows(count, seed=0):
+    """Requests that lean to such layouts: few channels, narrow tiles, and planes."""
+    rng = random.Random(seed)
+    for _ in range(count):
+        channels = rng.choice((1, 2, 3, 3, 4, 6, 12, 17, 21, 32, 35, 51, 64, 91))
+        side = round(math.sqrt(rng.uniform(1e5, 4e5) / channels))
+        height, width = side + rng.randrange(9), side + rng.randrange(9)
+        tile = rng.choice((1, 2, 8, 16, height)), rng.choice((4, 5, 7, 10, 13, 17, 26, 32, width)), channels
+        op, source, result = rng.choice(
+            [("QuantTess", F32, I8), ("QuantTess", F16, I8), ("CastTess", F32, BF16), ("Cast", F32, BF16)]
+            + [("DetessDequant", I8, F32), ("DetessCast", BF16, F32)] * 2
+            + [("DetessDequant", I8, BF16)]
+        )
+        kind = rng.choice(("compact", "compact", "pad16") if "Tess" in op else ("blocked", "blocked", "compact"))
+        tiles = None if op == "Cast" else blocked(tile) if kind == "blocked" else compact(tile, channels=kind)
+        nchw = op == "Cast" or rng.random() < 0.4
+        layout = f" in {kind} tiles of {'x'.join(map(str, tile))}" if tiles else ""
+        name = f"{op} of {source}[{height},{width},{channels}] to {result}{layout}{', NCHW' if nchw else ''}"
+        yield Row(name, op, (1, height, width, channels), source, result, tiles, nchw)

@@ -1,0 +1,204 @@
+"""Every kind of kernel in the port model, beside XNNPACK, OpenCV and a plain copy. All of it is modelled."""
+
+import functools
+import math
+import os
+import statistics
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import tessgen as tg
+from bench import detection, frames, ports
+from bench.calls import yolo_manifest
+from bench.workloads import DEQUANTIZE, QUANTIZE
+from support.manifests import written
+from support.requests import pixel_plan, plan_of
+from tessgen import pipeline, reference
+from tessgen.reading import project
+from tessgen.tools.bench.timing import usual_input
+
+XNNPACK = {
+    ("float32", "int8"): ("f32_qs8", "1 / 255.12459f, -128, -128, 127"),
+    ("int8", "float32"): ("qs8_f32", "0.074f, -66"),
+}
+HEADING = """\
+| row | cycles | clang | other costs | copy | XNNPACK | read | written | partial lines | stack |
+|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|"""
+
+
+def with_libraries(*names):
+    root = os.environ["TESSGEN_ARM_ROOT"]
+    found = [next(Path(root, "usr/lib/aarch64-linux-gnu").glob(f"lib{name}.so*")) for name in names]
+    return "-idirafter", f"{root}/usr/include", *found, "-Wl,--allow-shlib-undefined"
+
+
+def of_kernel(plan, compiler="gcc", call="tessgen_kernel(in, IN, out, OUT)", source=None, output_bytes=None):
+    bundle = pipeline.generate(project.Project.of("tessgen", {"kernel": plan}), "a65")
+    source = usual_input(plan) if source is None else source
+    return ports.trace(source, output_bytes or plan.output.nbytes, call, bundle.declarations, "", bundle.files, compiler)
+
+
+def of_xnnpack(plan):
+    """Its conversion of as many contiguous elements, without the repacking that a tiled row would need."""
+    if (plan.input.dtype, plan.output.dtype) not in XNNPACK:
+        return None
+    (kind, numbers), count = XNNPACK[plan.input.dtype, plan.output.dtype], math.prod(plan.output.shape)
+    setup = (
+        f"xnn_operator_t op; if (xnn_initialize(NULL) || xnn_create_convert_nc_{kind}(1, 1, 1, {numbers}, 0, &op) "
+        f"|| xnn_setup_convert_nc_{kind}(op, {count}, in, out, NULL)) return 3;"
+    )
+    call, header = "xnn_run_operator(op, NULL)", "#include <xnnpack.h>"
+    return ports.trace(usual_input(plan), plan.output.nbytes, call, header, setup, flags=with_libraries("XNNPACK"))
+
+
+def copy_cycles(input_bytes, output_bytes):
+    """Of only loading and storing so many bytes."""
+    return input_bytes / ports.USUAL.load_bytes + output_bytes / 16
+
+
+def figures(traced, count, input_bytes, output_bytes, peer=None):
+    """A row of the table. `traced` takes a compiler's name."""
+    ours = traced("gcc")
+    assert not ours.reread, "a kernel read its output"
+    cycles = ours.cycles(), traced("clang").cycles(), ours.cycles(ports.OTHER), copy_cycles(input_bytes, output_bytes)
+    return (
+        *(each / count for each in cycles),
+        peer and peer.cycles() / count,
+        ours.read / input_bytes,
+        ours.written / output_bytes,
+        ours.partial_lines / ours.lines,
+        ours.stack / count,
+    )
+
+
+def line(name, numbers):
+    cells = ("" if each is None else format(each, ".0%" if at == 7 else ".2f") for at, each in enumerate(numbers))
+    return f"| {name} | {' | '.join(cells)} |"
+
+
+def of_plan(plan):
+    sizes = math.prod(plan.output.shape), plan.input.nbytes, plan.output.nbytes
+    return figures(lambda compiler: of_kernel(plan, compiler), *sizes, of_xnnpack(plan))
+
+
+def tensors(rows):
+    yield HEADING
+    found = []
+    for row in rows:
+        found.append(of_plan(row.plan))
+        yield line(row.name, found[-1])
+    yield line("**geometric mean**", [*map(statistics.geometric_mean, list(zip(*found, strict=True))[:4]), *[None] * 5])
+
+
+IMAGE, IMAGENET = (1, 224, 224, 3), tg.Pixels(mean=(123.675, 116.28, 103.53), std=(58.395, 57.12, 57.375))
+PIXELS = {
+    "BGR pixels": pixel_plan(tg.PixelQuant(*QUANTIZE, pixels=tg.Pixels(channel_order=(2, 1, 0))), (1, 640, 640, 3), tg.MlaTiled((32, 128, 3))),
+    "ImageNet pixels": pixel_plan(tg.PixelQuant(53.6, -14, pixels=IMAGENET), IMAGE, tg.MlaTiled((32, 224, 3))),
+    "BF16 pixels": pixel_plan(tg.PixelCast(), (1, 640, 640, 3), tg.MlaTiled((640, 32, 3))),
+}
+
+
+def selections():
+    """Each one's name, plan, input, call and output bytes."""
+    for name, shape, layout, group in (
+        ("argmax in groups of 18", (1, 50, 50, 288), None, 18),
+        ("argmax over 21 blocked channels", (1, 128, 128, 21), tg.MlaCBlocked((16, 128, 21)), 21),
+    ):
+        plan = plan_of(tg.SelectDequant(*DEQUANTIZE), shape, "int8", "float32", layout)
+        call = f"tessgen_kernel_argmax(in, IN, {group}, (int32_t *)out, OUT)"
+        yield name, plan, usual_input(plan), call, 4 * math.prod(shape) // group
+    scores = np.random.default_rng(0).uniform(0, 0.01, (1, 80, 80, 80)).astype(np.float32)
+    scores.reshape(-1)[::10_001] = 0.9
+    for name, op, codes, tile in (
+        ("INT8 candidates", tg.SelectDequant(1 / 255, -128), reference.quantize(scores, 255, -128), (1, 80, 80)),
+        ("BF16 candidates", tg.SelectCast(), reference.cast(scores), (16, 4, 80)),
+    ):
+        layout = tg.MlaCBlocked(tile)
+        plan = plan_of(op, scores.shape, name.split()[0].lower().replace("bf", "bfloat"), "float32", layout)
+        arrays = "(int64_t *)out, (int32_t *)(out + 416), (float *)(out + 624), 52, (size_t *)(out + 832)"
+        yield name, plan, reference.tile(codes, layout), f"tessgen_kernel_candidates(in, IN, 0.25f, {arrays})", 840
+
+
+def others():
+    yield HEADING
+    for name, plan in PIXELS.items():
+        yield line(name, of_plan(plan))
+    for name, plan, source, call, nbytes in selections():
+        traced = functools.partial(of_kernel, plan, call=call, source=source, output_bytes=nbytes)
+        yield line(name, figures(traced, math.prod(plan.output.shape), source.nbytes, nbytes))
+
+
+SCENE = """
+static char room[WORKSPACE];
+const struct tessgen_frame frame = {
+    {{in, W * H, W}, {in + W * H, W * H / 2, W}, {0, 0, 0}}, H, W, 0,
+};
+const struct tessgen_scene scene = {&frame, 1, places, sizeof places / sizeof *places, 0, {114, 114, 114}, 0};
+const struct net_source source = {&scene, sizeof scene};
+const struct net_target workspace = {room, sizeof room}, target = {out, OUT};
+"""
+OPENCV = """
+#include <opencv2/imgproc.hpp>
+
+static int by_opencv(char *in, char *out)
+{
+    static cv::Mat rgb;
+    cv::setNumThreads(0);
+    cv::cvtColor(cv::Mat(H * 3 / 2, W, CV_8UC1, in), rgb, cv::COLOR_YUV2RGB_NV12);
+    for (const tessgen_placement &place : places) {
+        const tessgen_rectangle from = place.source, to = place.target;
+        cv::Mat small(to.bottom - to.top, to.right - to.left, CV_8UC3, out);
+        if (small.size() != rgb.size())
+            cv::resize(rgb(cv::Range(from.top, from.bottom), cv::Range(from.left, from.right)), small, small.size());
+    }
+    return 0;
+}
+"""
+
+
+def braced(values):
+    return "{" + ", ".join(map(str, values)) + "}"
+
+
+def of_frame(row):
+    """How to trace our `pre`, and OpenCV's converting and resizing alone."""
+    manifest, pixels = frames.classifier_manifest(row.crops) if row.crops else yolo_manifest(), tg.Pixels(format="nv12")
+    with tempfile.TemporaryDirectory() as folder:
+        read = project.read(written(Path(folder), manifest), "net", project.Options(pixels=pixels))
+    bundle, model = pipeline.generate(read, "a65"), frames.pack(row.crops, pixels)
+    places = (braced([braced(each.source), braced(each.target), 0, each.sample]) for each in frames.placements(row, model))
+    header = f"{bundle.declarations}\nenum {{ H = {row.height}, W = {row.width} }};\n"
+    header += f"static const struct tessgen_placement places[] = {braced(places)};\n"
+    setup = SCENE.replace("WORKSPACE", str(bundle.contents["pack"]["stages"][0]["workspace_bytes"]))
+    given = np.random.default_rng(0).integers(0, 256, row.shape, np.uint8), *model.mla_input_bytes
+    call = "net_pre_scenes(&workspace, &source, 1, &target, 1)"
+    include = f"-I{os.environ['TESSGEN_ARM_ROOT']}/usr/include/opencv4"
+    flags = include, *with_libraries("opencv_imgproc", "opencv_core")
+    theirs = ports.trace(*given, "by_opencv(in, out)", header + OPENCV, compiler="g++", flags=flags)
+    return functools.partial(ports.trace, *given, call, header, setup, bundle.files), theirs
+
+
+def of_detector(masks):
+    read = detection.yolov8s(masks)
+    bundle, raw = pipeline.generate(read, "a65"), detection.scene(read)
+    setup = f"static char room[{bundle.contents['detector']['workspace_bytes']} + 24 * 300]; size_t count;"
+    setup += "const struct model_source source = {in, IN}; const struct tessgen_detect_options options = {.25f, .45f, 300};"
+    arrays = "(struct tessgen_detection *)out, 0, (uint8_t *)out + 36 * 300, 300, &count"
+    call = f"model_detect(&source, 1, &options, 0, room, sizeof room, {arrays})"
+    files = {path: bundle.files[path] for path in bundle.sources["detect"]}
+    return functools.partial(ports.trace, raw, 300 * (36 + 160 * 160), call, bundle.declarations, setup, files), None
+
+
+def calls(rows):
+    yield "| call | million cycles | clang | other costs | OpenCV | read, MB | written, MB | partial lines | stack, MB |"
+    yield "|---|--:|--:|--:|--:|--:|--:|--:|--:|"
+    jobs = {row.name: functools.partial(of_frame, row) for row in rows if row.format == "nv12"}
+    jobs |= {"`detect`, YOLOv8s": lambda: of_detector(None), "the same with 20 masks": lambda: of_detector((160, 160, 32))}
+    for name, job in jobs.items():
+        traced, theirs = job()
+        ours = traced()
+        cycles = ours.cycles(), traced("clang").cycles(), ours.cycles(ports.OTHER), theirs and theirs.cycles()
+        cells = [f"{each / 1e6:.2f}" if each else "" for each in (*cycles, ours.read, ours.written)]
+        yield f"| {name} | {' | '.join(cells)} | {ours.partial_lines / ours.lines:.0%} | {ours.stack / 1e6:.2f} |"

@@ -1,0 +1,142 @@
+"""The port model of the Cortex-A65: trace a call under qemu, and add up guessed costs. It measures no time."""
+
+import functools
+import os
+import re
+import tempfile
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from support.commands import run
+from support.tools import PLATFORMS
+
+COMPILERS = {"g++": ("aarch64-linux-gnu-g++",), "gcc": ("aarch64-linux-gnu-gcc",), "clang": ("clang", "--target=aarch64-linux-gnu")}
+MAIN = """
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+static char *mapped(size_t high_word, size_t bytes)
+{
+    return (char *)mmap((void *)(high_word << 32), bytes + 4096, 3, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+}
+
+int main(void)
+{
+    volatile char *mark = mapped(0x10, 1);
+    char *in = mapped(0x11, IN), *out = mapped(0x12, OUT);
+    if (fread(in, 1, IN, fopen("input", "rb")) != IN)
+        return 1;
+    SETUP
+    for (volatile int call = 0; call < 2; call = call + 1) {
+        if (call)
+            *mark = 1;
+        if (CALL)
+            return 2;
+        __asm__ __volatile__("" ::: "memory");
+    }
+    *mark = 0;
+    return 0;
+}
+"""
+SIZES = {"b": 1, "h": 2, "s": 4, "w": 4, "d": 8, "x": 8, "q": 16}
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Guesses from the Cortex-A55. In cycles."""
+
+    table_register: float = 1  # each after the first, and the destination of `tbx`
+    reduction: float = 2
+    lane: float = 0.5  # moving one
+    load_bytes: int = 8  # in a cycle
+    structured: float = 1  # more for `ld2` to `ld4`, and `st2` to `st4`
+
+
+USUAL = Costs()
+# The other way on each guess, so that a gain which rests on one of them shows.
+OTHER = Costs(table_register=0, reduction=4, lane=1, load_bytes=16, structured=3)
+
+
+def cost_of(text, costs):
+    """One instruction's cycles of arithmetic, and of loading and storing."""
+    name, _, operands = text.partition(" ")
+    listed = re.search(r"\{v(\d+)\.(\d*)(\w)(?:[^}]*v(\d+)\.\w+)?\}", operands)
+    registers = (int(listed[4] or listed[1]) - int(listed[1])) % 32 + 1 if listed else 1
+    if name.startswith(("ld", "st")):
+        if listed:
+            nbytes = registers * SIZES[listed[3]] * (1 if name.endswith("r") else int(listed[2] or 1))
+        else:
+            nbytes = SIZES[operands[0]] * (2 if re.match("(ld|st)n?p", name) else 1)
+        cycles = -(-nbytes // (costs.load_bytes if name.startswith("ld") else 16))
+        return 0, cycles + (costs.structured if name[2] in "234" else 0)
+    if name.startswith("prf"):
+        return 0, 1
+    if name in ("mov", "ins") and "[" in operands:
+        return costs.lane, 0
+    cycles = 1 if re.search(r"\.(16b|8h|4s|2d)", operands.partition("{")[0]) else 0.5
+    if name in ("tbl", "tbx"):
+        return cycles * (1 + costs.table_register * (registers - (name == "tbl"))), 0
+    is_slow = re.fullmatch(r"([suf]?(add|max|min)(l|nm)?v|r(add|sub)hn2?)", name)
+    return cycles * (costs.reduction if is_slow else 1), 0
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One call. Sizes are in bytes."""
+
+    instructions: Counter  # by their text
+    read: int  # from the input
+    written: int  # to the output
+    reread: int  # from the output
+    stack: int
+    lines: int  # of the output, each time that writing comes to one
+    partial_lines: int  # those that it left before they were whole
+
+    def sums(self, costs=USUAL):
+        """Arithmetic, loads and stores, and decoding."""
+        rows = [(*cost_of(text, costs), 0.5) for text in self.instructions]
+        return np.array(list(self.instructions.values())) @ np.array(rows)
+
+    def cycles(self, costs=USUAL):
+        return self.sums(costs).max()
+
+    def profile(self):
+        """The cycles of each mnemonic, the greatest first."""
+        found = Counter()
+        for text, count in self.instructions.items():
+            found[text.partition(" ")[0]] += count * sum(cost_of(text, USUAL))
+        return found.most_common()
+
+
+@functools.cache
+def plugin():
+    folder = tempfile.TemporaryDirectory()
+    run("cc", "-O2", "-shared", "-fPIC", Path(__file__).with_name("trace_plugin.c"), "-o", "trace.so", cwd=folder.name)
+    return folder
+
+
+def trace(source, output_bytes, call, header="", setup="", files=None, compiler="gcc", flags=()):
+    """Trace the C expression `call`, in which `in` holds `source`, and `out` has `output_bytes`."""
+    root, files = os.environ["TESSGEN_ARM_ROOT"], files or {}
+    with tempfile.TemporaryDirectory() as name:
+        folder, sizes = Path(name), f"#define IN {source.nbytes}\n#define OUT {output_bytes}\n"
+        main = f"#include <stddef.h>\n#include <stdint.h>\n{header}\n{sizes}"
+        main += MAIN.replace("SETUP", setup).replace("CALL", call)
+        sources = {Path(path).name: text for path, text in files.items()} | {"main.c": main}
+        for path, text in sources.items():
+            (folder / path).write_text(text)
+        source.tofile(folder / "input")
+        run(*COMPILERS[compiler], "-O2", *PLATFORMS["a65"].flags, *sources, "-o", "main", *flags, cwd=folder)
+        emulator = "qemu-aarch64", "-cpu", "cortex-a76", "-L", root, "-plugin", f"{plugin().name}/trace.so"
+        traffic, *rows = run(*emulator, "main", cwd=folder).stderr.splitlines()
+        words, counts = np.array([row.split() for row in rows], np.int64).T
+        words.astype("<u4").tofile(folder / "words")
+        listing = run("aarch64-linux-gnu-objdump", "-Dz", "-b", "binary", "-m", "aarch64", "words", cwd=folder)
+    instructions = Counter()
+    for text, count in zip(re.findall(r"^ +\w+:\t\w+ \t(.*)", listing.stdout, re.M), counts, strict=True):
+        instructions[text.replace("\t", " ")] += int(count)
+    return Trace(instructions, *map(int, traffic.split()))
