@@ -77,6 +77,17 @@ def test_the_activation_follows_the_name_or_else_the_range(planned):
         activation(named=False, stored=bf16)
 
 
+def test_probabilities_that_range_as_logits_do_are_warned_of(tmp_path):
+    manifest = yolo(numbers=detectors.NUMBERS | {"class_prob": (11.0, 40)})
+    assert "as logits do" in detectors.project_of(tmp_path, manifest, "yolov8").warnings[0]
+    assert not detectors.project_of(tmp_path, manifest, tg.Detect("yolov8", activation="none")).warnings
+
+
+def test_masks_can_be_left_out(planned):
+    detect = tg.Detect("yolov8", boxes=[0, 1], scores=[2, 3], coefficients=[])
+    assert planned(yolo(masks=(16, 24, 32)), detect).mask_shape is None
+
+
 def test_ssd_is_known_by_its_priors(planned):
     first, second = planned(ssd(named=False), "ssd"), planned(ssd((6, 6, 6), named=False), "ssd")
     assert (first.priors, first.offsets, first.levels[0].activation) == ("tensorflow", "yx", "sigmoid")
@@ -108,7 +119,16 @@ def test_other_heads_are_left_out_once_the_roles_are_given(planned):
         (ssd((2, 5, 1)), tg.Detect("ssd", priors=detectors.OWN_PRIORS), "field offsets"),
         (yolo(), tg.Detect("yolov8", boxes=["nothing"]), "'nothing' is not known"),
         (yolo(), tg.Detect("yolov8", boxes=[0, 1], scores=[1, 2]), "given twice"),
-        (manifests.assorted(), tg.Detect("yolov8", size=(8, 8)), "cannot be read"),
+        (yolo(), tg.Detect("yolov8", boxes=[0], scores=[2, 3]), "boxes and scores that were given"),
+        (yolo(), tg.Detect("yolov8", size=(96, 64)), r"the model's image is \(64, 96\)"),
+        (yolo(classes=4), tg.Detect("yolo26"), "They would fit yolov8"),
+        (yolo(4, 64), tg.Detect("yolov8"), "They would fit yolo26"),
+        (
+            manifest_of([("bbox_0", (2, 2, 64)), ("class_prob_0", (2, 2, 15)), ("keypoint_0", (2, 2, 8))]),
+            tg.Detect("yolov8"),
+            "takes only that role",
+        ),
+        (manifests.assorted(), tg.Detect("yolov8"), "cannot be read"),
         (manifests.staged(), tg.Detect("yolov8"), "field size"),
     ],
 )

@@ -83,6 +83,9 @@ def test_top_k_and_argmax(case):
         ("gather", {"window": (0, 0, 1, 1), "positions": [0]}, "Give one"),
         ("top_k", {"k": 37}, "36 channels"),
         ("top_k", {"k": 0}, "at least 1"),
+        ("gather", {"group": 1}, "group is given without positions"),
+        ("gather", {"channels": slice(0, 4, 0)}, "pass a list of integers"),
+        ("gather", {"channels": {1, "a"}}, "pass a list of integers"),
     ],
 )
 def test_refusals(model, method, options, message):

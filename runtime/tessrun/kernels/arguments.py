@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -49,9 +50,12 @@ def indices(values: Any, name: str) -> Array:
 
 def channel_list(values: Any, total: int, name: str = "channels") -> Array:
     """A list of indices below `total`, as `int32`."""
-    if isinstance(values, slice | range):
-        values = range(total)[values] if isinstance(values, slice) else values[: total + 1]
-    given = indices(sorted(values) if isinstance(values, set | frozenset) else values, name)
+    with contextlib.suppress(TypeError, ValueError):  # what is not of integers stays, and is refused
+        if isinstance(values, slice | range):
+            values = range(total)[values] if isinstance(values, slice) else values[: total + 1]
+        elif isinstance(values, set | frozenset):
+            values = sorted(values)
+    given = indices(values, name)
     if (wrong := given[(given < 0) | (given >= total)]).size:
         raise BindingError(f"{name} holds {wrong[0]}; there are {total}. Use 0 to {total - 1}.")
     return given.astype(np.int32)

@@ -23,6 +23,7 @@ from .selection import out_of_reach
 from .workspaces import Spares
 
 _FIRST_ROOM = 300  # detections for each sample; a call that finds more makes more room
+_MOST_KEPT = 16 << 20  # bytes of a room that has grown; a larger one is freed after its call
 _FIELDS = 9  # in a struct tessgen_detection: the box, the score, and then these
 _CLASS, _ANCHOR, _SAMPLE, _PLACEMENT = range(5, _FIELDS)
 
@@ -81,16 +82,19 @@ class _Room:
         pointers = (
             ffi.NULL if each is None else ffi.from_buffer(type, each) for type, each in arrays.items()
         )
+        self.nbytes = sum(each.nbytes for each in (workspace, *arrays.values()) if each is not None)
         self.arguments = ffi.from_buffer(workspace), workspace.size, *pointers, capacity, self.count
 
     def copied(self, rows: Any) -> Detections:
+        # Indexing by an array has copied already.
+        own = np.ndarray.copy if type(rows) is slice else np.asarray
         return Detections(
             self.floats[rows, :4].copy(),
             self.floats[rows, 4].copy(),
             self.integers[rows, _CLASS].copy(),
             self.integers[rows, _ANCHOR].copy(),
-            None if self.keypoints is None else self.keypoints[rows].copy(),
-            None if self.masks is None else self.masks[rows].copy(),
+            None if self.keypoints is None else own(self.keypoints[rows]),
+            None if self.masks is None else own(self.masks[rows]),
         )
 
 
@@ -117,7 +121,7 @@ class Detector:
             query = self._known_query(place, threshold, iou, limit, classes, agnostic)
         except TypeError:  # one cannot be hashed, and this says which
             query = self._query(place, threshold, iou, limit, classes, agnostic)
-        room = self._rooms.take()
+        room = spare = self._rooms.take()
         while status := self._run(reads, len(reads), query.options, query.scene, *room.arguments):
             if status != Status.OVER_CAPACITY:
                 raise error_for(status)
@@ -129,7 +133,7 @@ class Detector:
         else:
             owners = room.integers[:count, query.field]
             found = [room.copied(np.flatnonzero(owners == each)) for each in range(query.lists)]
-        self._rooms.give_back(room)
+        self._rooms.give_back(room if room.nbytes <= _MOST_KEPT else spare)
         return found
 
     def _query(self, place: Any, threshold: Any, iou: Any, limit: Any, classes: Any, agnostic: Any) -> _Query:

@@ -116,8 +116,10 @@ class Selector:
         listed = None if channels is None else arguments.channel_list(channels, size)
         if positions is None and group is None:
             return self._gather_window(samples, listed, window)
-        if positions is None or window is not None:
-            raise BindingError("gather takes positions, perhaps with a group, or else a window. Give one.")
+        if positions is None:
+            raise BindingError("group is given without positions. Pass those, or reshape the whole result.")
+        if window is not None:
+            raise BindingError("positions and window are both given; each says where to read. Give one.")
         given, rows = arguments.indices(positions, "positions"), self._positions * (self._channels // size)
         indices, count = given.astype(np.int64), rows * len(samples.spans)
         if given.size and (wrong := given[indices.view(np.uint64) >= count]).size:

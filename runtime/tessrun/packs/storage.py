@@ -65,7 +65,7 @@ class MlaOutputs:
             by_head = f", or {pieces}, one for each head" if pieces != whole else ""
             raise BindingError(
                 f"{len(buffers)} buffers were given; this model's MLA makes {whole}{by_head}. "
-                "Pass each as an argument of its own, as in post(*buffers)."
+                "Pass each as an argument of its own, as in post(*buffers), and any option by name."
             )
         forms, call = self._forms[len(buffers)]
         return list(map(self._readable, buffers, forms)), call

@@ -1,7 +1,7 @@
 """Plan a detector over a pack's heads, or say why they do not fit its family."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -36,13 +36,25 @@ def plan_detector(
             for index, head in enumerate(heads)
         )
         raise AdmissionError(f"it cannot detect as {detect.family}: {error} Its heads are:{listed}") from None
+    return detector, () if detect.activation else tuple(_warnings(detector, heads))
+
+
+def _warnings(detector: Detector, heads: list[HeadRecord]) -> Iterator[str]:
+    remedy = "with Detect's field activation or with --detect-activation."
     activations = [level.activation for level in detector.levels]
-    if len(set(activations)) == 1:
-        return detector, ()
-    return detector, (
-        f"the levels' scores seem to need different activations: {', '.join(activations)}. That is unusual. "
-        "If they need one and the same, give it with Detect's field activation or with --detect-activation.",
-    )
+    if len(set(activations)) > 1:
+        yield (
+            f"the levels' scores seem to need different activations: {', '.join(activations)}. That is "
+            f"unusual. If they need one and the same, give it {remedy}"
+        )
+    for level in detector.levels:
+        scores = heads[level.heads["scores"]].tensor
+        low, high = scores.range
+        if level.activation == "none" and scores.mla_dtype == "int8" and max(-low, high) > 2 * _PROBABILITIES:
+            yield (
+                f"the head {scores.name!r} is named for probabilities, but ranges from {low:.3g} to "
+                f"{high:.3g}, as logits do. Say which it holds, {remedy}"
+            )
 
 
 def _plan(detect: Detect, heads: list[HeadRecord], size: Size) -> Detector:
@@ -75,12 +87,15 @@ def _plan(detect: Detect, heads: list[HeadRecord], size: Size) -> Detector:
 
 
 def _size(detect: Detect, pack: PackRecord, requests: Mapping[str, Request]) -> Size:
-    if detect.size:
-        return detect.size[0], detect.size[1]
     stage = pack.stages[0]
     sizes = set(
         image_sizes(stage, {step.kernel: requests[step.kernel].plan for step in stage.steps}).values()
     )
+    if detect.size:
+        size = detect.size[0], detect.size[1]
+        if len(sizes) == 1 and size not in sizes:
+            raise AdmissionError(f"size is {size}, but the model's image is {sizes.pop()}. Leave size out.")
+        return size
     if len(sizes) != 1:
         raise AdmissionError(
             f"it has {len(sizes) or 'no'} sizes of image among its inputs. Give the height and the width "
@@ -109,6 +124,11 @@ def _roles(detect: Detect, family: Family, heads: list[HeadRecord]) -> Roles:
     found = roles.assign(outputs, family, told, none_of)
     if found is None and may_leave_out:
         found = roles.assign([each for each in outputs if each.number in told], family, told, none_of)
+    if found is None and told:
+        raise AdmissionError(
+            f"its heads do not fit the {' and '.join(none_of)} that were given. {_shapes_of(family)} "
+            "A field must list that role's head in every level."
+        )
     if found is None:
         raise AdmissionError(f"its heads do not fit. {_shapes_of(family)} {_other_family(outputs, family)}")
     return found
@@ -128,11 +148,15 @@ def _shapes_of(family: Family) -> str:
 def _other_family(outputs: list[Output], given: Family) -> str:
     for family in FAMILIES.values():
         try:
-            if family != given and roles.assign(outputs, family, {}, ()):
-                return f"They would fit {family.name}."
+            found = family != given and roles.assign(outputs, family, {}, ())
         except AdmissionError:
             continue
-    return "To leave other heads out, name these with Detect's fields boxes and scores."
+        if found and (not family.has_priors or roles.has_known_priors(found.levels, family)):
+            return f"They would fit {family.name}."
+    return (
+        "A head with one of the vendor's names takes only that role. To overrule a name, or to leave other "
+        "heads out, list the heads with Detect's fields boxes and scores."
+    )
 
 
 def _why_unreadable(head: HeadRecord) -> str | None:

@@ -1,4 +1,4 @@
-"""Tell which head has which role in a detector: by the user's word, then by shapes, then by names."""
+"""Tell which head has which role in a detector: by the user's word, or else by its shape and its name."""
 
 import itertools
 import re
@@ -57,17 +57,15 @@ def assign(
     `told` holds the roles that the user gave, by a head's number. No other head may have one of `none_of`.
     """
 
-    def as_told(output: Output, role: str) -> bool:
-        return told[output.number] == role if output.number in told else role not in none_of
+    def may(output: Output, role: str) -> bool:
+        if output.number in told:
+            return told[output.number] == role
+        return role not in none_of and output.named_role in (None, role)
 
-    def as_named(output: Output, role: str) -> bool:
-        return as_told(output, role) and (output.number in told or output.named_role in (None, role))
-
-    readings = list(_readings(outputs, family, told, as_told))
-    if _in_doubt(readings):
-        readings = list(_readings(outputs, family, told, as_named)) or readings
+    readings = list(_readings(outputs, family, told, may))
     if _in_doubt(readings) and family.has_priors:
-        readings = [each for each in readings if _has_known_priors(each, family)] or readings
+        known = [each for each in readings if has_known_priors([ways[0] for ways in each.ways], family)]
+        readings = known or readings
     if doubted := _in_doubt(readings):
         output, roles = doubted
         raise AdmissionError(
@@ -126,8 +124,9 @@ def _ways(
     return found
 
 
-def _has_known_priors(reading: _Reading, family: Family) -> bool:
-    counts = [per_cell(ways[0], family) for ways in reading.ways]
+def has_known_priors(levels: Sequence[Heads], family: Family) -> bool:
+    """Whether these levels are those of an SSD that we know."""
+    counts = [per_cell(level, family) for level in levels]
     return any(scheme.per_cell(len(counts)) == counts for scheme in SCHEMES.values())
 
 
