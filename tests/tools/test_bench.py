@@ -2,6 +2,8 @@
 
 import ctypes
 import faulthandler
+import itertools
+import json
 import mmap
 import os
 import re
@@ -87,8 +89,30 @@ def test_the_limit_keeps_the_reads_that_no_write_depends_on(sizes):
 
 def test_the_bench_command(capsys):
     assert tessgen("bench", EXAMPLES / "operations.toml", "narrow", "--seconds", 0) == 0
-    assert re.search(r"^narrow( +\d+\.\d+){5}$", capsys.readouterr().out, re.M)
+    assert re.search(r"^narrow( +\d+\.\d+){5}(  unsteady)?$", capsys.readouterr().out, re.M)
     assert tessgen("bench", EXAMPLES / "kernels.toml", "--target", "ev74") == 1
+
+
+def test_the_report_has_the_machine_and_the_threads(tmp_path):
+    path = tmp_path / "report.json"
+    assert tessgen("bench", EXAMPLES / "operations.toml", "narrow", "--seconds", 0, "--report", path) == 0
+    report = json.loads(path.read_text())
+    assert report["machine"]["processor"]
+    assert {"1", str(report["machine"]["threads"])} <= report["kernels"]["narrow"]["threads"].keys()
+
+
+def test_a_figure_rests_on_undisturbed_batches_and_says_when_they_scatter():
+    assert timing.Timing.of([2, 2, 2], [2, 30, 2, 40, 2, 35, 31]) == (2, 0)
+    assert timing.Timing.of([5], [9, 5, 4]) == (4, float("inf"))
+    scattered, steady = (timing.Times(1, 1, {}, spread) for spread in (0.5, 0.1))
+    assert bench.steadiest(iter([scattered, steady]).__next__) is steady
+    assert not bench.steadiest(lambda: scattered).is_steady
+
+
+def test_the_command_says_when_it_is_disturbed(capsys, monkeypatch):
+    monkeypatch.setattr(timing, "_preemptions", itertools.count().__next__)
+    assert tessgen("bench", EXAMPLES / "operations.toml", "narrow", "--seconds", 0) == 0
+    assert re.search(r"unsteady\nDo not trust", capsys.readouterr().out)
 
 
 @pytest.mark.slow
@@ -98,12 +122,10 @@ def test_the_benchmark_writes_its_tables_and_its_chart(tmp_path):
     if "TESSGEN_ARM_ROOT" not in os.environ:
         missing("TESSGEN_ARM_ROOT, from .ci/arm64-root")
     options = "--only", "ssd", "--runs", 1, "--seconds", 0, "-o", tmp_path
-    run(sys.executable, "-m", "bench", "rows", "calls", "instructions", *options, cwd=ROOT / "tests")
+    run(sys.executable, "-m", "bench", "rows", "calls", "a65_rows", *options, cwd=ROOT / "tests")
     assert "geometric mean" in (tmp_path / "rows.md").read_text()
     assert "ssd_head" in (tmp_path / "speed.svg").read_text()
     assert "a bound call" in (tmp_path / "calls.md").read_text()
-    # A count, unlike a time, is the same on every run.
-    ours, theirs = re.search(
-        r"ssd_input \| (\S+) \|.* (\S+) \|$", (tmp_path / "instructions.md").read_text(), re.M
-    ).groups()
-    assert float(ours) <= 0.8 * float(theirs)
+    # A model, unlike a clock, says the same on every run.
+    row = re.search(r"ssd_input \|(.*)", (tmp_path / "a65_rows.md").read_text())[1].split("|")
+    assert float(row[0]) <= 0.8 * float(row[4])

@@ -1,14 +1,19 @@
 """`tessgen bench`."""
 
 import argparse
+import json
+import math
 from functools import partial
+from pathlib import Path
+from typing import Any
 
-from tessgen import pipeline
+from tessgen import __version__, pipeline
+from tessgen.planning import describe
 from tessgen.reading.project import Project
 from tessrun.contents import EV74
 from tessrun.errors import AdmissionError
 
-from . import options
+from . import files, options
 
 
 def register(commands: options.Commands) -> None:
@@ -16,17 +21,25 @@ def register(commands: options.Commands) -> None:
     options.add_spec(parser)
     parser.add_argument("--cold", action="store_true", help="rotate buffers, so that none is in a cache")
     parser.add_argument("--seconds", type=float, default=0.5, help="for each kernel (default: 0.5)")
+    parser.add_argument(
+        "--report",
+        type=Path,
+        metavar="FILE",
+        help="also time threads, and write all as JSON, with the processor",
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Time kernels on this machine, beside its streaming limit and NumPy."""
     from tessgen.tools import bench
+    from tessgen.tools.bench import detector, machine
 
     target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
     if target == EV74:
         raise AdmissionError("target 'ev74' runs on a model, whose time says nothing. Time a CPU target.")
     if not 0 <= arguments.seconds <= 3600:
         raise AdmissionError(f"--seconds is {arguments.seconds}; give a number from 0 to 3600.")
+    files.check_outputs([arguments.report] if arguments.report else [], [arguments.spec])
     plans = {name: each.plan for name, each in project.only(arguments.kernel).items() if not each.plan.empty}
     kernels = pipeline.load(Project.of(project.name, plans), target).kernels if plans else {}
     width = max(map(len, ["kernel", *plans]))
@@ -34,18 +47,42 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"{'kernel':{width}} {'tessgen':>10} {'limit':>10} {'NumPy':>10} {'/ limit':>8} {'NumPy /':>8}")
     rows = {name: partial(bench.measure, plan, kernels[name]) for name, plan in plans.items()}
     if detects := project.detector_for(arguments.kernel):
-        rows["detect"] = partial(bench.measure_detector, project, pipeline.load(project, target).pack)
+        rows["detect"] = partial(detector.measure, project, pipeline.load(project, target).pack)
+    reported: dict[str, dict[str, Any]] = {}
     for name, measure in rows.items():
-        times = measure(arguments.cold, arguments.seconds)
-        numpy = times.peers["NumPy"]
+        times = bench.steadiest(partial(measure, arguments.cold, arguments.seconds))
+        numpy, mark = times.peers["NumPy"], "" if times.is_steady else "  unsteady"
         print(
             f"{name:{width}} {times.ours * 1e6:10.1f} {times.limit * 1e6:10.1f} {numpy * 1e6:10.1f} "
-            f"{times.ours / times.limit:8.2f} {numpy / times.ours:8.1f}",
+            f"{times.ours / times.limit:8.2f} {numpy / times.ours:8.1f}{mark}",
             flush=True,
         )
+        reported[name] = {
+            "seconds": times.ours,
+            "limit": times.limit,
+            "numpy": numpy,
+            "steady": times.is_steady,
+        }
+        reported[name]["spread"] = times.spread if math.isfinite(times.spread) else None
+    if not all(each["steady"] for each in reported.values()):
+        print("Do not trust an unsteady row: other work disturbed it. Stop that work, or raise --seconds.")
     for name in (name for name, kernel in kernels.items() if getattr(kernel, "format", None)):
         print(
             f"{name} letterboxes a 1080p frame. Its limit reads all of that, and its NumPy is the reference."
         )
     if detects:
         print("detect finds 20 objects. Its limit only reads the scores, and its NumPy is the reference.")
+    if arguments.report:
+        for name, plan in plans.items():
+            reported[name]["summary"] = describe.request(plan)
+            if not getattr(kernels[name], "format", None):
+                reported[name]["threads"] = bench.scaling(
+                    plan, kernels[name], arguments.cold, arguments.seconds
+                )
+        report = {
+            "tessgen": __version__,
+            "target": target,
+            "cold": arguments.cold,
+            "machine": machine.describe(),
+        }
+        files.write_whole({arguments.report: json.dumps(report | {"kernels": reported}, indent=1).encode()})

@@ -5,31 +5,27 @@ streams    the limit: loops that only read and write the same bytes
 two_pass   what careful NumPy does: convert, then repack
 frames     kernels of a pixel format, which take frames of any size
 detector   a pack's `detect`
+machine    the processor and its caches, for a report
 """
 
-from dataclasses import dataclass
+import os
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from tessgen import reference
 from tessgen.planning.conversions import QUANTIZE
 from tessgen.planning.plan import Plan
-from tessgen.reading.project import Project
+from tessrun.arrays.views import Array
 from tessrun.errors import Error
 from tessrun.kernels.frame import PixelKernel
 from tessrun.kernels.tensor import Kernel
-from tessrun.packs.pack import Pack
 
-from . import detector, frames, streams, timing, two_pass
+from . import frames, streams, timing, two_pass
+from .timing import Times
 
-
-@dataclass(frozen=True)
-class Times:
-    """Median seconds a call. `peers` holds NumPy's, and that of any other contender."""
-
-    ours: float
-    limit: float
-    peers: dict[str, float]
+_MOST_TRIES = 3
 
 
 def measure(
@@ -37,24 +33,38 @@ def measure(
 ) -> Times:
     """Check the kernel and the peers, by default NumPy, against the reference, and then time them."""
     if isinstance(kernel, PixelKernel) and kernel.format:
-        own, limit, numpy = frames.measure(plan, kernel, cold, seconds)
-        return Times(own, limit, {"NumPy": numpy})
+        return frames.measure(plan, kernel, cold, seconds)
     peers = {"NumPy": two_pass.contender(plan)} if peers is None else peers
     pairs = timing.buffers(plan, cold)
     ours = {"tessgen": lambda source, result: kernel.bind(source.data, result.data)}
     limits = streams.contenders(plan.input.nbytes, plan.output.nbytes)
     for name, contender in (ours | peers).items():
         check(plan, name, contender, pairs[0], exact=name in ours)
-    medians = timing.medians(ours | limits | peers, pairs, seconds)
-    return Times(
-        medians["tessgen"], min(medians[name] for name in limits), {name: medians[name] for name in peers}
-    )
+    timings = timing.race(ours | limits | peers, pairs, seconds)
+    return Times.of(timings, limits, {name: timings[name].seconds for name in peers})
 
 
-def measure_detector(project: Project, pack: Pack, cold: bool, seconds: float) -> Times:
-    """The same for a pack's `detect`."""
-    own, limit, numpy = detector.measure(project, pack, cold, seconds)
-    return Times(own, limit, {"NumPy": numpy})
+def steadiest(measure: Callable[[], Times]) -> Times:
+    """Measure again while the machine disturbs it, a few times."""
+    tries = [measure()]
+    while len(tries) < _MOST_TRIES and not tries[-1].is_steady:
+        tries.append(measure())
+    return min(tries, key=lambda each: (each.spread, each.ours))
+
+
+def scaling(plan: Plan, kernel: Kernel, cold: bool, seconds: float) -> dict[int, float]:
+    """Seconds of a checked call on 1, 2, 4 and more threads, up to all that this process may run."""
+    most = len(os.sched_getaffinity(0))
+    counts = sorted({min(1 << power, most) for power in range(most.bit_length() + 1)})
+
+    def on(threads: int, source: Array, result: Array) -> Callable[[], object]:
+        return partial(kernel, source.data, result.data, threads=threads)
+
+    # One at a time, for the idle threads of one contender would spin beside the next.
+    pairs = timing.buffers(plan, cold)
+    return {
+        count: timing.medians({"": partial(on, count)}, pairs, seconds / len(counts))[""] for count in counts
+    }
 
 
 def check(plan: Plan, name: str, contender: timing.Contender, pair: timing.Pair, exact: bool) -> None:

@@ -16,7 +16,7 @@ from . import streams, timing
 OBJECTS = 20
 
 
-def measure(project: Project, pack: Pack, cold: bool, seconds: float) -> tuple[float, float, float]:
+def measure(project: Project, pack: Pack, cold: bool, seconds: float) -> timing.Times:
     """Seconds of `detect`, of only reading the heads of scores, and of the reference."""
     outputs, rng = Outputs(project), np.random.default_rng(0)
     buffers = outputs.encoded([outputs.objects(rng, OBJECTS) for _ in range(outputs.batch)], rng)
@@ -35,6 +35,6 @@ def measure(project: Project, pack: Pack, cold: bool, seconds: float) -> tuple[f
     ours: dict[str, timing.Contender] = {
         "tessgen": lambda source, _: partial(pack.detect, *np.split(source, ends))
     }
-    medians = timing.medians(ours | limits, timing.copies(np.concatenate(buffers), 64, cold), seconds)
+    timings = timing.race(ours | limits, timing.copies(np.concatenate(buffers), 64, cold), seconds)
     numpy = min(timeit.repeat(by_numpy, number=1, repeat=3))
-    return medians["tessgen"], min(medians[name] for name in limits), numpy
+    return timing.Times.of(timings, limits, {"NumPy": numpy})

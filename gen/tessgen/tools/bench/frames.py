@@ -18,7 +18,7 @@ from . import streams, timing
 SIZE = 1080, 1920
 
 
-def measure(plan: Plan, kernel: PixelKernel, cold: bool, seconds: float) -> tuple[float, float, float]:
+def measure(plan: Plan, kernel: PixelKernel, cold: bool, seconds: float) -> timing.Times:
     """Seconds of the kernel, of streaming the whole frame and the output, and of the reference."""
     assert isinstance(plan.op, PixelOperation) and kernel.format
     pixels, planes, place = plan.op.pixels, FORMATS[kernel.format].planes, kernel.place(SIZE, "letterbox")
@@ -40,6 +40,6 @@ def measure(plan: Plan, kernel: PixelKernel, cold: bool, seconds: float) -> tupl
     ours: dict[str, timing.Contender] = {
         "tessgen": lambda source, result: partial(kernel, source.reshape(shape), result.data, place=place)
     }
-    medians = timing.medians(ours | limits, pairs, seconds)
+    timings = timing.race(ours | limits, pairs, seconds)
     numpy = min(timeit.repeat(partial(by_numpy, source, result), number=1, repeat=3))
-    return medians["tessgen"], min(medians[name] for name in limits), numpy
+    return timing.Times.of(timings, limits, {"NumPy": numpy})

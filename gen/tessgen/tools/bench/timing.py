@@ -1,10 +1,14 @@
 """Buffers to time with, and medians of calls that take turns."""
 
 import itertools
+import math
 import random
+import resource
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +21,8 @@ Pair = tuple[Array, Array]  # an input's bytes and an output's
 Contender = Callable[[Array, Array], Callable[[], object]]  # binds a pair, outside the time
 
 ROTATION_BYTES = 192 << 20  # several times any last-level cache that we expect
+STEADY = 0.2  # the greatest spread of a figure that we stand by
+_LEAST_BATCHES = 3
 _MOST_PAIRS = 4096
 _BATCH_SECONDS = 0.001
 
@@ -54,28 +60,76 @@ def copies(values: Array, output_bytes: int, cold: bool) -> list[Pair]:
     return pairs
 
 
+class Timing(NamedTuple):
+    """The median seconds of a call, and how far its batches spread: between their quartiles, over that."""
+
+    seconds: float
+    spread: float
+
+    @classmethod
+    def of(cls, undisturbed: Sequence[float], every: Sequence[float]) -> "Timing":
+        if len(undisturbed) < _LEAST_BATCHES:
+            return cls(min(every), math.inf)
+        low, median, high = statistics.quantiles(undisturbed)
+        return cls(median, (high - low) / median)
+
+
 def medians(contenders: Mapping[str, Contender], pairs: list[Pair], seconds: float) -> dict[str, float]:
-    """Seconds a call. Contenders take turns in short batches, so that all see the same machine."""
+    """Only the seconds of a `race`."""
+    return {name: each.seconds for name, each in race(contenders, pairs, seconds).items()}
+
+
+def race(contenders: Mapping[str, Contender], pairs: list[Pair], seconds: float) -> dict[str, Timing]:
+    """Contenders take turns in short batches, so that all see the same machine.
+
+    A batch does not count if the system gave the core to another process meanwhile.
+    """
     calls = {name: [contender(*pair) for pair in pairs] for name, contender in contenders.items()}
     turn = itertools.cycle(range(len(pairs)))  # shared, so that no contender warms a pair for the next
     untimed = 8 if len(pairs) == 1 else 1  # a large cache takes a few passes to forget the last contender
 
-    def batch(name: str, count: int) -> float:
+    def batch(name: str, count: int) -> tuple[float, bool]:
         chosen = [calls[name][next(turn)] for _ in range(untimed + count)]
         for call in chosen[:untimed]:
             call()
-        start = time.perf_counter()
+        preemptions, start = _preemptions(), time.perf_counter()
         for call in chosen[untimed:]:
             call()
-        return (time.perf_counter() - start) / count
+        return (time.perf_counter() - start) / count, _preemptions() == preemptions
 
-    counts = {name: max(1, int(_BATCH_SECONDS / batch(name, 1))) for name in calls}
-    samples: dict[str, list[float]] = {name: [] for name in calls}
+    counts = {name: max(1, int(_BATCH_SECONDS / batch(name, 1)[0])) for name in calls}
+    samples: dict[str, list[tuple[float, bool]]] = {name: [] for name in calls}
     rounds, deadline = 0, time.perf_counter() + seconds
     # In a fixed order, one contender would always inherit the caches that a streaming loop has emptied.
     rng = random.Random(0)
-    while rounds < 5 or time.perf_counter() < deadline:
+    while rounds < 2 * _LEAST_BATCHES or time.perf_counter() < deadline:
         rounds += 1
         for name in rng.sample(list(calls), len(calls)):
             samples[name].append(batch(name, counts[name]))
-    return {name: statistics.median(times) for name, times in samples.items()}
+    return {
+        name: Timing.of([time for time, alone in batches if alone], [time for time, _ in batches])
+        for name, batches in samples.items()
+    }
+
+
+def _preemptions() -> int:
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nivcsw
+
+
+@dataclass(frozen=True)
+class Times:
+    """Seconds a call. `peers` has NumPy's and any others. `spread` is the worse of ours and the limit's."""
+
+    ours: float
+    limit: float
+    peers: dict[str, float]
+    spread: float
+
+    @classmethod
+    def of(cls, timings: Mapping[str, Timing], limits: Iterable[str], peers: dict[str, float]) -> "Times":
+        ours, limit = timings["tessgen"], min(timings[name] for name in limits)
+        return cls(ours.seconds, limit.seconds, peers, max(ours.spread, limit.spread))
+
+    @property
+    def is_steady(self) -> bool:
+        return self.spread <= STEADY
