@@ -2,8 +2,8 @@
 
 PYTHONPATH=tests python -m bench [PART ...]
 
-It needs the `peers` extra and Debian's libxnnpack-dev and libyuv-dev. The A65's parts need qemu, clang, gcc and
-g++ for aarch64, and TESSGEN_ARM_ROOT from `.ci/arm64-root --peers`.
+It needs the `peers` extra and Debian's libxnnpack-dev and libyuv-dev. The A65's parts need qemu, clang, gcc
+and g++ for aarch64, and TESSGEN_ARM_ROOT from `.ci/arm64-root --peers`.
 """
 
 import argparse
@@ -30,7 +30,10 @@ PARTS = {
     "calls": ((), lambda _, options: calls.table(options.runs, options.seconds)),
     "frames": (frames.ROWS, lambda chosen, options: frames.table(chosen, options.runs, options.seconds)),
     "awkward": (AWKWARD, lambda chosen, options: rows.brief_table(chosen, options.runs, options.seconds)),
-    "random": (list(random_rows(60)), lambda chosen, options: rows.brief_table(chosen, options.runs, options.seconds / 4, 5)),
+    "random": (
+        list(random_rows(60)),
+        lambda chosen, options: rows.brief_table(chosen, options.runs, options.seconds / 4, 5),
+    ),
     "a65_rows": (ROWS, lambda chosen, _: a65.tensors(chosen)),
     "a65_awkward": (AWKWARD, lambda chosen, _: a65.tensors(chosen)),
     "a65_others": ((), lambda *_: a65.others()),
@@ -51,7 +54,9 @@ def main():
     parser.add_argument("-o", "--output", type=Path, default=Path("build/bench"))
     options = parser.parse_args()
     parts = options.parts or list(PARTS)[:3]
-    chosen = {part: [row for row in PARTS[part][0] if options.only in row.name] for part in parts if part in PARTS}
+    chosen = {
+        part: [row for row in PARTS[part][0] if options.only in row.name] for part in parts if part in PARTS
+    }
     if set(parts) != set(chosen) or any(PARTS[part][0] and not rows for part, rows in chosen.items()):
         parser.error("there is no such row or part")
     options.output.mkdir(parents=True, exist_ok=True)

@@ -37,7 +37,9 @@ def with_libraries(*names):
 def of_kernel(plan, compiler="gcc", call="tessgen_kernel(in, IN, out, OUT)", source=None, output_bytes=None):
     bundle = pipeline.generate(project.Project.of("tessgen", {"kernel": plan}), "a65")
     source = usual_input(plan) if source is None else source
-    return ports.trace(source, output_bytes or plan.output.nbytes, call, bundle.declarations, "", bundle.files, compiler)
+    return ports.trace(
+        source, output_bytes or plan.output.nbytes, call, bundle.declarations, "", bundle.files, compiler
+    )
 
 
 def of_xnnpack(plan):
@@ -46,11 +48,14 @@ def of_xnnpack(plan):
         return None
     (kind, numbers), count = XNNPACK[plan.input.dtype, plan.output.dtype], math.prod(plan.output.shape)
     setup = (
-        f"xnn_operator_t op; if (xnn_initialize(NULL) || xnn_create_convert_nc_{kind}(1, 1, 1, {numbers}, 0, &op) "
+        "xnn_operator_t op; if (xnn_initialize(NULL) "
+        f"|| xnn_create_convert_nc_{kind}(1, 1, 1, {numbers}, 0, &op) "
         f"|| xnn_setup_convert_nc_{kind}(op, {count}, in, out, NULL)) return 3;"
     )
     call, header = "xnn_run_operator(op, NULL)", "#include <xnnpack.h>"
-    return ports.trace(usual_input(plan), plan.output.nbytes, call, header, setup, flags=with_libraries("XNNPACK"))
+    return ports.trace(
+        usual_input(plan), plan.output.nbytes, call, header, setup, flags=with_libraries("XNNPACK")
+    )
 
 
 def copy_cycles(input_bytes, output_bytes):
@@ -62,7 +67,12 @@ def figures(traced, count, input_bytes, output_bytes, peer=None):
     """A row of the table. `traced` takes a compiler's name."""
     ours = traced("gcc")
     assert not ours.reread, "a kernel read its output"
-    cycles = ours.cycles(), traced("clang").cycles(), ours.cycles(ports.OTHER), copy_cycles(input_bytes, output_bytes)
+    cycles = (
+        ours.cycles(),
+        traced("clang").cycles(),
+        ours.cycles(ports.OTHER),
+        copy_cycles(input_bytes, output_bytes),
+    )
     return (
         *(each / count for each in cycles),
         peer and peer.cycles() / count,
@@ -74,7 +84,9 @@ def figures(traced, count, input_bytes, output_bytes, peer=None):
 
 
 def line(name, numbers):
-    cells = ("" if each is None else format(each, ".0%" if at == 7 else ".2f") for at, each in enumerate(numbers))
+    cells = (
+        "" if each is None else format(each, ".0%" if at == 7 else ".2f") for at, each in enumerate(numbers)
+    )
     return f"| {name} | {' | '.join(cells)} |"
 
 
@@ -89,13 +101,22 @@ def tensors(rows):
     for row in rows:
         found.append(of_plan(row.plan))
         yield line(row.name, found[-1])
-    yield line("**geometric mean**", [*map(statistics.geometric_mean, list(zip(*found, strict=True))[:4]), *[None] * 5])
+    yield line(
+        "**geometric mean**",
+        [*map(statistics.geometric_mean, list(zip(*found, strict=True))[:4]), *[None] * 5],
+    )
 
 
 IMAGE, IMAGENET = (1, 224, 224, 3), tg.Pixels(mean=(123.675, 116.28, 103.53), std=(58.395, 57.12, 57.375))
 PIXELS = {
-    "BGR pixels": pixel_plan(tg.PixelQuant(*QUANTIZE, pixels=tg.Pixels(channel_order=(2, 1, 0))), (1, 640, 640, 3), tg.MlaTiled((32, 128, 3))),
-    "ImageNet pixels": pixel_plan(tg.PixelQuant(53.6, -14, pixels=IMAGENET), IMAGE, tg.MlaTiled((32, 224, 3))),
+    "BGR pixels": pixel_plan(
+        tg.PixelQuant(*QUANTIZE, pixels=tg.Pixels(channel_order=(2, 1, 0))),
+        (1, 640, 640, 3),
+        tg.MlaTiled((32, 128, 3)),
+    ),
+    "ImageNet pixels": pixel_plan(
+        tg.PixelQuant(53.6, -14, pixels=IMAGENET), IMAGE, tg.MlaTiled((32, 224, 3))
+    ),
     "BF16 pixels": pixel_plan(tg.PixelCast(), (1, 640, 640, 3), tg.MlaTiled((640, 32, 3))),
 }
 
@@ -112,13 +133,24 @@ def selections():
     scores = np.random.default_rng(0).uniform(0, 0.01, (1, 80, 80, 80)).astype(np.float32)
     scores.reshape(-1)[::10_001] = 0.9
     for name, op, codes, tile in (
-        ("INT8 candidates", tg.SelectDequant(1 / 255, -128), reference.quantize(scores, 255, -128), (1, 80, 80)),
+        (
+            "INT8 candidates",
+            tg.SelectDequant(1 / 255, -128),
+            reference.quantize(scores, 255, -128),
+            (1, 80, 80),
+        ),
         ("BF16 candidates", tg.SelectCast(), reference.cast(scores), (16, 4, 80)),
     ):
         layout = tg.MlaCBlocked(tile)
         plan = plan_of(op, scores.shape, name.split()[0].lower().replace("bf", "bfloat"), "float32", layout)
         arrays = "(int64_t *)out, (int32_t *)(out + 416), (float *)(out + 624), 52, (size_t *)(out + 832)"
-        yield name, plan, reference.tile(codes, layout), f"tessgen_kernel_candidates(in, IN, 0.25f, {arrays})", 840
+        yield (
+            name,
+            plan,
+            reference.tile(codes, layout),
+            f"tessgen_kernel_candidates(in, IN, 0.25f, {arrays})",
+            840,
+        )
 
 
 def others():
@@ -150,8 +182,9 @@ static int by_opencv(char *in, char *out)
     for (const tessgen_placement &place : places) {
         const tessgen_rectangle from = place.source, to = place.target;
         cv::Mat small(to.bottom - to.top, to.right - to.left, CV_8UC3, out);
+        const cv::Mat crop = rgb(cv::Range(from.top, from.bottom), cv::Range(from.left, from.right));
         if (small.size() != rgb.size())
-            cv::resize(rgb(cv::Range(from.top, from.bottom), cv::Range(from.left, from.right)), small, small.size());
+            cv::resize(crop, small, small.size());
     }
     return 0;
 }
@@ -164,11 +197,17 @@ def braced(values):
 
 def of_frame(row):
     """How to trace our `pre`, and OpenCV's converting and resizing alone."""
-    manifest, pixels = frames.classifier_manifest(row.crops) if row.crops else yolo_manifest(), tg.Pixels(format="nv12")
+    manifest, pixels = (
+        frames.classifier_manifest(row.crops) if row.crops else yolo_manifest(),
+        tg.Pixels(format="nv12"),
+    )
     with tempfile.TemporaryDirectory() as folder:
         read = project.read(written(Path(folder), manifest), "net", project.Options(pixels=pixels))
     bundle, model = pipeline.generate(read, "a65"), frames.pack(row.crops, pixels)
-    places = (braced([braced(each.source), braced(each.target), 0, each.sample]) for each in frames.placements(row, model))
+    places = (
+        braced([braced(each.source), braced(each.target), 0, each.sample])
+        for each in frames.placements(row, model)
+    )
     header = f"{bundle.declarations}\nenum {{ H = {row.height}, W = {row.width} }};\n"
     header += f"static const struct tessgen_placement places[] = {braced(places)};\n"
     setup = SCENE.replace("WORKSPACE", str(bundle.contents["pack"]["stages"][0]["workspace_bytes"]))
@@ -184,21 +223,28 @@ def of_detector(masks):
     read = detection.yolov8s(masks)
     bundle, raw = pipeline.generate(read, "a65"), detection.scene(read)
     setup = f"static char room[{bundle.contents['detector']['workspace_bytes']} + 24 * 300]; size_t count;"
-    setup += "const struct model_source source = {in, IN}; const struct tessgen_detect_options options = {.25f, .45f, 300};"
+    setup += "const struct model_source source = {in, IN};"
+    setup += "const struct tessgen_detect_options options = {.25f, .45f, 300};"
     arrays = "(struct tessgen_detection *)out, 0, (uint8_t *)out + 36 * 300, 300, &count"
     call = f"model_detect(&source, 1, &options, 0, room, sizeof room, {arrays})"
     files = {path: bundle.files[path] for path in bundle.sources["detect"]}
-    return functools.partial(ports.trace, raw, 300 * (36 + 160 * 160), call, bundle.declarations, setup, files), None
+    return functools.partial(
+        ports.trace, raw, 300 * (36 + 160 * 160), call, bundle.declarations, setup, files
+    ), None
 
 
 def calls(rows):
-    yield "| call | million cycles | clang | other costs | OpenCV | read, MB | written, MB | partial lines | stack, MB |"
+    yield "| call | Mcycles | clang | other costs | OpenCV | MB read | written | partial lines | MB stack |"
     yield "|---|--:|--:|--:|--:|--:|--:|--:|--:|"
     jobs = {row.name: functools.partial(of_frame, row) for row in rows if row.format == "nv12"}
-    jobs |= {"`detect`, YOLOv8s": lambda: of_detector(None), "the same with 20 masks": lambda: of_detector((160, 160, 32))}
+    jobs |= {
+        "`detect`, YOLOv8s": lambda: of_detector(None),
+        "the same with 20 masks": lambda: of_detector((160, 160, 32)),
+    }
     for name, job in jobs.items():
         traced, theirs = job()
         ours = traced()
         cycles = ours.cycles(), traced("clang").cycles(), ours.cycles(ports.OTHER), theirs and theirs.cycles()
         cells = [f"{each / 1e6:.2f}" if each else "" for each in (*cycles, ours.read, ours.written)]
-        yield f"| {name} | {' | '.join(cells)} | {ours.partial_lines / ours.lines:.0%} | {ours.stack / 1e6:.2f} |"
+        cells += f"{ours.partial_lines / ours.lines:.0%}", f"{ours.stack / 1e6:.2f}"
+        yield f"| {name} | {' | '.join(cells)} |"

@@ -1,4 +1,4 @@
-"""The port model of the Cortex-A65: trace a call under qemu, and add up guessed costs. It measures no time."""
+"""The port model of the Cortex-A65: trace a call under qemu, and add up guessed costs."""
 
 import functools
 import os
@@ -13,7 +13,11 @@ import numpy as np
 from support.commands import run
 from support.tools import PLATFORMS
 
-COMPILERS = {"g++": ("aarch64-linux-gnu-g++",), "gcc": ("aarch64-linux-gnu-gcc",), "clang": ("clang", "--target=aarch64-linux-gnu")}
+COMPILERS = {
+    "g++": ("aarch64-linux-gnu-g++",),
+    "gcc": ("aarch64-linux-gnu-gcc",),
+    "clang": ("clang", "--target=aarch64-linux-gnu"),
+}
 MAIN = """
 #include <stdio.h>
 #include <string.h>
@@ -21,7 +25,8 @@ MAIN = """
 
 static char *mapped(size_t high_word, size_t bytes)
 {
-    return (char *)mmap((void *)(high_word << 32), bytes + 4096, 3, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+    return (char *)mmap((void *)(high_word << 32), bytes + 4096, PROT_READ | PROT_WRITE, flags, -1, 0);
 }
 
 int main(void)
@@ -115,7 +120,16 @@ class Trace:
 @functools.cache
 def plugin():
     folder = tempfile.TemporaryDirectory()
-    run("cc", "-O2", "-shared", "-fPIC", Path(__file__).with_name("trace_plugin.c"), "-o", "trace.so", cwd=folder.name)
+    run(
+        "cc",
+        "-O2",
+        "-shared",
+        "-fPIC",
+        Path(__file__).with_name("trace_plugin.c"),
+        "-o",
+        "trace.so",
+        cwd=folder.name,
+    )
     return folder
 
 
@@ -135,7 +149,9 @@ def trace(source, output_bytes, call, header="", setup="", files=None, compiler=
         traffic, *rows = run(*emulator, "main", cwd=folder).stderr.splitlines()
         words, counts = np.array([row.split() for row in rows], np.int64).T
         words.astype("<u4").tofile(folder / "words")
-        listing = run("aarch64-linux-gnu-objdump", "-Dz", "-b", "binary", "-m", "aarch64", "words", cwd=folder)
+        listing = run(
+            "aarch64-linux-gnu-objdump", "-Dz", "-b", "binary", "-m", "aarch64", "words", cwd=folder
+        )
     instructions = Counter()
     for text, count in zip(re.findall(r"^ +\w+:\t\w+ \t(.*)", listing.stdout, re.M), counts, strict=True):
         instructions[text.replace("\t", " ")] += int(count)

@@ -90,7 +90,11 @@ def over_the_limit(rows, runs, seconds):
     for row in rows:
         kernel = tg.prepare(row.plan)
         found = [bench.measure(row.plan, kernel, False, seconds, {}) for _ in range(runs)]
-        yield row.name, statistics.median(each.ours for each in found) * 1e6, statistics.median(each.ours / each.limit for each in found)
+        yield (
+            row.name,
+            statistics.median(each.ours for each in found) * 1e6,
+            statistics.median(each.ours / each.limit for each in found),
+        )
 
 
 def brief_table(rows, runs, seconds, worst=None):
@@ -99,4 +103,5 @@ def brief_table(rows, runs, seconds, worst=None):
     yield "| row | µs | ours / limit |\n|---|--:|--:|"
     for each in sorted(found, key=lambda each: -each[2])[:worst] if worst else found:
         yield "| {} | {:.0f} | {:.2f} |".format(*each)
-    yield f"| **geometric mean of {len(found)}** | | **{statistics.geometric_mean(each[2] for each in found):.2f}** |"
+    mean = statistics.geometric_mean(each[2] for each in found)
+    yield f"| **geometric mean of {len(found)}** | | **{mean:.2f}** |"

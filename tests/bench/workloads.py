@@ -106,7 +106,9 @@ def random_rows(count, seed=0):
             + [("DetessDequant", I8, F32), ("DetessCast", BF16, F32)] * 2
             + [("DetessDequant", I8, BF16)]
         )
-        kind = rng.choice(("compact", "compact", "pad16") if "Tess" in op else ("blocked", "blocked", "compact"))
+        kind = rng.choice(
+            ("compact", "compact", "pad16") if "Tess" in op else ("blocked", "blocked", "compact")
+        )
         tiles = None if op == "Cast" else blocked(tile) if kind == "blocked" else compact(tile, channels=kind)
         nchw = op == "Cast" or rng.random() < 0.4
         layout = f" in {kind} tiles of {'x'.join(map(str, tile))}" if tiles else ""

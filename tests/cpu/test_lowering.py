@@ -14,7 +14,7 @@ from support.requests import bundle_of, plan_of, quanttess, schedule_of
 from support.tools import CPU_TARGETS, need_target
 from tessgen.building.units import FLAGS
 from tessgen.cpu.isa import INSTRUCTION_SETS
-from tessgen.cpu.lowering import nests
+from tessgen.cpu.lowering import nests, staging
 from tessgen.tools.verify import samples
 from tessgen.tools.verify.runner import build_program
 
@@ -75,10 +75,12 @@ def test_a_panel_takes_its_rows_from_several_narrow_tiles(target):
 
 
 @pytest.mark.parametrize("target", VECTOR_TARGETS)
-def test_only_the_end_of_the_input_gets_partial_loads(target):
+def test_only_the_end_of_the_input_gets_partial_loads(target, monkeypatch):
+    monkeypatch.setitem(INSTRUCTION_SETS, target, replace(INSTRUCTION_SETS[target], writes_once=False))
+    monkeypatch.setattr(staging, "_MARGIN", 0)
     plans = [
         plan("QuantTess", (1, 16, width, 16), F32, I8, tg.MlaCBlocked((16, tile, 16)), nchw=True)
-        for width, tile in ((40, 5), (40, 10))
+        for width, tile in ((40, 5), (42, 6))
     ]
     for each in plans:
         bulk, *_, last = nests.moves(schedule_of(each, target).body)

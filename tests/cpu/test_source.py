@@ -168,7 +168,7 @@ def test_it_opens_by_saying_what_it_is():
 
 @pytest.mark.parametrize("target", CPU_TARGETS)
 def test_a_billion_tiles_take_no_more_code_than_a_thousand(target):
-    plans = [quanttess((n, n, 33), tg.MlaTiled((8, 5, 17))) for n in (163, 160_003)]
+    plans = [quanttess((n, n, 33), tg.MlaTiled((8, 5, 17))) for n in (323, 160_003)]
     few, many = (schedule_of(plan, target) for plan in plans)
     assert len(list(nests.moves(many.body))) == len(list(nests.moves(few.body)))
     assert len(many.functions) == len(few.functions)

@@ -10,7 +10,7 @@ from support.paths import EXAMPLES
 from support.requests import FLOATS, permuted, plan_of, quanttess, schedule_of
 from support.tools import CPU_TARGETS
 from tessgen.building.units import FLAGS
-from tessgen.cpu.lowering import nests
+from tessgen.cpu.lowering import nests, staging
 from tessgen.loops import routes
 from tessgen.planning.operations import ROUNDINGS
 from tessgen.reading import project
@@ -98,7 +98,7 @@ def test_the_worked_size():
 
 def calls(plan):
     """The loop extents and the run lengths in a kernel's traversal."""
-    body = schedule_of(plan, "a65").body
+    body = schedule_of(plan, "portable").body
     loops = [node.extent for node in nests.walk(body) if isinstance(node, nests.For)]
     return [loops, [move.count for move in nests.moves(body)]]
 
@@ -113,7 +113,8 @@ def test_each_route_has_its_own_loops_and_calls():
 @pytest.mark.parametrize(
     ("tile", "run"), [((2, 4, 6, 20), 960), ((2, 2, 6, 20), 240), ((2, 2, 3, 20), 60), ((2, 2, 3, 16), 16)]
 )
-def test_the_general_route_takes_the_largest_run(tile, run):
+def test_the_general_route_takes_the_largest_run(tile, run, monkeypatch):
+    monkeypatch.setattr(staging, "_MARGIN", 0)
     plan = quanttess((9, 2, 4, 6, 20), tiled(*tile), strides=(4000, 1920, 480, 80, 4))
     assert route_of(plan) == "general"
     assert calls(plan)[1][0] == run

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from tessgen.planning.plan import Plan
 from tessrun.arrays.dtypes import ITEMSIZE
@@ -41,6 +41,7 @@ class Region:
     loops: tuple[Loop, ...]
     planes: int = 0  # bytes from a low byte to its high byte, on a tiled BF16 side
     padding: int = 0  # padded channels that follow the channel loop in the output
+    start: tuple[int, ...] = field(default=(), compare=False)  # in tiles: the dense D, H, W, C of its first
 
     def loop(self, name: str) -> Loop:
         """The loop of this name, which has extent one if a rewrite dropped it."""
@@ -177,6 +178,12 @@ def _tiled_region(plan: Plan, tiles: TileClass, pieces: tuple[_Piece, ...], bloc
         loops=tuple(loop for loop, _ in nest),
         planes=inside.plane if tiling.itemsize == ITEMSIZE["bfloat16"] else 0,
         padding=inside.plane - block.length,
+        start=tuple(
+            (tiles.first[axis] + piece.first) * tiling.tile[axis]
+            + (block.first * BLOCK + block.start if axis == C else piece.start)
+            - (plan.origin[tiling.axes[axis]] if tiling.axes[axis] >= 0 else 0)
+            for axis, piece in enumerate(pieces)
+        ),
     )
 
 

@@ -4,7 +4,7 @@ from tessgen.emitting.bundle import Platform
 from tessgen.planning.conversions import ROUND_TO_BF16
 from tessrun.status import Status
 
-from .record import InstructionSet
+from .record import Costs, InstructionSet
 
 A65 = InstructionSet(
     Platform(
@@ -19,7 +19,11 @@ A65 = InstructionSet(
     float_checks=frozenset(
         {Status.FLOAT_ROUNDING, Status.FLOAT_TRAPS, Status.FLOAT_FLUSH, Status.HALF_FORMAT}
     ),
+    # In cycles of the port model, which docs/speed.md describes.
+    costs=Costs(conversion=14, partial_access=3, scalar_access=2.5, copy=2, merge=3, insert=0.5),
     unroll=4,
+    narrow_loads=True,
+    writes_once=True,
     movers=frozenset({"run", "gather", "shuffle", "transpose", "interleave"}),
     has_non_temporal_stores=True,
     shortcuts=frozenset(

@@ -4,7 +4,7 @@ from tessgen.emitting.bundle import Platform
 from tessgen.planning.conversions import QUANTIZE, ROUND_TO_BF16
 from tessrun.status import Status
 
-from .record import ZEN_3, InstructionSet
+from .record import ZEN_3, Costs, InstructionSet
 
 # Most of the time to compile a kernel goes on the parts of <immintrin.h> that are for later processors.
 _WITHOUT_AVX512 = (
@@ -17,6 +17,7 @@ AVX2 = InstructionSet(
     Platform("avx2", "x86_64", ("avx2", "f16c"), ("-mavx2", "-mf16c"), _WITHOUT_AVX512),
     float_checks=frozenset({Status.FLOAT_ROUNDING, Status.FLOAT_TRAPS, Status.FLOAT_FLUSH}),
     caches=ZEN_3,
+    costs=Costs(scalar_access=6, copy=3),
     groups=2,
     unroll=2,
     movers=frozenset({"run", "gather", "shuffle", "transpose", "short_run", "spread"}),

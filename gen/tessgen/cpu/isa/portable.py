@@ -1,4 +1,4 @@
-"""C11 for any little-endian processor. It has no byte shuffles, so it gets only runs and gathers."""
+"""C11 for any little-endian processor. It has no byte shuffles, so it gets only runs, copies and gathers."""
 
 from tessgen.emitting.bundle import Platform
 from tessrun.status import Status

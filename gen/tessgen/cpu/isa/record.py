@@ -10,11 +10,15 @@ from tessrun.status import Status
 
 @dataclass(frozen=True)
 class Costs:
-    """Rough vector instructions, good enough to rank movers."""
+    """Rough instructions for one group of 16 elements, good enough to rank movers."""
 
-    conversion: int = 10  # of 16 elements
-    partial_access: int = 8  # a load or store of fewer than 16
-    scalar_access: int = 2
+    conversion: float = 10
+    partial_access: float = 8  # a load or store of fewer than 16
+    scalar_access: float = 2
+    step: float = 2  # counting, in a mover's loop
+    copy: float = 1  # a load and a store of up to 16 bytes, which never serve two groups
+    merge: float = 2  # a shuffle into lanes that others left empty
+    insert: float | None = None  # moving one lane of any size; None where no one instruction does
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class InstructionSet:
     unroll: int = 1  # vectors in a step of a long run; with 1, no loop is unrolled
     movers: frozenset[str] = frozenset({"run", "gather"})
     widens_from_memory: bool = False  # a conversion on the store is cheapest if it also does the load
+    narrow_loads: bool = False  # half a vector is quicker to load than a whole one
+    writes_once: bool = False  # its outputs may be uncached, so stores should not overlap
     store_alignment: int = 0  # bytes that a long converting run first steps to; 0 for none
     has_non_temporal_stores: bool = False
     shortcuts: frozenset[str] = frozenset()

@@ -4,6 +4,7 @@ tensor, frame, head and detector each lower one kind of kernel, into what `sched
 passes:
 
 choosing          pick each region's movers
+staging           take narrow tiles and short pixels through the stack
 memory            bands of rows, prefetching and non-temporal stores
 nests             fuse the loops into one tree, share it among parts, and unroll it
 fast_path         mark the stretches that are redone if they hold a special value

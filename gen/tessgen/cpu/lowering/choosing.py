@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from tessgen.cpu.isa.record import InstructionSet
 from tessgen.cpu.movers import gather, interleave, run, shuffle, transpose
-from tessgen.cpu.movers.mover import Choice, pairs_well
+from tessgen.cpu.movers.mover import Choice, pairs_well, waste
 from tessgen.cpu.movers.sides import LANES, Sides
 from tessgen.loops import rewrites
 from tessgen.loops.notes import MoveNote, Note
@@ -16,6 +16,7 @@ from tessgen.loops.regions import CHANNEL, Fill, Loop, Region, padding_fills
 from .nests import Move
 
 _WORTH_PEELING = 1 << 13  # elements
+_MOST_REWRITTEN = 1.1  # bytes written, over those of the output
 
 
 def leaves(region: Region, sides: Sides, isa: InstructionSet, partners: bool = True) -> Iterator[Move | Fill]:
@@ -23,7 +24,19 @@ def leaves(region: Region, sides: Sides, isa: InstructionSet, partners: bool = T
 
     With `partners`, a mover may take the upper half of its vectors from the next step of an outer loop.
     """
-    for chosen in _choose(region, sides, isa):
+    yield from as_leaves(choose(region, sides, isa), sides, isa, partners)
+
+
+def cost(choices: Iterable[Choice]) -> float:
+    """Of all their elements."""
+    return sum(each.cost * math.prod(loop.extent for loop in each.region.loops) for each in choices)
+
+
+def as_leaves(
+    choices: Iterable[Choice], sides: Sides, isa: InstructionSet, partners: bool = True
+) -> Iterator[Move | Fill]:
+    """The same, for movers that have been chosen."""
+    for chosen in _with_narrow_tails(choices, sides, isa) if isa.writes_once else choices:
         for choice in _with_partner(chosen, sides) if partners and isa.groups == 2 else [chosen]:
             part = choice.region
             offsets = part.input_offset, part.output_offset
@@ -36,7 +49,7 @@ def notes(
 ) -> list[Note]:
     """Whether these regions all became runs, and if not, whether they all escaped gathers."""
     runs, kinds = Note("runs", "contiguous runs"), {move.kind for move in moves}
-    if kinds <= {"run", "short_run", "span"}:
+    if kinds <= {"run", "short_run", "span", "copy"}:
         return [runs]
     why_gathered = None
     if "gather" in kinds:
@@ -69,11 +82,16 @@ def _why_not_runs(regions: Iterable[Region], sides: Sides) -> str:
     return "; ".join(dict.fromkeys(reasons)) or "this conversion has a mover of its own"
 
 
-def _choose(region: Region, sides: Sides, isa: InstructionSet) -> list[Choice]:
+def choose(region: Region, sides: Sides, isa: InstructionSet) -> list[Choice]:
     choices, unit = _cheapest(region, sides, isa), sides.input.unit
     long_steps = [x for x in region.loops if x.input_stride >= LANES * unit and x.name != CHANNEL]
     large = math.prod(loop.extent for loop in region.loops) >= _WORTH_PEELING
-    if large and long_steps and choices[0].cost and sides.slack(region)[1] < LANES:
+    if (
+        large
+        and long_steps
+        and choices[0].mover.kind not in ("run", "interleave")
+        and sides.slack(region)[1] < LANES
+    ):
         # Only near the end of the input must loads stop short of a vector. Elsewhere they may be whole.
         bulk, last = rewrites.peel(region, max(long_steps, key=attrgetter("extent")))
         bulk = rewrites.with_loops(bulk, rewrites.drop(bulk.loops))
@@ -92,7 +110,7 @@ def _cheapest(region: Region, sides: Sides, isa: InstructionSet) -> list[Choice]
     if (
         crossed
         and "interleave" in isa.movers
-        and (choice := interleave.choice(region, sides, by_input, by_output))
+        and (choice := interleave.choice(region, sides, isa, by_input, by_output))
     ):
         return [choice]
 
@@ -125,6 +143,18 @@ def _transposes(
             whole, *rest = rewrites.split(region, across, LANES, f"{across.name}_panel")
             panels = transpose.choice(whole, sides, isa, along, whole.loop(across.name), tiles)
             yield [panels, *(choice for tail in rest for choice in _cheapest(tail, sides, isa))]
+
+
+def _with_narrow_tails(choices: Iterable[Choice], sides: Sides, isa: InstructionSet) -> Iterator[Choice]:
+    """Where a last step would back up over much of the output, what is left gets a mover of its own."""
+    for choice in choices:
+        extent, step = choice.along.extent, choice.mover.step
+        ends_in_padding = isinstance(choice.mover, run.Run) and choice.mover.padding
+        if extent < step or waste(extent, step) <= _MOST_REWRITTEN or ends_in_padding:
+            yield choice
+            continue
+        for part in rewrites.split(choice.region, choice.along, extent - extent % step, "whole"):
+            yield from _with_narrow_tails(_cheapest(part, sides, isa), sides, isa)
 
 
 def _with_partner(choice: Choice, sides: Sides) -> list[Choice]:

@@ -13,7 +13,7 @@ from tessgen.loops import rewrites
 from tessgen.loops.notes import Note
 from tessgen.loops.regions import Loop
 
-from .nests import FirstPart, For, Leaf, Move, Node, Stretch, moves, walk
+from .nests import FirstPart, For, Leaf, Move, Node, Staged, Stretch, moves, walk
 
 NOTE = Note("optimistic", "no steps for NaN or overflow until a value needs them")
 
@@ -23,6 +23,9 @@ _SHORT_STEP, _PIECE = 1 << 10, 8 << 10  # bytes of input
 
 def in_pieces(leaf: Leaf) -> Iterator[Leaf]:
     """A leaf whose loop around the stretches has steps of a useful size."""
+    if isinstance(leaf, Staged):
+        yield leaf
+        return
     stretches = 1
     for loop in leaf.loops:
         stretches *= loop.extent
@@ -91,4 +94,5 @@ def _numbered(nodes: Sequence[Node], numbers: Iterator[int]) -> tuple[Node, ...]
 
 def _has_long_steps(node: For) -> bool:
     loops = (loop for move in moves(node.body) for loop in move.loops if loop.name == node.name)
-    return any(loop.input_stride >= _SHORT_STEP for loop in loops)
+    is_staged = any(isinstance(each, Staged) for each in walk(node.body))
+    return is_staged or any(loop.input_stride >= _SHORT_STEP for loop in loops)

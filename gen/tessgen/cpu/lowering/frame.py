@@ -90,7 +90,7 @@ def lower(plan: Plan, isa: InstructionSet) -> tuple[Schedule, Frame]:
     arithmetic, arithmetic_notes = cheapest(plan.op, isa)
     order = tuple(map(resize.colours.index, plan.op.pixels.channel_order or range(channels)))
     staged = any(isinstance(node, nests.Span) and node.staged for node in nests.walk(body))
-    reorders = {count: _reorder(count, order) for count in resize.delivers}
+    reorders = {count: _reorder(count, order, isa) for count in resize.delivers}
     moves = schedule.move_notes(body)
     paths = [*choosing.notes(work, moves, sides, isa), schedule.sharing_note(body)]
     notes = Notes(routes.only_general(routes.NO_WHOLE_TILES), moves, list(arithmetic_notes), paths)
@@ -153,10 +153,10 @@ def _span(run: Move, row: nests.Index, image: Image) -> nests.Span:
     )
 
 
-def _reorder(count: int, order: tuple[int, ...]) -> patterns.Pattern:
+def _reorder(count: int, order: tuple[int, ...], isa: InstructionSet) -> patterns.Pattern:
     byte = Side(1, planar=False, converts=False)
     plain = Sides(byte, byte, code_bytes=1, follows_input=True, readable_bytes=1)
     group, inner = Loop("", LANES, count, len(order)), Loop("", len(order), 1, 1)
     pattern = patterns.pattern(plain, group, inner, 0, 0, (0, 0), order)
     assert pattern is not None
-    return pattern
+    return patterns.with_inserts(pattern) if isa.costs.insert else pattern

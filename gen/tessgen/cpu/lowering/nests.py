@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tessgen.cpu.movers.mover import LONG_RUN, Mover
 from tessgen.cpu.movers.run import Run
@@ -28,6 +28,7 @@ class Move:
     mover: Mover
     count: int
     share_step: int = 0  # if not 0, each part moves its own share of the count, in multiples of this
+    stage: Literal["input", "output"] | None = None  # the side that is a stage, and not the kernel's own
 
     @property
     def note(self) -> MoveNote:
@@ -57,6 +58,15 @@ class Span:
     def note(self) -> MoveNote:
         summary = f"{'staged rows' if self.staged else 'spans'} of {self.count} pixels"
         return MoveNote(self.label, "span", self.count, summary)
+
+
+@dataclass(frozen=True)
+class Staged:
+    """At each point of `loops`, its body fills a stage on the stack and then empties it."""
+
+    loops: tuple[Loop, ...]
+    nbytes: int
+    body: tuple[Node, ...]
 
 
 @dataclass(frozen=True)
@@ -90,7 +100,7 @@ class Stretch:
         return is_shared(self.body)
 
 
-Leaf = Move | Span | Fill
+Leaf = Move | Span | Fill | Staged
 Node = For | FirstPart | Stretch | Leaf
 
 
@@ -173,7 +183,7 @@ def walk(nodes: Sequence[Node]) -> Iterator[Node]:
     """Every node of a tree, each before its body."""
     for node in nodes:
         yield node
-        if not isinstance(node, Leaf):
+        if isinstance(node, Staged) or not isinstance(node, Leaf):
             yield from walk(node.body)
 
 

@@ -36,6 +36,7 @@ class Arithmetic:
     second: tuple[int, ...] = ()
     shift: int = 0
     table: tuple[tuple[int, ...], ...] = ()
+    has_ties: bool = False  # some scaled value lies halfway between two BF16 values
 
     @property
     def function(self) -> str | None:
@@ -154,7 +155,13 @@ def _scaled(pixels: Pixels, values: Doubles) -> Arithmetic | None:
             return None
         pairs.append(pair)
     means, factors = zip(*pairs, strict=True)
-    return Arithmetic("scaled", means, factors)
+    # A tie is exact in nine significant bits, and not in eight.
+    ninths = np.ldexp(np.frexp([_products(*pair) for pair in pairs])[0], 9)
+    return Arithmetic("scaled", means, factors, has_ties=bool((ninths % 2 == 1).any()))
+
+
+def _products(mean_bits: int, factor_bits: int) -> Doubles:
+    return FLOAT32.round(FLOAT32.round(_BYTES - FLOAT32.value(mean_bits)) * FLOAT32.value(factor_bits))
 
 
 def _near(bits: int) -> list[int]:
@@ -166,8 +173,5 @@ def _scales_exactly(values: Doubles, mean_bits: int, factor_bits: int) -> bool:
     # Within these bounds doubles hold every step exactly, and no FP32 step is subnormal.
     if not (mean == 0 or 2.0**-20 < abs(mean) < 2.0**20) or not 2.0**-60 < abs(factor) < 2.0**60:
         return False
-    ours, theirs = (
-        BFLOAT16.round(FLOAT32.round(FLOAT32.round(_BYTES - mean) * factor)),
-        BFLOAT16.round(values),
-    )
+    ours, theirs = BFLOAT16.round(_products(mean_bits, factor_bits)), BFLOAT16.round(values)
     return np.array_equal(ours, theirs) and np.array_equal(np.signbit(ours), np.signbit(theirs))

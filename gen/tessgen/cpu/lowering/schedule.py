@@ -18,7 +18,13 @@ from . import nests
 from .shortcuts import Shortcuts
 from .strides import Strides, named_strides
 
-_NAMES = {"run": "move_run", "short_run": "move_short_run", "shuffle": "shuffle_pixels"}  # else the kind
+# Any other mover's function is named as its kind is.
+_NAMES = {
+    "copy": "copy_runs",
+    "run": "move_run",
+    "short_run": "move_short_run",
+    "shuffle": "shuffle_pixels",
+}
 
 
 class Function(NamedTuple):

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from tessgen.loops.regions import Loop
+from tessgen.loops.regions import Fill, Loop
 
-from .nests import FirstPart, For, Leaf, Move, Node
+from .nests import FirstPart, For, Leaf, Move, Node, Span, Staged
 
 Direction = Literal["in", "out"]
 
@@ -59,10 +59,10 @@ def _stride(loop: Loop, side: Direction) -> int:
     return loop.input_stride if side == "in" else loop.output_stride
 
 
-def _own_leaves(nodes: Sequence[Node]) -> Iterator[Leaf]:
+def _own_leaves(nodes: Sequence[Node]) -> Iterator[Move | Span | Fill]:
     """Not those of stretches, which are functions of their own."""
     for node in nodes:
-        if isinstance(node, For | FirstPart):
+        if isinstance(node, For | FirstPart | Staged):
             yield from _own_leaves(node.body)
-        elif isinstance(node, Leaf):
+        elif isinstance(node, Move | Span | Fill):
             yield node

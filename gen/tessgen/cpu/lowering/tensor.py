@@ -10,7 +10,7 @@ from tessgen.loops.notes import Notes
 from tessgen.loops.regions import Fill, Region
 from tessgen.planning.plan import Plan, Request
 
-from . import choosing, fast_path, float_state, memory, nests, schedule, shortcuts
+from . import choosing, fast_path, float_state, memory, nests, schedule, shortcuts, staging
 from .schedule import Schedule
 
 _WORTH_SHARING = 1 << 15  # bytes on both sides together; for less, waking a second core costs more
@@ -20,8 +20,9 @@ def lower(request: Request, isa: InstructionSet) -> Schedule:
     """Schedule a request for an instruction set."""
     plan, sides = request.plan, Sides.of(request.plan)
     ranked = routes.choose(plan)
-    work = routes.rewrite(plan, ranked[-1].name)
-    leaves = memory.with_prefetches(plan, isa.caches, list(_leaves(plan, work, sides, isa)))
+    staged, direct = staging.take(plan, sides, isa) if ranked[-1].name == "general" else ([], None)
+    work = routes.rewrite(plan, ranked[-1].name, direct)
+    leaves = memory.with_prefetches(plan, isa.caches, [*staged, *_leaves(plan, work, sides, isa)])
     non_temporal, store_notes = memory.non_temporal(plan, isa.caches, leaves, sides)
     prefetch = memory.prefetch_distance(plan, isa.caches, leaves)
     is_fast = plan.conversion in isa.fast_paths

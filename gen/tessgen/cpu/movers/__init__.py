@@ -4,6 +4,6 @@ sides     what a load or a store knows of its side
 mover     what all movers share: their steps, and the choice of one for a region
 patterns  the byte shuffles that move short pixels
 
-run, gather, shuffle, interleave and transpose each hold one family: its records, when it applies, and its
-cost. The template of each mover is `templates/cpu/movers/KIND.c.j2`.
+run, copy, gather, shuffle, interleave and transpose each hold one family: its records, when it applies, and
+its cost. The template of each mover is `templates/cpu/movers/KIND.c.j2`.
 """

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tessgen.cpu.isa.record import InstructionSet
 from tessgen.loops.regions import Loop, Region
 
-from .mover import Choice, Mover
+from .mover import Choice, Mover, access_cost, waste
 from .sides import LANES, Sides
 
 
@@ -23,7 +24,9 @@ class Interleave(Mover):
         return f"{self.planes_of_pixels} planes {'interleaved' if self.joins else 'split'}"
 
 
-def choice(region: Region, sides: Sides, by_input: Loop, by_output: Loop) -> Choice | None:
+def choice(
+    region: Region, sides: Sides, isa: InstructionSet, by_input: Loop, by_output: Loop
+) -> Choice | None:
     """For sides that are contiguous along these two loops. Where it fits, nothing beats it."""
     joins = by_output.extent <= 4
     along, across = (by_input, by_output) if joins else (by_output, by_input)
@@ -35,4 +38,7 @@ def choice(region: Region, sides: Sides, by_input: Loop, by_output: Loop) -> Cho
     if sides.code_bytes > 1 or side.converts or not pixel == across.extent <= 4 or along.extent < LANES:
         return None
     mover = Interleave(along.input_stride, along.output_stride, 0, across.extent, plane, joins)
-    return Choice(region, mover, along, region.without(along, across), False, 0)
+    cost = (
+        (access_cost(isa, sides.input) + access_cost(isa, sides.output)) * waste(along.extent, LANES) / LANES
+    )
+    return Choice(region, mover, along, region.without(along, across), False, cost)

@@ -98,7 +98,7 @@ def leaves_remainder(counts: Collection[int], step: int) -> bool:
     return any(count % step for count in counts)
 
 
-def access_cost(isa: InstructionSet, side: Side, count: int = LANES) -> int:
+def access_cost(isa: InstructionSet, side: Side, count: int = LANES) -> float:
     """Of loading or storing `count` elements of a group."""
     return (
         1

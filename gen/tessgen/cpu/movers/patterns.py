@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tessgen.loops.regions import Loop
 
@@ -12,6 +13,16 @@ from .sides import LANES, Side, Sides
 
 NO_LANE = 255  # selects zero, in both `pshufb` and `tbl`
 PADDING = -1  # the source that holds the pad value in every lane
+_MOST_INSERTS = 2  # in place of one table, which they then beat under any likely costs
+_IN_PLACE = tuple(range(LANES))
+
+
+class Insert(NamedTuple):
+    """One lane of `size` bytes, from the lane `source` to the lane `target`."""
+
+    size: int
+    target: int
+    source: int
 
 
 @dataclass(frozen=True)
@@ -20,11 +31,16 @@ class LaneMap:
 
     source: int
     lanes: tuple[int, ...]
+    inserts: tuple[Insert, ...] = ()  # do the same with no table
 
     @property
     def is_whole(self) -> bool:
         """Whether it takes the source as it is, which needs no instruction."""
-        return self.lanes == tuple(range(LANES))
+        return self.lanes == _IN_PLACE
+
+    @property
+    def used(self) -> list[int]:
+        return [lane for lane in self.lanes if lane != NO_LANE]
 
 
 @dataclass(frozen=True)
@@ -50,7 +66,11 @@ class Pattern:
 
     @property
     def tables(self) -> list[tuple[int, ...]]:
-        return list(dict.fromkeys(lane_map.lanes for lane_map in self.maps if not lane_map.is_whole))
+        return list(
+            dict.fromkeys(
+                lane_map.lanes for lane_map in self.maps if not (lane_map.is_whole or lane_map.inserts)
+            )
+        )
 
 
 @functools.lru_cache(maxsize=4096)
@@ -99,6 +119,40 @@ def pattern(
         stores.append(Store(start * sides.output.unit, count, built))
     backs_up = loads[-1] < (loads[-2] + LANES if len(loads) > 1 else 0)
     return Pattern(tuple(start * sides.input.unit for start in loads), tuple(stores), backs_up)
+
+
+@functools.lru_cache(maxsize=4096)
+def with_inserts(pattern: Pattern) -> Pattern:
+    """Each vector begins with its largest map. Those after it are inserts, where few will do.
+
+    Inserts and `tbx` replace lanes, so a first map that moves nothing is its source as it is.
+    """
+
+    def vector(maps: tuple[LaneMap, ...]) -> Iterator[LaneMap]:
+        ordered = sorted(maps, key=lambda each: (each.source != PADDING, -len(each.used)))
+        for first in ordered[:1]:
+            stays = all(lane in (NO_LANE, at) for at, lane in enumerate(first.lanes))
+            yield replace(first, lanes=_IN_PLACE) if stays or first.source == PADDING else first
+        for each in ordered[1:]:
+            inserts = tuple(_inserts(each.lanes))
+            yield replace(each, inserts=inserts) if len(inserts) <= _MOST_INSERTS else each
+
+    stores = (
+        replace(store, vectors=tuple(tuple(vector(maps)) for maps in store.vectors))
+        for store in pattern.stores
+    )
+    return replace(pattern, stores=tuple(stores))
+
+
+def _inserts(lanes: tuple[int, ...]) -> Iterator[Insert]:
+    at = 0
+    while at < LANES:
+        source = lanes[at]
+        sizes = (size for size in (8, 4, 2) if at % size == source % size == 0)
+        size = next((size for size in sizes if lanes[at : at + size] == _IN_PLACE[source : source + size]), 1)
+        if source != NO_LANE:
+            yield Insert(size, at // size, source // size)
+        at += size
 
 
 def in_pairs(stores: Iterable[Store]) -> tuple[Store, ...]:

@@ -81,7 +81,9 @@ def whole(region: Region, sides: Sides, isa: InstructionSet, along: Loop) -> Cho
     pads = short and sides.code_bytes == 1 and "shuffle" in isa.movers
     direct = sides.output.converts and isa.widens_from_memory
     run = Run(sides.input.unit, sides.output.unit, region.planes, direct, region.padding if pads else 0)
-    return Choice(region, run, along, region.without(along), pads, 0)
+    groups = -(-along.extent // LANES) * (access_cost(isa, sides.input) + access_cost(isa, sides.output))
+    cost = groups + isa.costs.step + (isa.costs.merge if run.padding else 0)
+    return Choice(region, run, along, region.without(along), pads, cost / along.extent)
 
 
 def short(region: Region, sides: Sides, isa: InstructionSet, along: Loop) -> Iterator[Choice]:

@@ -25,10 +25,22 @@ class Shuffle(Mover):
     padding: int
     pattern: patterns.Pattern
     stores: tuple[patterns.Store, ...]  # the pattern's, as this instruction set does them
+    short_loads: tuple[int, ...]  # those of which only the first half is used, by their index
 
     @property
     def step(self) -> int:
         return self.pixels
+
+    @property
+    def keeps_padding(self) -> bool:
+        """Whether each store inserts into the same lanes of the padding, so that one vector serves all."""
+        vectors = [maps for store in self.stores for maps in store.vectors]
+        targets = {tuple(insert[:2] for each in maps for insert in each.inserts) for maps in vectors}
+        inserted = all(
+            maps and maps[0].source == patterns.PADDING and all(each.inserts for each in maps[1:])
+            for maps in vectors
+        )
+        return inserted and len(targets) == 1
 
     def describe(self, count: int) -> str:
         return f"shuffles of {self.pixels}x{self.elements} elements"
@@ -69,12 +81,27 @@ def _shuffle(
     )
     if pattern is None or len(pattern.maps) > _MOST_MAPS:
         return None
-    cost = len(pattern.loads) * access_cost(isa, sides.input)
+    short = _short_loads(pattern, sides, isa)
+    if isa.costs.insert:
+        pattern = patterns.with_inserts(pattern)
+    cost = isa.costs.step + len(pattern.loads) * access_cost(isa, sides.input)
     cost += sum(access_cost(isa, sides.output, store.count) for store in pattern.stores)
-    cost += 2 * sum(lane_map.source != patterns.PADDING for lane_map in pattern.maps)
+    cost += sum(_vector_cost(maps, isa) for store in pattern.stores for maps in store.vectors)
     strides = along.input_stride, along.output_stride
     wide = isa.groups == 2 and sides.output.unit == 1
     stores = patterns.in_pairs(pattern.stores) if wide else pattern.stores
-    mover = Shuffle(*strides, region.planes, pixels, inner.extent, region.padding, pattern, stores)
+    mover = Shuffle(*strides, region.planes, pixels, inner.extent, region.padding, pattern, stores, short)
     each = cost * waste(along.extent, pixels) / (pixels * inner.extent)
     return Choice(region, mover, along, region.without(inner, along), True, each)
+
+
+def _vector_cost(maps: tuple[patterns.LaneMap, ...], isa: InstructionSet) -> float:
+    first = sum(not each.is_whole and each.source != patterns.PADDING for each in maps[:1])
+    return first + sum(len(each.inserts) * (isa.costs.insert or 0) or isa.costs.merge for each in maps[1:])
+
+
+def _short_loads(pattern: patterns.Pattern, sides: Sides, isa: InstructionSet) -> tuple[int, ...]:
+    if not isa.narrow_loads or sides.input.unit > 1 or sides.input.converts:
+        return ()
+    whole = {each.source for each in pattern.maps if max(each.used) >= LANES // 2}
+    return tuple(index for index in range(len(pattern.loads)) if index not in whole)

@@ -8,7 +8,7 @@ from operator import attrgetter
 from tessgen.cpu.isa.record import InstructionSet
 from tessgen.loops.regions import CHANNEL, Loop, Region
 
-from .mover import Choice, Mover, access_cost
+from .mover import Choice, Mover, access_cost, waste
 from .sides import LANES, Sides
 
 
@@ -92,7 +92,8 @@ def choice(
             kind = Spread
     cost = loads.count * access_cost(isa, sides.input, loads.length)
     cost += stores.count * access_cost(isa, sides.output, stores.length)
-    cost += LANES * (1 if kind is Spread else 4 * sides.code_bytes)
+    cost += LANES * (1 if kind is Spread else 2 + 2 * sides.code_bytes)
     mover = kind(counted.input_stride, counted.output_stride, region.planes, loads, stores)
+    cost *= waste(counted.extent, mover.step)
     outer = region.without(along, across, counted)
     return Choice(region, mover, counted, outer, pads, cost / (positions * across.extent))
