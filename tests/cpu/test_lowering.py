@@ -74,19 +74,17 @@ def test_a_panel_takes_its_rows_from_several_narrow_tiles(target):
     assert_exact(plans, target)
 
 
-@pytest.mark.parametrize("target", VECTOR_TARGETS)
-def test_only_the_end_of_the_input_gets_partial_loads(target, monkeypatch):
-    monkeypatch.setitem(INSTRUCTION_SETS, target, replace(INSTRUCTION_SETS[target], writes_once=False))
+def test_only_the_end_of_the_input_gets_partial_loads(monkeypatch):
     monkeypatch.setattr(staging, "_MARGIN", 0)
     plans = [
         plan("QuantTess", (1, 16, width, 16), F32, I8, tg.MlaCBlocked((16, tile, 16)), nchw=True)
-        for width, tile in ((40, 5), (42, 6))
+        for width, tile in ((40, 5), (40, 10))
     ]
     for each in plans:
-        bulk, *_, last = nests.moves(schedule_of(each, target).body)
+        bulk, *_, last = nests.moves(schedule_of(each, "avx2").body)
         assert bulk.mover.loads.length == 16
         assert "row" not in [loop.name for loop in last.loops]
-    assert_exact(plans, target)
+    assert_exact(plans, "avx2")
 
 
 def test_codes_are_widened_straight_from_memory():

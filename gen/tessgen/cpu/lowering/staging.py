@@ -70,9 +70,12 @@ def take(plan: Plan, sides: Sides, isa: InstructionSet) -> tuple[list[Staged], l
     burst = _BURST if isa.writes_once else 0  # with caches, one row at a time is faster
     for key, band in list(bands.items()):
         merged = (rewrites.with_loops(each, rewrites.merge(each.loops)) for each in band)
-        direct = sum(choosing.cost(choosing.choose(each, sides, isa)) for each in merged)
+        choices = [choice for each in merged for choice in choosing.choose(each, sides, isa)]
+        are_runs = channels >= LANES and all(each.mover.kind in ("run", "short_run") for each in choices)
+        if are_runs and not isa.writes_once:
+            continue  # these keep up with memory, and a stage would lose their bands and prefetching
         found = [_Stager(plan, sides, isa, format, part).leaf() for part in _parts(band, format, burst)]
-        if found and sum(cost for _, cost in found) < _MARGIN * direct:
+        if found and sum(cost for _, cost in found) < _MARGIN * choosing.cost(choices):
             leaves += [leaf for leaf, _ in found]
             del bands[key]
     return leaves, [region for region in every if region.start[:W] in bands]
