@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tessrun import Error, __version__
 
-from . import bench, build, cache, doctor, explain, options, run, show, verify
+from . import bench, build, cache, compare, doctor, explain, options, run, show, verify
 
 _EXAMPLES = """\
 examples:
@@ -18,6 +18,8 @@ examples:
   tessgen explain model_mpk.tar.gz --html m.html  draw its layouts, and show each target's source
   tessgen run model_mpk.tar.gz post dump.bin -o heads.npz
                                                   decode what the MLA gave
+  tessgen compare model_mpk.tar.gz dump.bin onnx.npz
+                                                  say why a dump is not what was expected
   tessgen show kernels.toml camera                print the source of one kernel of a spec file
   tessgen doctor                                  check this machine
 
@@ -34,7 +36,7 @@ def parser() -> argparse.ArgumentParser:
     )
     top.add_argument("--version", action="version", version=f"tessgen {__version__}")
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (build, show, explain, run, verify, bench, doctor, cache):
+    for module in (build, show, explain, run, compare, verify, bench, doctor, cache):
         module.register(commands)
     return top
 

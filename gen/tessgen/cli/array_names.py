@@ -24,6 +24,13 @@ def for_pre(stage: StageRecord, given: list[FileArray]) -> list[FileArray]:
     return _arranged(given, ways, len(nodes), {}, way_out)
 
 
+def for_mla_inputs(stage: StageRecord, given: list[FileArray]) -> list[FileArray]:
+    """One array for each of the buffers that `pre` returns."""
+    ways = [{f"mla_input_{number}": number for number in range(len(stage.mla_inputs))}]
+    way_out = f"Name the arrays {_listed(ways[0])}, or leave them unnamed and in that order."
+    return _arranged(given, ways, len(ways[0]), {}, way_out) if _goes_by_name(given, ways, way_out) else given
+
+
 def for_post(stage: StageRecord, given: list[FileArray]) -> list[FileArray]:
     """One array for each of the MLA's buffers, or one for each piece of those that holds heads."""
     nodes = [(head.tensor.name, head.piece) for head in stage.outputs]

@@ -11,21 +11,19 @@ from typing import Any
 import numpy as np
 
 from tessgen import pipeline
+from tessgen.planning.describe import counted
 from tessgen.planning.detection import ACTIVATIONS, FAMILIES, OFFSETS, ROLES, Detect
 from tessgen.planning.pixels import MATRICES, Pixels
 from tessgen.planning.priors import SCHEMES
 from tessgen.reading import project
 from tessgen.reading.packs.boundary import Nchw, Options
+from tessrun.contents.packs import PackRecord
 from tessrun.errors import AdmissionError, RangeWarning
 from tessrun.frames.formats import FORMATS
 
 Commands = Any  # argparse does not publish the type of its subparsers
-NUMBER_LISTS = (
-    "--mean",
-    "--std",
-    "--channel-order",
-    "--detect-size",
-)  # the flags of `add_spec` that take several numbers
+# The flags of `add_spec` that take several numbers.
+NUMBER_LISTS = "--mean", "--std", "--channel-order", "--detect-size"
 
 
 def command(
@@ -101,6 +99,18 @@ def read_project(arguments: argparse.Namespace) -> project.Project:
         print(f"tessgen: warning: {warning}", file=sys.stderr)
         warnings.filterwarnings("ignore", re.escape(warning), RangeWarning)  # loading it would say so again
     return read
+
+
+def stage_number(pack: PackRecord, given: int | None, of_inputs: bool) -> int:
+    """That of --stage. By default, inputs are the first stage's, and outputs the last's."""
+    count = len(pack.stages)
+    if given is None:
+        return 0 if of_inputs else count - 1
+    if not 0 <= given < count:
+        raise AdmissionError(
+            f"--stage is {given}; this pack has {counted(count, 'stage')}. Use 0 to {count - 1}."
+        )
+    return given
 
 
 def _pixels(arguments: argparse.Namespace) -> Pixels | None:

@@ -129,13 +129,7 @@ def _through_stage(
     project: Project, what: str, number: int | None, target: str, inputs: list[FileArray], how: Fitting
 ) -> list[_Result]:
     assert project.pack
-    count = len(project.pack.stages)
-    if number is None:
-        number = 0 if what == "pre" else count - 1
-    if not 0 <= number < count:
-        raise AdmissionError(
-            f"--stage is {number}; this pack has {counted(count, 'stage')}. Use 0 to {count - 1}."
-        )
+    number = options.stage_number(project.pack, number, what == "pre")
     record = project.pack.stages[number]
     if what == "pre":
         buffers = _pre(project, number, target, array_names.for_pre(record, inputs), how)

@@ -22,10 +22,10 @@ def of_project(project: Project, kernel: str | None, target: str) -> str:
     parts = []
     for stage in found["pack"]["stages"] if found["pack"] and kernel is None else ():
         parts.append(f"{wording.printable(stage['name'])}: the MLA {wording.stage_summary(stage)}")
-        parts += ["\n".join(f"  {line}" for line in _table(table)) for table in wording.stage_tables(stage)]
+        parts += ["\n".join(f"  {line}" for line in aligned(table)) for table in wording.stage_tables(stage)]
     if detector := found.get("detector"):
         parts.append(
-            "\n  ".join([f"detect: {detector['summary']}", *_table(wording.detector_table(detector))])
+            "\n  ".join([f"detect: {detector['summary']}", *aligned(wording.detector_table(detector))])
         )
     for name, record in found["kernels"].items():
         plan = project.requests[name].plan
@@ -36,7 +36,7 @@ def of_project(project: Project, kernel: str | None, target: str) -> str:
 def _kernel(heading: str, plan: Plan, kernel: Record, target: str) -> str:
     lines = wording.storage(plan, kernel) | wording.traversal(kernel, target)
     if classes := wording.tile_classes(kernel):
-        lines["tiles"] += _table(classes)
+        lines["tiles"] += aligned(classes)
     body = (
         f"  {'' if number else label:{_LABEL_WIDTH}}{line}"
         for label, texts in lines.items()
@@ -45,7 +45,8 @@ def _kernel(heading: str, plan: Plan, kernel: Record, target: str) -> str:
     return "\n".join([heading, *body])
 
 
-def _table(table: wording.Table) -> list[str]:
+def aligned(table: wording.Table) -> list[str]:
+    """The lines of a table."""
     rows = [list(table.headings), *table.texts]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     formats = [f"{'>' if right else '<'}{width}" for right, width in zip(table.numeric, widths, strict=True)]

@@ -1,6 +1,6 @@
 """Put facts into the labelled lines and tables that the terminal and the page share."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from tessgen.loops import routes
@@ -18,10 +18,11 @@ class Table:
 
     headings: tuple[str, ...]
     rows: list[tuple[str | int, ...]]
+    figures: Container[int] = ()  # other columns that are set so
 
     @property
     def numeric(self) -> list[bool]:
-        return [isinstance(cell, int) for cell in self.rows[0]]
+        return [isinstance(cell, int) or at in self.figures for at, cell in enumerate(self.rows[0])]
 
     @property
     def texts(self) -> list[list[str]]:

@@ -1,0 +1,74 @@
+"""`tessgen compare`."""
+
+import argparse
+import json
+from pathlib import Path
+
+from tessgen.reading import project
+from tessrun.errors import AdmissionError
+
+from . import array_names, options
+from .files import check_outputs, read_arrays, write_whole
+
+_EXAMPLES = """\
+model_mpk.tar.gz dump.bin onnx_outputs.npz
+model_mpk.tar.gz --inputs mla_input.bin onnx_inputs.npz --html report.html"""
+
+
+def register(commands: options.Commands) -> None:
+    parser = options.command(commands, "compare", compare, _EXAMPLES)
+    parser.add_argument("spec", metavar="PACK", type=Path, help="its archive, its folder or its manifest")
+    parser.add_argument(
+        "inputs",
+        metavar="FILE",
+        type=Path,
+        nargs="+",
+        help="the dump, as the MLA's buffers or one for each head; and last, an .npz of the expected tensors",
+    )
+    parser.add_argument(
+        "--inputs", dest="of_inputs", action="store_true", help="the dump is of the MLA's inputs"
+    )
+    parser.add_argument("--stage", metavar="N", type=int, help="which MLA plugin of several, from 0")
+    parser.add_argument(
+        "--steps",
+        metavar="S",
+        type=float,
+        default=3.0,
+        help="the greatest RMS error that agrees (default: 3)",
+    )
+    parser.add_argument("--json", action="store_true", help="print the findings for a program to read")
+    parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page with pictures")
+
+
+def compare(arguments: argparse.Namespace) -> int:
+    """Compare a dump of the MLA's buffers with the expected tensors, and say why they differ."""
+    from tessgen.tools import compare as tool
+    from tessgen.tools.compare import dump, page, report
+    from tessgen.tools.compare.expected import Named
+
+    *dumps, expected = arguments.inputs
+    if not dumps or expected.suffix.lower() not in (".npz", ".npy"):
+        raise AdmissionError(
+            f"the last file is {expected}. Give the dump, and then the expected tensors as .npz or .npy."
+        )
+    if not 0 <= arguments.steps <= 1e6:
+        raise AdmissionError(f"--steps is {arguments.steps}; give a number from 0 to a million.")
+    check_outputs([arguments.html] if arguments.html else [], [arguments.spec, *arguments.inputs])
+    read = project.read(arguments.spec, "compared")
+    if read.pack is None:
+        raise AdmissionError(f"{arguments.spec} is a spec file, which has no MLA. Give a model pack.")
+    stage = read.pack.stages[options.stage_number(read.pack, arguments.stage, arguments.of_inputs)]
+
+    files = [each for path in dumps for each in read_arrays(path)]
+    ordered = (array_names.for_mla_inputs if arguments.of_inputs else array_names.for_post)(stage, files)
+    find = dump.of_inputs if arguments.of_inputs else dump.of_outputs
+    tensors = find(stage, read.plans, [each.array for each in ordered])
+    arrays = [Named(each.key or expected.stem, each.array) for each in read_arrays(expected)]
+    findings = tool.compare(tensors, arrays, arguments.steps)
+
+    found = report.facts(findings, arguments.steps)
+    if arguments.html:
+        html = page.of(arguments.spec.name, findings, found, arguments.of_inputs)
+        write_whole({arguments.html: html.encode(errors="replace")})
+    print(json.dumps(found, indent=2) if arguments.json else report.as_text(found))
+    return 0 if found["agrees"] else 1

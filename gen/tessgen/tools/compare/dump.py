@@ -1,0 +1,196 @@
+"""Find each tensor's bytes in a dump of the MLA's buffers, and decode them."""
+
+import functools
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tessgen import reference
+from tessgen.planning.plan import Plan
+from tessrun.arrays.dtypes import HELD_AS, ITEMSIZE
+from tessrun.arrays.views import Array
+from tessrun.contents.packs import Call, StageRecord, TensorRecord
+from tessrun.errors import BindingError
+from tessrun.specs import Strided, TensorSpec
+from tessrun.specs.layouts import dense_strides
+from tessrun.specs.tiling import C, Tiling
+
+_BF16_BITS = 8  # that are significant
+
+
+@dataclass(frozen=True, eq=False)
+class Dumped:
+    """A tensor as the MLA holds it. Its arrays have an axis of samples, and then the axes of `shape`."""
+
+    record: TensorRecord
+    kernel: str
+    spec: TensorSpec  # of the MLA's bytes
+    origin: tuple[int, ...]  # of the box that a slice keeps
+    shape: tuple[int, ...]  # of that box
+    dense: tuple[
+        TensorSpec, int
+    ]  # where the box lies in one sample of the model's tensor, and from which byte
+    memory: Array  # the whole dump: all buffers in turn, in a row for each sample
+    start: int
+    piece: tuple[int, int]  # the start and the size of the stretch that holds it
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    @property
+    def tiling(self) -> Tiling | None:
+        return Tiling.of(self.spec) if self.spec.tiled else None
+
+    @property
+    def channel_axis(self) -> int:
+        return 1 + self.tiling.axes[C] if self.tiling else len(self.shape)
+
+    @property
+    def scale(self) -> float | None:
+        """The value of one step, if it is quantized."""
+        return self.record.scale or (1 / self.record.multiplier if self.record.multiplier else None)
+
+    @functools.cached_property
+    def codes(self) -> Array:
+        return self.read(self.stored(self.start), self.spec)
+
+    @functools.cached_property
+    def values(self) -> Array:
+        return self.decoded(self.codes)
+
+    def stored(self, start: int) -> Array:
+        """The bytes of each sample, if they began at `start`."""
+        return self.memory[:, start : start + self.spec.nbytes]
+
+    def read(self, stored: Array, spec: TensorSpec) -> Array:
+        """The codes in its box, if those bytes had the layout of `spec`."""
+        box = tuple(slice(at, at + extent) for at, extent in zip(self.origin, self.shape, strict=True))
+        return np.stack([_whole(np.array(sample), spec)[box] for sample in stored])
+
+    def decoded(self, codes: Array) -> Array:
+        if self.scale:
+            return (codes.astype(np.float32) - np.float32(self.record.zero_point or 0)) * np.float32(
+                self.scale
+            )
+        return reference.cast(codes) if self.spec.dtype == "bfloat16" else floats(codes)
+
+    def nearest(self, values: Array) -> Array:
+        """What it would hold for these values: INT8 rounds and clips them."""
+        if not self.scale:
+            return values
+        return self.decoded(np.clip(np.rint(values / self.scale) + (self.record.zero_point or 0), -128, 127))
+
+    def step(self, expected: Array) -> float:
+        """The unit of errors. For floats, it is BF16's step at the greatest expected magnitude."""
+        if self.scale or "int" in self.spec.dtype:
+            return self.scale or 1.0
+        greatest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+        return math.ldexp(1, math.frexp(greatest or 1)[1] - _BF16_BITS)
+
+    def bound(self, steps: float) -> float:
+        """Integers that stand for themselves, such as indices, must be equal."""
+        return 0 if "int" in self.spec.dtype and not self.scale else steps
+
+    def share_outside(self, expected: Array) -> float:
+        (low, high), half = self.record.range, (self.scale or 0) / 2
+        return np.count_nonzero((expected < low - half) | (expected > high + half)) / max(expected.size, 1)
+
+
+def floats(array: Array) -> Array:
+    """FP32, or FP64 where that is needed to hold integers."""
+    return array.astype(np.float64 if array.dtype.kind in "iu" and array.itemsize > 2 else np.float32)
+
+
+def _whole(stored: Array, spec: TensorSpec) -> Array:
+    if spec.tiled:
+        return reference.untile(stored, spec)
+    return np.ndarray(spec.shape, HELD_AS[spec.dtype], stored, strides=dense_strides(spec))
+
+
+def _sides(plan: Plan, tensor: TensorRecord) -> tuple[TensorSpec, TensorSpec, tuple[int, ...]]:
+    """A plan's input, output and origin. One that copies wide elements has a last axis for their bytes."""
+    if tensor.mla_dtype in (plan.input.dtype, plan.output.dtype):
+        return plan.input, plan.output, plan.origin
+    source, result = (
+        TensorSpec(each.shape[:-1], tensor.dtype, Strided(dense_strides(each)[:-1]))
+        for each in (plan.input, plan.output)
+    )
+    return source, result, plan.origin[:-1]
+
+
+def of_outputs(stage: StageRecord, plans: Mapping[str, Plan], buffers: Sequence[Array]) -> list[Dumped]:
+    """The heads, from the MLA's buffers or from one buffer for each head."""
+    call = stage.post if len(buffers) == len(stage.mla_outputs) else stage.post_by_head
+    sizes = [each.nbytes for each in buffers]
+    if len(sizes) != len(call.input_bytes) or not all(_fits(call, *each) for each in enumerate(sizes)):
+        forms = [stage.post.input_bytes, stage.post_by_head.input_bytes]
+        raise _wrong_size(stage, sizes, "outputs", forms, [head.tensor for head in stage.outputs])
+    memory, starts = _joined(buffers, stage.batch)
+    found = []
+    for number, (head, step) in enumerate(zip(stage.outputs, call.steps, strict=True)):
+        size, within = stage.pieces[head.piece].bytes, head.offset
+        if head.padded and sizes[step.input] != call.input_bytes[step.input] * stage.batch:
+            step, size, within = (
+                call.padded_steps[number],
+                sizes[step.input] // stage.batch,
+                head.padded.offset,
+            )
+        spec, dense, origin = _sides(plans[step.kernel], head.tensor)
+        start = starts[step.input] + step.input_offset
+        place = origin, dense.shape, (dense, 0), memory, start, (start - within, size)
+        found.append(Dumped(head.tensor, head.kernel, spec, *place))
+    return found
+
+
+def of_inputs(stage: StageRecord, plans: Mapping[str, Plan], buffers: Sequence[Array]) -> list[Dumped]:
+    """What each kernel of `pre` gave the MLA."""
+    sizes = [each.nbytes for each in buffers]
+    if sizes != [size * stage.batch for size in stage.mla_inputs]:
+        raise _wrong_size(stage, sizes, "inputs", [stage.mla_inputs], stage.inputs)
+    memory, starts = _joined(buffers, stage.batch)
+    found = []
+    for step in stage.steps:
+        dense, spec, origin = _sides(plans[step.kernel], stage.inputs[step.input])
+        start = starts[step.output] + step.output_offset
+        place = origin, spec.shape, (dense, step.input_offset), memory, start, (start, spec.nbytes)
+        found.append(Dumped(stage.inputs[step.input], step.kernel, spec, *place))
+    return found
+
+
+def _fits(call: Call, index: int, nbytes: int) -> bool:
+    return any(
+        each and nbytes == each[index] * call.batch for each in (call.input_bytes, call.padded_input_bytes)
+    )
+
+
+def _joined(buffers: Sequence[Array], batch: int) -> tuple[Array, list[int]]:
+    rows = [np.frombuffer(each.tobytes(), np.uint8).reshape(batch, -1) for each in buffers]
+    return np.concatenate(rows, axis=1), [0, *itertools.accumulate(each.shape[1] for each in rows)]
+
+
+def _wrong_size(
+    stage: StageRecord, given: list[int], side: str, forms: list[list[int]], tensors: Sequence[TensorRecord]
+) -> BindingError:
+    wanted = [[size * stage.batch for size in form] for form in forms]
+    other = stage.mla_inputs if side == "outputs" else stage.mla_outputs
+    counts = [(math.prod(each.shape), each) for each in tensors]
+    if sorted(given) in map(sorted, wanted):
+        way_out = "Those are the right sizes in another order. Pass the files in the MLA's order."
+    elif sum(given) == sum(other) * stage.batch:
+        way_out = f"That is the size of its other side. {'Add' if side == 'outputs' else 'Drop'} --inputs."
+    elif sum(given) == sum(count * ITEMSIZE[each.dtype] for count, each in counts):
+        way_out = "That is the size of the decoded tensors. Dump the MLA's own bytes."
+    elif sum(given) == sum(count * ITEMSIZE[each.mla_dtype] for count, each in counts) != sum(wanted[0]):
+        way_out = (
+            "That is their size with no padding, so these bytes are not tiled. Dump the MLA's own bytes."
+        )
+    else:
+        way_out = "Check that the dump is whole, and is from this pack."
+    by_head = f", or {wanted[-1]} head by head" if wanted[-1] != wanted[0] else ""
+    return BindingError(
+        f"the dump holds {given} bytes; the MLA's {side} have {wanted[0]}{by_head}. {way_out}"
+    )
