@@ -56,6 +56,7 @@ def test_each_way_through_a_stage(target, monkeypatch):
         plan("QuantTess", (1, 11, 90, 3), F32, I8, tg.MlaTiled((5, 7, 3))),
         plan("QuantTess", (1, 2, 6001, 3), F32, I8, tg.MlaTiled((2, 7, 3)), nchw=True),
         plan("QuantTess", (1, 9, 23, 33), F32, I8, padded(8, 5, 17)),
+        plan("QuantTess", (1, 9, 90, 3), F32, I8, padded(8, 5, 3)),
         plan("CastTess", (1, 9, 300, 1), F32, BF16, tg.MlaTiled((9, 17, 1))),
         plan("CastTess", (1, 9, 90, 3), F32, BF16, tg.MlaTiled((4, 7, 3))),
         plan("CastTess", (1, 9, 23, 19), F32, BF16, padded(8, 5, 19)),
