@@ -36,6 +36,7 @@ PARTS = {
     ),
     "a65_rows": (ROWS, lambda chosen, _: a65.tensors(chosen)),
     "a65_awkward": (AWKWARD, lambda chosen, _: a65.tensors(chosen)),
+    "a65_profiles": ([*ROWS, *AWKWARD], lambda chosen, _: a65.profiles(chosen)),
     "a65_others": ((), lambda *_: a65.others()),
     "a65_calls": (frames.ROWS, lambda chosen, _: a65.calls(chosen)),
 }

@@ -24,7 +24,7 @@ XNNPACK = {
     ("int8", "float32"): ("qs8_f32", "0.074f, -66"),
 }
 HEADING = """\
-| row | cycles | clang | other costs | copy | XNNPACK | read | written | partial lines | stack |
+| row | cycles | clang | worst guess | copy | XNNPACK | read | written | partial lines | stack |
 |---|--:|--:|--:|--:|--:|--:|--:|--:|--:|"""
 
 
@@ -70,7 +70,7 @@ def figures(traced, count, input_bytes, output_bytes, peer=None):
     cycles = (
         ours.cycles(),
         traced("clang").cycles(),
-        ours.cycles(ports.OTHER),
+        ours.worst_cycles(),
         copy_cycles(input_bytes, output_bytes),
     )
     return (
@@ -105,6 +105,15 @@ def tensors(rows):
         "**geometric mean**",
         [*map(statistics.geometric_mean, list(zip(*found, strict=True))[:4]), *[None] * 5],
     )
+
+
+def profiles(rows):
+    """Where the cycles of each row go, for each element."""
+    for row in rows:
+        count, trace = math.prod(row.plan.output.shape), of_kernel(row.plan)
+        yield f"- {row.name}: " + ", ".join(
+            f"{name} {each / count:.2f}" for name, each in trace.profile()[:10]
+        )
 
 
 IMAGE, IMAGENET = (1, 224, 224, 3), tg.Pixels(mean=(123.675, 116.28, 103.53), std=(58.395, 57.12, 57.375))
@@ -234,7 +243,7 @@ def of_detector(masks):
 
 
 def calls(rows):
-    yield "| call | Mcycles | clang | other costs | OpenCV | MB read | written | partial lines | MB stack |"
+    yield "| call | Mcycles | clang | worst guess | OpenCV | MB read | written | partial lines | MB stack |"
     yield "|---|--:|--:|--:|--:|--:|--:|--:|--:|"
     jobs = {row.name: functools.partial(of_frame, row) for row in rows if row.format == "nv12"}
     jobs |= {
@@ -244,7 +253,7 @@ def calls(rows):
     for name, job in jobs.items():
         traced, theirs = job()
         ours = traced()
-        cycles = ours.cycles(), traced("clang").cycles(), ours.cycles(ports.OTHER), theirs and theirs.cycles()
+        cycles = ours.cycles(), traced("clang").cycles(), ours.worst_cycles(), theirs and theirs.cycles()
         cells = [f"{each / 1e6:.2f}" if each else "" for each in (*cycles, ours.read, ours.written)]
         cells += f"{ours.partial_lines / ours.lines:.0%}", f"{ours.stack / 1e6:.2f}"
         yield f"| {name} | {' | '.join(cells)} |"

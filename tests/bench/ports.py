@@ -62,8 +62,8 @@ class Costs:
 
 
 USUAL = Costs()
-# The other way on each guess, so that a gain which rests on one of them shows.
-OTHER = Costs(table_register=0, reduction=4, lane=1, load_bytes=16, structured=3)
+# The other way on one guess at a time, so that a gain which rests on it shows.
+OTHERS = Costs(table_register=0), Costs(reduction=4), Costs(lane=1), Costs(load_bytes=16), Costs(structured=3)
 
 
 def cost_of(text, costs):
@@ -108,6 +108,9 @@ class Trace:
 
     def cycles(self, costs=USUAL):
         return self.sums(costs).max()
+
+    def worst_cycles(self):
+        return max(map(self.cycles, OTHERS))
 
     def profile(self):
         """The cycles of each mnemonic, the greatest first."""

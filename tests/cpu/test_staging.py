@@ -3,18 +3,20 @@
 import math
 import random
 
+import numpy as np
 import pytest
 
 import tessgen as tg
 from bench.workloads import AWKWARD, BF16, F32, I8, Row, padded, random_rows
 from support.commands import run
-from support.exactness import assert_exact
+from support.exactness import assert_exact, assert_same_bytes, compiled, expected_bytes
 from support.requests import plan_of, random_dense, random_op, random_tiled, schedule_of
 from support.tools import CPU_TARGETS, need_target
 from tessgen.building.units import FLAGS
 from tessgen.cpu.lowering import nests, staging
 from tessgen.planning.admission import check_window
 from tessgen.planning.operations import TABLE
+from tessgen.tools.verify import samples
 
 TILED = tg.QuantTess, tg.CastTess, tg.Tess, tg.DetessDequant, tg.DetessCast, tg.Detess, tg.DetessBlocked
 EVERYWHERE = {
@@ -56,7 +58,7 @@ def test_each_way_through_a_stage(target, monkeypatch):
         plan("QuantTess", (1, 11, 90, 3), F32, I8, tg.MlaTiled((5, 7, 3))),
         plan("QuantTess", (1, 2, 6001, 3), F32, I8, tg.MlaTiled((2, 7, 3)), nchw=True),
         plan("QuantTess", (1, 9, 23, 33), F32, I8, padded(8, 5, 17)),
-        plan("QuantTess", (1, 9, 90, 3), F32, I8, padded(8, 5, 3)),
+        plan("QuantTess", (1, 9, 90, 9), F32, I8, padded(8, 5, 9), nchw=True),
         plan("CastTess", (1, 9, 300, 1), F32, BF16, tg.MlaTiled((9, 17, 1))),
         plan("CastTess", (1, 9, 90, 3), F32, BF16, tg.MlaTiled((4, 7, 3))),
         plan("CastTess", (1, 9, 23, 19), F32, BF16, padded(8, 5, 19)),
@@ -70,6 +72,22 @@ def test_each_way_through_a_stage(target, monkeypatch):
     ]
     assert EXPECTED[target] - set().union(*(paths_of(each, target) for each in plans)) == set()
     assert_exact(plans, target)
+
+
+@pytest.mark.parametrize("target", CPU_TARGETS)
+def test_short_loops_around_a_stage_are_shared_as_one(target, monkeypatch):
+    monkeypatch.setattr(staging, "_MARGIN", math.inf)
+    each = plan("CastTess", (3, 18, 300, 1), F32, BF16, tg.MlaTiled((6, 7, 1)))
+    assert any(getattr(node, "collapsed", ()) for node in nests.walk(schedule_of(each, target).body))
+    rng = np.random.default_rng(0)
+    source, before = samples.random_input(each, rng, 1), samples.prefill(each, rng)
+    with compiled([each], target) as runner:
+        parts = [runner.run("k0", source, before, True, part, 9) for part in range(9)]
+    written = np.array(parts) != before
+    assert written.sum(0).max() == 1
+    assert written.sum(1).max() < 0.15 * before.size
+    whole = np.choose(written.argmax(0), parts)
+    assert_same_bytes(whole, expected_bytes(each, source, before), "all parts")
 
 
 def written_elements(plan):

@@ -59,10 +59,10 @@ INLINE void store_u16(uint8_t *to, vec_u16 values)
 INLINE int saw_special(struct parameters p) { return vmaxvq_u16(vreinterpretq_u16_u8(*p.specials)) >= 0xFF00; }
 
 /* Rounds eight FP32 values to BF16 on their bits, ties to even. */
-INLINE vec_u8 narrow(const uint8_t *from, struct parameters p)
+INLINE vec_u8 narrow(float32x4_t a, float32x4_t b, struct parameters p)
 {
-    const uint16x8x2_t words = vld2q_u16((const uint16_t *)from);
-    const uint16x8_t low = words.val[0], high = words.val[1];
+    const uint16x8_t low = vuzp1q_u16(vreinterpretq_u16_f32(a), vreinterpretq_u16_f32(b));
+    const uint16x8_t high = vuzp2q_u16(vreinterpretq_u16_f32(a), vreinterpretq_u16_f32(b));
     /* The top bit of the low word rounds up. Under an even high word, a tie is first nudged below it. */
     const uint16x8_t nudged = vqsubq_u16(low, vbicq_u16(vdupq_n_u16(1), high));
     const uint16x8_t rounded = vsraq_n_u16(high, nudged, 15);
@@ -79,7 +79,8 @@ INLINE vec_u8 narrow(const uint8_t *from, struct parameters p)
 
 INLINE vec_u16 round_to_bf16(const uint8_t *from, struct parameters p)
 {
-    return make_u16(narrow(from, p), narrow(from + 32, p));
+    const float *x = (const float *)from;
+    return make_u16(narrow(vld1q_f32(x), vld1q_f32(x + 4), p), narrow(vld1q_f32(x + 8), vld1q_f32(x + 12), p));
 }
 
 /* Moves `count` elements, a multiple of 16, that are contiguous on both sides. */

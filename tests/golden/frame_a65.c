@@ -57,7 +57,8 @@ INLINE vec_u8 shuffle_into(vec_u8 shuffled, vec_u8 source, const uint8_t lanes[1
     return vqtbx1q_u8(shuffled, source, vld1q_u8(lanes));
 }
 
-/* `into`, with one lane from `source`. Around the intrinsic, gcc 12 copies the whole vector each time. */
+/* `into`, with one lane from `source`. A `size` of b, h, s or d is 1, 2, 4 or 8 bytes.
+ * Around the intrinsic, gcc 12 copies the whole vector each time. */
 #define INSERT(into, size, lane, source, source_lane) __extension__({ \
     vec_u8 joined = into; \
     __asm__("ins %0." #size "[" #lane "], %1." #size "[" #source_lane "]" : "+w"(joined) : "w"(source)); \

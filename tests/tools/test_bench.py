@@ -98,7 +98,9 @@ def test_the_report_has_the_machine_and_the_threads(tmp_path):
     assert tessgen("bench", EXAMPLES / "operations.toml", "narrow", "--seconds", 0, "--report", path) == 0
     report = json.loads(path.read_text())
     assert report["machine"]["processor"]
-    assert {"1", str(report["machine"]["threads"])} <= report["kernels"]["narrow"]["threads"].keys()
+    assert {"1", str(report["machine"]["threads"])} <= report["kernels"]["narrow"][
+        "checked_call_on_threads"
+    ].keys()
 
 
 def test_a_figure_rests_on_undisturbed_batches_and_says_when_they_scatter():

@@ -32,7 +32,7 @@ def register(commands: options.Commands) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Time kernels on this machine, beside its streaming limit and NumPy."""
     from tessgen.tools import bench
-    from tessgen.tools.bench import detector, machine
+    from tessgen.tools.bench import detector, machine, timing
 
     target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
     if target == EV74:
@@ -74,15 +74,17 @@ def run(arguments: argparse.Namespace) -> None:
         print("detect finds 20 objects. Its limit only reads the scores, and its NumPy is the reference.")
     if arguments.report:
         for name, plan in plans.items():
-            reported[name]["summary"] = describe.request(plan)
-            if not getattr(kernels[name], "format", None):
-                reported[name]["threads"] = bench.scaling(
-                    plan, kernels[name], arguments.cold, arguments.seconds
-                )
+            timings = bench.scaling(plan, kernels[name], arguments.cold, arguments.seconds)
+            reported[name] |= {"summary": describe.request(plan), "numbers": describe.numbers(plan)}
+            reported[name]["checked_call_on_threads"] = {
+                count: {"seconds": each.seconds, "steady": each.spread <= timing.STEADY}
+                for count, each in timings.items()
+            }
         report = {
             "tessgen": __version__,
             "target": target,
             "cold": arguments.cold,
+            "seconds": arguments.seconds,
             "machine": machine.describe(),
         }
         files.write_whole({arguments.report: json.dumps(report | {"kernels": reported}, indent=1).encode()})

@@ -17,7 +17,7 @@ AVX2 = InstructionSet(
     Platform("avx2", "x86_64", ("avx2", "f16c"), ("-mavx2", "-mf16c"), _WITHOUT_AVX512),
     float_checks=frozenset({Status.FLOAT_ROUNDING, Status.FLOAT_TRAPS, Status.FLOAT_FLUSH}),
     caches=ZEN_3,
-    costs=Costs(scalar_access=6, copy=3),
+    costs=Costs(copy=3),
     groups=2,
     unroll=2,
     movers=frozenset({"run", "gather", "shuffle", "transpose", "short_run", "spread"}),

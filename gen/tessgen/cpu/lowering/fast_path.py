@@ -72,7 +72,7 @@ def _marked(nodes: Sequence[Node], indices: tuple[str, ...], repeats: int) -> tu
             marked.append(FirstPart(_marked(node.body, indices, repeats)))
         elif isinstance(node, For) and repeats < _ENOUGH_STRETCHES and _has_long_steps(node):
             marked.append(
-                replace(node, body=_marked(node.body, (*indices, node.name), repeats * node.extent))
+                replace(node, body=_marked(node.body, (*indices, *node.indices), repeats * node.extent))
             )
         elif marked and isinstance(previous := marked[-1], Stretch):
             marked[-1] = replace(previous, body=(*previous.body, node))

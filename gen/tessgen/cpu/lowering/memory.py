@@ -15,7 +15,7 @@ from tessgen.loops.regions import Region
 from tessgen.planning.plan import Plan
 from tessrun.specs.tiling import C, W
 
-from .nests import Leaf, Move
+from .nests import Leaf, Move, moves
 
 _LINE, _PAGE = 64, 4096
 _NEAR, _FAR = 1024, 6400  # bytes ahead that an input is prefetched
@@ -47,7 +47,7 @@ def prefetch_distance(plan: Plan, caches: Caches, leaves: Sequence[Leaf]) -> int
     """
     if not _reaches(plan, caches.prefetch_from) or plan.input.nbytes < plan.output.nbytes:
         return 0
-    if any(isinstance(leaf, Move) and _reads_planes(leaf.mover) for leaf in leaves):
+    if any(_reads_planes(move.mover) for move in moves(leaves)):
         return 0
     # Where only some lines come from main memory, the processor's own prefetcher does not run far enough.
     return _FAR if traffic(plan) in caches.far_prefetch else _NEAR

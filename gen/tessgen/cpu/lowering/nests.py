@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
@@ -66,6 +67,8 @@ class Staged:
 
     loops: tuple[Loop, ...]
     nbytes: int
+    slack: int  # of those, at each end
+    summary: str
     body: tuple[Node, ...]
 
 
@@ -78,6 +81,16 @@ class For:
     body: tuple[Node, ...]
     shared: bool = False  # each part takes its own share of the extent
     unroll: int = 1  # steps at a time
+    collapsed: tuple[Loop, ...] = ()  # the loops that it counts through, if it stands for several
+
+    @property
+    def indices(self) -> tuple[str, ...]:
+        return tuple(loop.name for loop in self.collapsed) or (self.name,)
+
+    @property
+    def divisors(self) -> list[int]:
+        """The steps of it in one step of each collapsed loop."""
+        return [math.prod(x.extent for x in self.collapsed[at + 1 :]) for at in range(len(self.collapsed))]
 
 
 @dataclass(frozen=True)
@@ -115,6 +128,26 @@ def fuse(leaves: Sequence[Leaf], sides: Sides, depth: int = 0) -> tuple[Node, ..
         For(key[0], key[1], fuse(group, sides, depth + 1)) if isinstance(key, tuple) else group[0]
         for key, group in groups.items()
     )
+
+
+def collapsed(nodes: Sequence[Node]) -> Iterator[Node]:
+    """Stages hide their rows and tiles from sharing. Where the loops around them are short, join those."""
+    for node in nodes:
+        leaves = list(_leaves([node]))
+        if _steps(node) >= 4 * ENOUGH_STEPS or not all(isinstance(each, Staged) for each in leaves):
+            yield node
+            continue
+        for leaf in leaves:
+            steps = math.prod(loop.extent for loop in leaf.loops)
+            if leaf.loops[1:]:
+                yield For("step", steps, (leaf,), collapsed=leaf.loops)
+            else:
+                yield For(leaf.loops[0].name, steps, (leaf,)) if leaf.loops else leaf
+
+
+def _leaves(nodes: Sequence[Node]) -> Iterator[Leaf]:
+    for node in nodes:
+        yield from [node] if isinstance(node, Leaf) else _leaves(node.body)
 
 
 def share(nodes: Sequence[Node], groups: int) -> tuple[Node, ...]:

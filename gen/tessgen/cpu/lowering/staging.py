@@ -13,9 +13,11 @@ from typing import NamedTuple
 
 from tessgen.cpu.isa.record import InstructionSet
 from tessgen.cpu.movers.copy import Copy, End
+from tessgen.cpu.movers.mover import Choice
 from tessgen.cpu.movers.sides import LANES, Sides
 from tessgen.loops import rewrites
 from tessgen.loops.regions import CHANNEL, Loop, Region, regions
+from tessgen.planning.describe import counted
 from tessgen.planning.plan import Plan
 from tessrun.specs.layouts import dense_strides
 from tessrun.specs.tiling import BLOCK, C, H, W, round_up
@@ -71,14 +73,20 @@ def take(plan: Plan, sides: Sides, isa: InstructionSet) -> tuple[list[Staged], l
     for key, band in list(bands.items()):
         merged = (rewrites.with_loops(each, rewrites.merge(each.loops)) for each in band)
         choices = [choice for each in merged for choice in choosing.choose(each, sides, isa)]
-        are_runs = channels >= LANES and all(each.mover.kind in ("run", "short_run") for each in choices)
-        if are_runs and not isa.writes_once:
-            continue  # these keep up with memory, and a stage would lose their bands and prefetching
+        if not isa.writes_once and _keeps_up(choices, plan, channels):
+            continue
         found = [_Stager(plan, sides, isa, format, part).leaf() for part in _parts(band, format, burst)]
         if found and sum(cost for _, cost in found) < _MARGIN * choosing.cost(choices):
             leaves += [leaf for leaf, _ in found]
             del bands[key]
     return leaves, [region for region in every if region.start[:W] in bands]
+
+
+def _keeps_up(choices: Sequence[Choice], plan: Plan, channels: int) -> bool:
+    """Whether memory sets the pace of these movers. A stage would only stop their stores from overlapping."""
+    kinds = {each.mover.kind for each in choices}
+    pads = plan.output.tiled and any(each.region.padding for each in choices)
+    return (channels >= LANES and kinds <= {"run", "short_run"}) or (pads and kinds <= {"run", "shuffle"})
 
 
 def _parts(band: list[Region], format: _Format, burst: int) -> Iterator[_Part]:
@@ -182,8 +190,19 @@ class _Stager:
             tuple(node for each in copies for node in nests.fuse([each], self._sides, len(self._outer))),
         )
         body = nodes[0] + nodes[1]
-        leaf = Staged(self._outer, self._nbytes, nests.unrolled(body) if self._isa.unroll > 1 else body)
+        leaf = Staged(
+            self._outer,
+            self._nbytes,
+            _SLACK,
+            self._summary(),
+            nests.unrolled(body) if self._isa.unroll > 1 else body,
+        )
         return leaf, cost * math.prod(loop.extent for loop in self._outer)
+
+    def _summary(self) -> str:
+        size = f"{counted(self._rows, 'row')} of {counted(self._part.width, 'pixel')}"
+        apart = f", with the high bytes {self._planes} further on" if self._format.apart else ""
+        return f"{size}, as codes with no tiles{apart}"
 
     def _dense(self, loop: Loop) -> int:
         return loop.input_stride if self._to_tiles else loop.output_stride
@@ -211,7 +230,14 @@ class _Stager:
         readable = self._sides.readable_bytes and self._sides.readable_bytes - furthest
         sides = replace(self._sides, readable_bytes=readable if self._to_tiles else self._nbytes)
         choices = choosing.choose(
-            Region("staged rows", *offsets, rewrites.merge(loops), self._planes), sides, self._isa
+            Region(
+                f"{first.label}, {'to' if self._to_tiles else 'from'} the stage",
+                *offsets,
+                rewrites.merge(loops),
+                self._planes,
+            ),
+            sides,
+            self._isa,
         )
         outer = tuple(self._loop(x.name, x.extent, self._dense(x), 0) for x in self._outer)
         moves = []
@@ -219,7 +245,11 @@ class _Stager:
         for move in choosing.as_leaves(choices, sides, isa):
             assert isinstance(move, Move)  # a stage has no padding
             inner = rewrites.reorder(rewrites.drop(move.loops), sides.leading_stride)
-            moves.append(replace(move, loops=outer + inner, stage="output" if self._to_tiles else "input"))
+            if self._to_tiles:
+                move = replace(move, stage="output", output_offset=move.output_offset - _SLACK)
+            else:
+                move = replace(move, stage="input", input_offset=move.input_offset - _SLACK)
+            moves.append(replace(move, loops=outer + inner))
         return moves, choosing.cost(choices)
 
     def _ends_pixels(self, region: Region) -> bool:
@@ -245,7 +275,7 @@ class _Stager:
         # In the tiles' order, so that their cache lines are done one after another.
         *inner, along = rewrites.reorder((x for x in loops if x != run), self._tiled) or (Loop("", 1, 0, 0),)
 
-        in_stage = _SLACK + (region.start[W] - self._part.start) * format.pixel + region.start[C]
+        in_stage = (region.start[W] - self._part.start) * format.pixel + region.start[C]
         planes = [self._loop("", 1, self._planes, region.planes)] if format.apart else []
         plane_offsets = ((0, 0), *((each.input_stride, each.output_stride) for each in planes))
         mover = Copy(

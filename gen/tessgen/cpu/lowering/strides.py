@@ -23,18 +23,20 @@ class StrideLine(NamedTuple):
 class Strides:
     """The strides that one C function uses."""
 
-    names: dict[tuple[Direction, str, int], str]  # by the side, the loop's name and the bytes
+    names: dict[tuple[str, str, int], str]  # by the buffer, the loop's name and the bytes
     lines: list[StrideLine]
 
     def terms(self, leaf: Leaf, side: Direction) -> list[tuple[str, str | int]]:
         """The index and the stride of each loop around a leaf."""
         strides = ((loop.name, _stride(loop, side)) for loop in leaf.loops)
-        return [(name, self.names.get((side, name, nbytes), nbytes)) for name, nbytes in strides]
+        return [
+            (name, self.names.get((_buffer(leaf, side), name, nbytes), nbytes)) for name, nbytes in strides
+        ]
 
 
 def named_strides(body: Sequence[Node]) -> Strides:
     """`in_per_row`, `out_per_row`, and `out_per_row_2` for a region whose rows have another pitch."""
-    names: dict[tuple[Direction, str, int], str] = {}
+    names: dict[tuple[str, str, int], str] = {}
     lines: dict[str, list[StrideLine]] = {}
     variants: Counter[str] = Counter()
     for leaf in _own_leaves(body):
@@ -42,10 +44,11 @@ def named_strides(body: Sequence[Node]) -> Strides:
         for loop in leaf.loops:
             values = {}
             for side in sides:
-                nbytes, stem = _stride(loop, side), f"{side}_per_{loop.name}"
-                if nbytes > 1 and (side, loop.name, nbytes) not in names:
+                nbytes, buffer = _stride(loop, side), _buffer(leaf, side)
+                stem = f"{buffer}_per_{loop.name}"
+                if nbytes > 1 and (buffer, loop.name, nbytes) not in names:
                     variants[stem] += 1
-                    name = names[side, loop.name, nbytes] = (
+                    name = names[buffer, loop.name, nbytes] = (
                         stem if variants[stem] == 1 else f"{stem}_{variants[stem]}"
                     )
                     values[name] = nbytes
@@ -53,6 +56,10 @@ def named_strides(body: Sequence[Node]) -> Strides:
                 earlier = lines.setdefault(loop.name, [])
                 earlier.append(StrideLine(values, leaf.label if earlier else ""))
     return Strides(names, [line for of_a_loop in lines.values() for line in of_a_loop])
+
+
+def _buffer(leaf: Leaf, side: Direction) -> str:
+    return "stage" if isinstance(leaf, Move) and leaf.stage == f"{side}put" else side
 
 
 def _stride(loop: Loop, side: Direction) -> int:

@@ -30,7 +30,7 @@ def lower(request: Request, isa: InstructionSet) -> Schedule:
         leaves = [piece for leaf in leaves for piece in fast_path.in_pieces(leaf)]
     body = nests.fuse(leaves, sides)
     if memory.traffic(plan) >= _WORTH_SHARING and nests.can_share(body):
-        body = nests.share(body, isa.groups)
+        body = nests.share(list(nests.collapsed(body)), isa.groups)
     if is_fast:
         body = fast_path.mark(body)
     if isa.unroll > 1:
@@ -39,9 +39,9 @@ def lower(request: Request, isa: InstructionSet) -> Schedule:
     alignment = isa.store_alignment if sides.output.converts and non_temporal <= 1 else 0
     proved, shortcut_notes = shortcuts.find(plan, isa) if request.fixed_parameters else ({}, [])
 
-    moves = schedule.move_notes(body)
+    moves, every = schedule.move_notes(body), routes.rewrite(plan, ranked[-1].name) if staged else work
     paths = [
-        *choosing.notes((item for item in work if isinstance(item, Region)), moves, sides, isa),
+        *choosing.notes((item for item in every if isinstance(item, Region)), moves, sides, isa),
         *([fast_path.NOTE] if is_fast else []),
         *store_notes,
         schedule.sharing_note(body),

@@ -52,18 +52,23 @@ def steadiest(measure: Callable[[], Times]) -> Times:
     return min(tries, key=lambda each: (each.spread, each.ours))
 
 
-def scaling(plan: Plan, kernel: Kernel, cold: bool, seconds: float) -> dict[int, float]:
-    """Seconds of a checked call on 1, 2, 4 and more threads, up to all that this process may run."""
+def scaling(plan: Plan, kernel: Kernel, cold: bool, seconds: float) -> dict[int, timing.Timing]:
+    """A checked call from Python on 1, 2, 4 and more threads, up to all that this process may run."""
     most = len(os.sched_getaffinity(0))
     counts = sorted({min(1 << power, most) for power in range(most.bit_length() + 1)})
+    if isinstance(kernel, PixelKernel) and kernel.format:
+        frame, place = frames.sample(kernel)
+        pairs = timing.copies(frame.reshape(-1), plan.output.nbytes, cold)
+        call: Callable[..., object] = partial(kernel, place=place)
+    else:
+        pairs, call = timing.buffers(plan, cold), kernel
 
     def on(threads: int, source: Array, result: Array) -> Callable[[], object]:
-        return partial(kernel, source.data, result.data, threads=threads)
+        return partial(call, source.data, result.data, threads=threads)
 
     # One at a time, for the idle threads of one contender would spin beside the next.
-    pairs = timing.buffers(plan, cold)
     return {
-        count: timing.medians({"": partial(on, count)}, pairs, seconds / len(counts))[""] for count in counts
+        count: timing.race({"": partial(on, count)}, pairs, seconds / len(counts))[""] for count in counts
     }
 
 

@@ -11,6 +11,7 @@ from tessgen.planning.plan import Plan
 from tessrun.arrays.views import Array
 from tessrun.errors import Error
 from tessrun.frames.formats import FORMATS
+from tessrun.frames.placement import Placement
 from tessrun.kernels.frame import PixelKernel
 
 from . import streams, timing
@@ -18,12 +19,19 @@ from . import streams, timing
 SIZE = 1080, 1920
 
 
+def sample(kernel: PixelKernel) -> tuple[Array, Placement]:
+    """A frame of random bytes, and its placement."""
+    assert kernel.format
+    planes = FORMATS[kernel.format].planes
+    shape = (SIZE[0] * 3 // 2, SIZE[1]) if len(planes) > 1 else (*SIZE, planes[0].bytes)
+    return np.random.default_rng(0).integers(0, 256, shape, np.uint8), kernel.place(SIZE, "letterbox")
+
+
 def measure(plan: Plan, kernel: PixelKernel, cold: bool, seconds: float) -> timing.Times:
     """Seconds of the kernel, of streaming the whole frame and the output, and of the reference."""
     assert isinstance(plan.op, PixelOperation) and kernel.format
-    pixels, planes, place = plan.op.pixels, FORMATS[kernel.format].planes, kernel.place(SIZE, "letterbox")
-    shape = (SIZE[0] * 3 // 2, SIZE[1]) if len(planes) > 1 else (*SIZE, planes[0].bytes)
-    frame = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    pixels, (frame, place) = plan.op.pixels, sample(kernel)
+    shape = frame.shape
     pairs = timing.copies(frame.reshape(-1), plan.output.nbytes, cold)
 
     def by_numpy(source: Array, result: Array) -> None:

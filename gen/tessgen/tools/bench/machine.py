@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tessgen.building import toolchain
 from tessrun import cpu
 
 _FIRST_CPU = Path("/sys/devices/system/cpu/cpu0")
@@ -33,6 +34,7 @@ def describe() -> dict[str, Any]:
         ],
         "load": os.getloadavg()[0],
         "linux": platform.release(),
+        "compiler": toolchain.find().version.partition("\n")[0],
         "python": platform.python_version(),
         "numpy": np.__version__,
     }
