@@ -1,12 +1,13 @@
 """The whole Python stack as on a board: aarch64, Python 3.11 and NumPy 1.24, emulated by qemu."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 from support import manifests
-from support.commands import run, tessgen
+from support.commands import followed, run, tessgen
 from support.paths import EXAMPLES, REAL_PACKS, ROOT
 from support.tools import missing, need_program, need_target
 
@@ -73,6 +74,43 @@ assert_matches_unfused(model, json.load(open(sys.argv[1])))
 print(model.check(sys.argv[1]))
 """
     assert board(code, path).stdout == "True\n"
+
+
+# A folder stands for the board, and its Python has NumPy and nothing else.
+NETWORK = """
+scp() { cp -r "$2" home; }
+ssh() { (cd home && PATH=$PWD/bin:$PATH bash -c "$2"); }
+"""
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.13"])
+def test_the_recipe_for_deploying(version, board, tmp_path):
+    root, python = Path(os.environ["TESSGEN_ARM_ROOT"]), tmp_path / "home/bin/python3"
+    python.parent.mkdir(parents=True)
+    home = root / ("usr" if version == "3.11" else "python3.13")
+    for each in root.glob("wheels/numpy*") if version == "3.11" else ():
+        (python.parent / each.name).symlink_to(each)
+    variables = f'PYTHONHOME={home} PYTHONPATH="$PYTHONPATH:{python.parent}" OPENBLAS_NUM_THREADS=1'
+    python.write_text(
+        f'#!/bin/sh\n{variables} exec qemu-aarch64 -cpu cortex-a76 -L {root} {home}/bin/python{version} "$@"'
+    )
+    python.chmod(0o755)
+    shutil.copytree(EXAMPLES, tmp_path / "docs/examples")
+    printed = followed(ROOT / "docs/deploying.md", tmp_path, f"unset PYTHONPATH{NETWORK}")
+    assert "7 of 7 kernels exact for a65" in printed
+    assert "<Tensor 'images'" in printed
+    code = "import detector, numpy; x = numpy.ones((320, 320, 3), 'f4'); "
+    code += "print(set(detector.pre(x, threads=2)[0].tolist()))"
+    assert (
+        run(
+            python,
+            "-c",
+            code,
+            cwd=tmp_path / "home",
+            env={"PATH": os.environ["PATH"], "PYTHONPATH": "deploy"},
+        ).stdout
+        == "{127}\n"
+    )
 
 
 def test_an_older_arm_core_gets_an_error_and_not_an_illegal_instruction(board, tmp_path):

@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 
 import tessgen as tg
-from support.commands import python, run, tessgen
+from support.commands import WITH_TESSGEN, followed, run, tessgen
 from support.paths import EXAMPLES, ROOT
 from support.tools import need_module, need_program, need_target
 from tessgen.building import toolchain
 from tessgen.cli import parser
+from tessrun import cpu
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -95,10 +96,11 @@ def test_c_listings_are_in_the_header_word_for_word(tmp_path):
 @pytest.mark.slow
 def test_the_cmake_project_builds_the_c_program(tmp_path):
     cmake, (project,) = need_program("cmake"), manual("cmake")
-    build_detector(tmp_path)
+    shutil.copy(EXAMPLES / "detector_mpk.json", tmp_path)
     (tmp_path / "CMakeLists.txt").write_text(project)
     (tmp_path / "main.c").write_text(PROGRAMS[0])
-    run(cmake, "-S", tmp_path, "-B", tmp_path / "out")
+    folder = run("tessgen", "--cmake-dir", env=WITH_TESSGEN).stdout.strip()
+    run(cmake, "-S", tmp_path, "-B", tmp_path / "out", f"-Dtessgen_DIR={folder}", env=WITH_TESSGEN)
     run(cmake, "--build", tmp_path / "out")
     run(tmp_path / "out" / "your_program")
 
@@ -135,9 +137,75 @@ def test_the_references_name_everything_public():
 FOUND = "class 17 at (432, 300, 1008, 876): 0.90\n"
 
 
-def test_the_first_example(tmp_path):
-    assert tessgen("build", EXAMPLES / "detector_mpk.json", "-o", tmp_path) == 0
-    assert python((EXAMPLES / "first_frame.py").read_text(), cwd=tmp_path).stdout.startswith("exact")
+def test_the_first_example():
+    assert run(sys.executable, EXAMPLES / "boxes.py").stdout == FOUND
+
+
+def test_the_report_that_the_manual_shows(tmp_path, monkeypatch, capsys):
+    (_, code), (_, shown) = blocks(ROOT / "docs" / "compare.md")
+    shutil.copytree(EXAMPLES, tmp_path / "docs" / "examples")
+    monkeypatch.chdir(tmp_path)
+    exec(code, {})
+    command, _, output = shown.partition("\n")
+    assert tessgen(*command.split()[2:]) == 1
+    assert capsys.readouterr().out == output
+
+
+@pytest.mark.slow
+def test_the_tutorial_cross_builds_its_cpp(tmp_path):
+    if cpu.machine() == "aarch64":
+        pytest.skip("these lines are for a workstation of another architecture")
+    for name in ("cmake", "aarch64-linux-gnu-g++", "qemu-aarch64"):
+        need_program(name)
+    shutil.copytree(EXAMPLES, tmp_path / "docs" / "examples")
+    run(sys.executable, EXAMPLES / "boxes.py", tmp_path / "dump.bin")
+    assert followed(ROOT / "docs" / "tutorial.md", tmp_path).endswith(FOUND)
+
+
+@pytest.mark.slow
+def test_the_examples_pass_mypy_and_bad_calls_do_not(tmp_path):
+    need_module("mypy")
+    build_detector(tmp_path, "--sources-only", "--format", "nv12", "--detect", "yolov8", "--reverse")
+    assert tessgen("build", EXAMPLES / "kernels.toml", "-o", tmp_path / "build", "--sources-only") == 0
+    for page in PAGES:
+        code = "".join(text for language, text in blocks(page) if language == "python")
+        (tmp_path / f"page_{page.stem.replace('-', '_')}.py").write_text(code)
+    (tmp_path / "bad.py").write_text(GOOD + BAD)
+    paths = os.pathsep.join(map(str, (ROOT / "gen", ROOT / "runtime", tmp_path / "build")))
+    command = (
+        sys.executable,
+        "-m",
+        "mypy",
+        "--follow-imports=silent",
+        *sorted(tmp_path.glob("*.py")),
+        EXAMPLES / "boxes.py",
+    )
+    report = run(*command, cwd=tmp_path, env=os.environ | {"MYPYPATH": paths}, check=False).stdout
+    wrong = {(name, int(line)) for name, line in re.findall(r"(\w+)\.py:(\d+): error", report)}
+    first = GOOD.count("\n") + 1
+    assert wrong == {("bad", first + number) for number in range(BAD.count("\n"))}, report
+
+
+GOOD = """\
+import detector, numpy as np, tessgen as tg
+x, spec = np.zeros(3), tg.TensorSpec((3,), "int8")
+place = detector.place((2, 2), "letterbox")
+tg.prepare(tg.check_inference(tg.SelectCast(), spec, spec)).argmax(x)
+tg.prepare(tg.check_inference(tg.PixelCast(), spec, spec))(x, at=(1, 2), fill="zero")
+detector.post(b"", bytearray(), memoryview(b""), out=[x])
+"""
+BAD = """\
+detector.pre("text")
+detector.pre(3)
+detector.pre(x, at="x")
+detector.pre(x, place=(1080, 1920))
+detector.detect(x, place=place).box
+detector.detect(x, 0.25)
+detector.head(0).candidates(x)
+tg.prepare(tg.check_inference(tg.Cast(), spec, spec)).argmax(x)
+tg.prepare(tg.check_inference(tg.Cast(), spec, spec))(x, at=(1, 2))
+tg.quant([1.0], 2)
+"""
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-// From a decoder's NV12 frame to boxes in that frame. docs/c.md says how to build it.
+// From a decoder's NV12 frame to boxes in that frame. docs/tutorial.md says how to build it.
 
 #include <cstdio>
 #include <fstream>

@@ -1,10 +1,14 @@
 """From a plan to its source or its kernel, and from a model pack to its boundary."""
 
 import os
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, overload
 
 from tessrun.errors import AdmissionError, brief_repr
+from tessrun.ev74 import DeviceKernel
+from tessrun.kernels.frame import PixelKernel
+from tessrun.kernels.head import SelectKernel
 from tessrun.kernels.tensor import Kernel
 from tessrun.packs.pack import Pack
 
@@ -12,6 +16,7 @@ from . import pipeline
 from .building import forks
 from .planning.admission import require_plan
 from .planning.detection import Detect
+from .planning.operations import PixelCast, PixelQuant, SelectCast, SelectDequant
 from .planning.pixels import Pixels
 from .planning.plan import Plan, Request
 from .reading import project
@@ -25,6 +30,16 @@ def emit(plan: Plan, target: str = "native") -> str:
     """A plan's source, for any target on any machine. On a CPU its entries begin `tessgen_kernel`."""
     require_plan(plan)
     return pipeline.source(_LIBRARY, _KERNEL, Request.of(plan), pipeline.resolve(target))
+
+
+@overload
+def prepare(plan: Plan[PixelQuant | PixelCast], target: str = ..., device: Any = ...) -> PixelKernel: ...  # type: ignore[overload-overlap]
+@overload
+def prepare(plan: Plan[SelectDequant | SelectCast], target: str = ..., device: Any = ...) -> SelectKernel: ...  # type: ignore[overload-overlap]
+@overload
+def prepare(plan: Plan, target: Literal["ev74"], device: Any = ...) -> DeviceKernel: ...
+@overload
+def prepare(plan: Plan, target: str = ..., device: Any = ...) -> Kernel: ...
 
 
 def prepare(plan: Plan, target: str = "native", device: Any = None) -> Kernel:
@@ -63,6 +78,21 @@ def load_pack(
         read = project.read(Path(path), "model", Options(nchw, pixels, detect, reverse))
     if read.pack is None:
         raise AdmissionError(f"{path} is a spec file, not a model pack. Build it with tessgen build.")
-    library = pipeline.load(read, pipeline.resolve(target), device)
+    target = pipeline.resolve(target)
+    library = pipeline.load(read, target, device)
     with forks.GUARD:  # on Python 3.11, a cached property takes a lock
-        return library.pack
+        pack = library.pack
+    pack._explainers = partial(_text_of, read, target), partial(_html_of, read, target)
+    return pack
+
+
+def _text_of(read: Project, target: str) -> str:
+    from .tools.explain import text
+
+    return text.of_project(read, None, target)
+
+
+def _html_of(read: Project, target: str) -> str:
+    from .tools.explain import page
+
+    return page.of_pack(read, target)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tessrun.arrays.dtypes import dtype_name
+from tessrun.arrays.types import Buffer
 from tessrun.arrays.views import Array, as_array, untyped_memory
 from tessrun.errors import AdmissionError, BindingError, brief_repr
 from tessrun.kernels.tensor import Kernel
@@ -28,63 +29,76 @@ _known: dict[Hashable, Kernel] = {}
 
 
 def quanttess(
-    x: Any,
+    x: Buffer,
     layout: TiledLayout,
     multiplier: float,
     zero_point: int = 0,
     rounding: str = "nearest_even",
     *,
-    out: Any = None,
+    out: Buffer | None = None,
 ) -> Any:
     """Quantize an FP32, FP16 or BF16 array into INT8 tiles."""
     return _from_dense(ops.QuantTess, (multiplier, zero_point, rounding), x, "int8", layout, out)
 
 
 def quant(
-    x: Any, multiplier: float, zero_point: int = 0, rounding: str = "nearest_even", *, out: Any = None
+    x: Buffer,
+    multiplier: float,
+    zero_point: int = 0,
+    rounding: str = "nearest_even",
+    *,
+    out: Buffer | None = None,
 ) -> Any:
     """Quantize an FP32, FP16 or BF16 array into an INT8 array."""
     return _from_dense(ops.Quant, (multiplier, zero_point, rounding), x, "int8", None, out)
 
 
-def dequant(q: Any, scale: float, zero_point: int = 0, dtype: Any = None, *, out: Any = None) -> Any:
+def dequant(
+    q: Buffer, scale: float, zero_point: int = 0, dtype: Any = None, *, out: Buffer | None = None
+) -> Any:
     """Dequantize an INT8 array. The result is FP32, unless `dtype` or `out` is BF16."""
     return _from_dense(ops.Dequant, (scale, zero_point), q, dtype, None, out)
 
 
-def tess(x: Any, layout: TiledLayout, pad_value: int | None = None, *, out: Any = None) -> Any:
+def tess(x: Buffer, layout: TiledLayout, pad_value: int | None = None, *, out: Buffer | None = None) -> Any:
     """Copy an INT8 or BF16 array into tiles."""
     return _from_dense(ops.Tess, (pad_value,), x, None, layout, out)
 
 
-def cast(x: Any, *, out: Any = None) -> Any:
+def cast(x: Buffer, *, out: Buffer | None = None) -> Any:
     """Round an FP32 array to BF16, or widen a BF16 array to FP32."""
     return _from_dense(ops.Cast, (), x, None, None, out)
 
 
-def casttess(x: Any, layout: TiledLayout, *, out: Any = None) -> Any:
+def casttess(x: Buffer, layout: TiledLayout, *, out: Buffer | None = None) -> Any:
     """Round an FP32 array into BF16 tiles."""
     return _from_dense(ops.CastTess, (), x, None, layout, out)
 
 
-def detess(buffer: Any, spec: TensorSpec, *, out: Any = None) -> Any:
+def detess(buffer: Buffer, spec: TensorSpec, *, out: Buffer | None = None) -> Any:
     """The array in `MlaTiled` storage. `spec` describes the storage."""
     return _from_tiles(ops.Detess, (), buffer, spec, None, out)
 
 
-def detessblocked(buffer: Any, spec: TensorSpec, *, out: Any = None) -> Any:
+def detessblocked(buffer: Buffer, spec: TensorSpec, *, out: Buffer | None = None) -> Any:
     """The array in `MlaCBlocked` storage. `spec` describes the storage."""
     return _from_tiles(ops.DetessBlocked, (), buffer, spec, None, out)
 
 
 def detessdequant(
-    buffer: Any, spec: TensorSpec, scale: float, zero_point: int = 0, dtype: Any = None, *, out: Any = None
+    buffer: Buffer,
+    spec: TensorSpec,
+    scale: float,
+    zero_point: int = 0,
+    dtype: Any = None,
+    *,
+    out: Buffer | None = None,
 ) -> Any:
     """Dequantize INT8 tiles. The result is FP32, unless `dtype` or `out` is BF16."""
     return _from_tiles(ops.DetessDequant, (scale, zero_point), buffer, spec, dtype, out)
 
 
-def detesscast(buffer: Any, spec: TensorSpec, *, out: Any = None) -> Any:
+def detesscast(buffer: Buffer, spec: TensorSpec, *, out: Buffer | None = None) -> Any:
     """Widen BF16 tiles to an FP32 array."""
     return _from_tiles(ops.DetessCast, (), buffer, spec, None, out)
 

@@ -1,14 +1,16 @@
 """A package's C, built by CMake and by hand under the flags of the vendor's SDK container."""
 
+import json
 import os
 import re
 
 import pytest
 
-from support import sdk
-from support.commands import run, tessgen
+from support import manifests, sdk
+from support.commands import WITH_TESSGEN, run, tessgen
 from support.paths import EXAMPLES, ROOT
 from support.tools import PLATFORMS, emulator, need_program, need_target
+from tessgen.emitting.environment import templates_folder
 
 COMPILERS = {"gcc": "aarch64-linux-gnu-gcc", "clang": "clang --target=aarch64-linux-gnu"}
 SPEC = """
@@ -79,3 +81,86 @@ def test_cmake_builds_a_model_pack(tmp_path, target):
     need_target("a65")
     assert tessgen("build", EXAMPLES / "detector_mpk.json", "-o", tmp_path, "--target", target) == 0
     cmake(tmp_path / "detector", COMPILERS["gcc"])
+
+
+@pytest.mark.slow
+def test_a_package_for_another_machine_stops_cmake_with_the_remedy(tmp_path):
+    assert (
+        tessgen("build", EXAMPLES / "kernels.toml", "-o", tmp_path, "--target", "avx2", "--sources-only") == 0
+    )
+    command = need_program("cmake"), "-S", tmp_path / "kernels", "-B", tmp_path / "out"
+    done = run(*command, env=os.environ | {"CC": need_program(COMPILERS["gcc"])}, check=False)
+    assert done.returncode
+    assert re.search(r"generated for avx2.*--target a65", " ".join(done.stderr.split()))
+
+
+@pytest.mark.slow
+def test_cmake_generates_for_its_compiler_and_again_when_the_spec_changes(tmp_path):
+    need_target("a65")
+    folder, out = tmp_path / "a project", tmp_path / "out"
+    folder.mkdir()
+    generating = "find_package(tessgen REQUIRED)\ntessgen_generate(net SPEC net.toml)"
+    (folder / "CMakeLists.txt").write_text(PROJECT.replace("add_subdirectory(net)", generating))
+    (folder / "main.c").write_text(MAIN)
+    (folder / "net.toml").write_text(SPEC)
+    environment = WITH_TESSGEN | {"CC": COMPILERS["gcc"], "CFLAGS": sdk.CFLAGS, "LDFLAGS": "-static"}
+    configure = (
+        need_program("cmake"),
+        "-S",
+        folder,
+        "-B",
+        out,
+        f"-Dtessgen_DIR={templates_folder() / 'cmake'}",
+    )
+    assert "generated net for a65" in run(*configure, env=environment).stdout
+    run("cmake", "--build", out)
+    run(*emulator(PLATFORMS["a65"]), out / "program")
+    run(*configure)
+    assert "Building" not in run("cmake", "--build", out).stdout
+
+    (folder / "net.toml").write_text(SPEC.replace("multiplier = 2", "multiplier = 4"))
+    run("cmake", "--build", out)
+    assert run(*emulator(PLATFORMS["a65"]), out / "program", check=False).returncode == 1
+    (folder / "net.toml").write_text(SPEC.replace("quant", "quantum"))
+    assert "quantum" in run("cmake", "--build", out, check=False).stderr
+
+
+HEADS = """
+#include <stdio.h>
+#include "net.h"
+
+int main(void)
+{
+    const size_t shape[NET_IMAGES_RANK] = NET_IMAGES_SHAPE;
+    printf("%zu %s\\n", shape[2], net_status_text(NET_TOO_SMALL));
+    for (const struct net_head_info *head = net_heads; head < net_heads + NET_HEAD_COUNT; ++head)
+        printf("%s %zu %zu %zu %.4f %d\\n", head->name, head->shape[head->rank - 1], head->bytes,
+               head->offset, head->scale, (int)head->zero_point);
+}
+"""
+
+
+@pytest.mark.parametrize("compiler", ["gcc -std=c11", "g++ -x c++"])
+def test_the_header_has_shapes_and_a_table_of_heads(compiler, tmp_path):
+    name = 'é "*/ ??/, \\n' + "x, " * 50
+    manifest = json.loads(
+        json.dumps(manifests.detector(2)).replace("dequantize_3/score_0", json.dumps(name)[1:-1])
+    )
+    path = manifests.written(tmp_path, manifest)
+    assert tessgen("build", path, "-o", tmp_path, "--name", "net", "--sources-only") == 0
+    (tmp_path / "main.c").write_text(HEADS)
+    program, *flags = compiler.split()
+    run(
+        need_program(program),
+        *flags,
+        "-Wall",
+        "-Wextra",
+        "-Wpedantic",
+        "-Werror",
+        "-Inet/include",
+        "main.c",
+        cwd=tmp_path,
+    )
+    shape, *heads = run(tmp_path / "a.out").stdout.splitlines()
+    assert shape.startswith("22 a buffer")
+    assert heads == ["dequantize_2/bbox_0 20 4800 0 0.0740 -66", f"{name} 3 720 960 0.0039 -128"]

@@ -1,10 +1,15 @@
 """Run tessgen, Python and other programs as a user would."""
 
 import importlib.util
+import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 from tessgen.cli import main
+
+WITH_TESSGEN = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
 
 def run(*command, check=True, **options):
@@ -21,6 +26,13 @@ def python(code, *arguments, **options):
 def tessgen(*arguments):
     """Run the command in this process, and return its exit status."""
     return main(list(map(str, arguments)))
+
+
+def followed(page, folder, before=""):
+    """What the commands of a page's one `console` block print, when a shell runs them as they are written."""
+    (block,) = re.findall(r"^```console\n(.*?)^```", page.read_text(), re.M | re.S)
+    script = "\n".join([before, *re.findall(r"^\$ (.*)", block, re.M)])
+    return run("bash", "-ec", script, cwd=folder, env=WITH_TESSGEN).stdout
 
 
 def imported(folder):

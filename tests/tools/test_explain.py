@@ -257,3 +257,13 @@ def test_the_page_of_the_largest_pack_is_small(capsys, tmp_path):
     path = manifests.written(tmp_path, b.finish(*map(b.dequantize, heads)))
     explained(capsys, path, "--html", tmp_path / "page.html")
     assert (tmp_path / "page.html").stat().st_size < 8_000_000
+
+
+def test_a_pack_explains_and_draws_itself(capsys):
+    path = EXAMPLES / "detector_mpk.json"
+    pack = tg.load_pack(path, "portable")
+    assert pack.explain() + "\n" == explained(capsys, path, "--target", "portable")
+    assert pack._repr_html_().count("<svg") == 3
+    assert "<style" not in pack._repr_html_().partition("<svg")[0]
+    pack._explainers = None  # as in a generated package
+    assert "bbox: int8[1,20,20,64] in C-blocked tiles" in pack.explain()

@@ -10,5 +10,7 @@ cache      keep linked libraries on disk between runs
 loading    compile through the cache, and load with cffi
 extension  build a package's extension module, from C that cffi writes
 pool       the threads behind `threads=`
+folders    replace a folder whole or not at all
 package    write a bundle as a Python package
+runtime    copy `tessrun` beside it
 """

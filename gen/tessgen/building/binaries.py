@@ -2,6 +2,7 @@
 
 import re
 import struct
+from typing import NamedTuple
 
 from tessrun.errors import BuildError
 
@@ -20,22 +21,35 @@ _LAYOUTS = {
 
 def require_machine(library: bytes, compiler: Compiler) -> None:
     """Refuse anything but a shared library for the machine that `compiler` was chosen for."""
-    machine, _ = _read(library, compiler)
+    machine = _read(library, compiler).machine
     if machine != compiler.machine:
         raise _refusal(compiler, f"a library for {machine}, not for {compiler.machine}")
 
 
 def require_entries(library: bytes, compiler: Compiler, declarations: str, *others: str) -> None:
     """Refuse a library that does not export every function of the C `declarations`, and `others`."""
-    _, exported = _read(library, compiler)
+    exported = _read(library, compiler).exported
     functions = re.findall(r"(\w+)\((?!\*)", re.sub(r"/\*.*?\*/", "", declarations, flags=re.S))
     if missing := [name for name in (*functions, *others) if name not in exported]:
         more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
         raise _refusal(compiler, f"a library without the entry {missing[0]}{more}")
 
 
-def _read(library: bytes, compiler: Compiler) -> tuple[str, set[str]]:
-    """A library's machine, and the names that it defines for others."""
+class Binary(NamedTuple):
+    machine: str
+    exported: set[str]
+    imported: set[str]
+
+
+def _read(library: bytes, compiler: Compiler) -> Binary:
+    found = read(library)
+    if found is None:
+        raise _refusal(compiler, "a file that is not a whole shared library for little-endian Linux")
+    return found
+
+
+def read(library: bytes) -> Binary | None:
+    """None for anything but a whole shared library."""
     try:
         header, section, symbol = _LAYOUTS[library[:6]]
         kind, number, start, count = struct.unpack_from(header, library)
@@ -43,14 +57,14 @@ def _read(library: bytes, compiler: Compiler) -> tuple[str, set[str]]:
         sections = [struct.unpack_from(section, library, start + index * step) for index in range(count)]
         ((_, offset, size, link),) = (each for each in sections if each[0] == _DYNAMIC_SYMBOLS)
         symbols = struct.iter_unpack(symbol, library[offset : offset + size])
-        starts = [sections[link][1] + name for name, defined_in in symbols if defined_in]
-        names = {library[at : library.index(0, at)].decode(errors="replace") for at in starts}
+        starts = [(sections[link][1] + name, bool(defined_in)) for name, defined_in in symbols]
+        names = {(library[at : library.index(0, at)].decode(errors="replace"), own) for at, own in starts}
     except (LookupError, ValueError, struct.error):
-        kind = None
-    if kind != _SHARED_LIBRARY:
-        raise _refusal(compiler, "a file that is not a whole shared library for little-endian Linux")
+        return None
     is_64_bit = library[4] == 2
-    return _MACHINES.get(number, OTHER) if is_64_bit else OTHER, names
+    machine = _MACHINES.get(number, OTHER) if is_64_bit else OTHER
+    exported, imported = ({name for name, own in names if own == wanted} for wanted in (True, False))
+    return Binary(machine, exported, imported) if kind == _SHARED_LIBRARY else None
 
 
 def _refusal(compiler: Compiler, made: str) -> BuildError:

@@ -1,10 +1,8 @@
 """Write a bundle as a Python package with a C header, replacing an earlier one whole or not at all."""
 
-import ctypes
 import json
 import os
-import shutil
-import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,7 +19,7 @@ from tessrun.frames.placement import FITS
 from tessrun.kernels import CLASSES
 from tessrun.status import MEANINGS
 
-from . import binaries, cache, extension, loading, pool, toolchain, units
+from . import binaries, cache, extension, folders, loading, pool, toolchain, units
 
 
 @dataclass(frozen=True)
@@ -34,20 +32,29 @@ class _Binding:
     pool: bytes = b""  # the library of threads, for a CPU target
 
 
-def write(bundle: Bundle, parent: Path) -> Path:
-    """Compile a bundle and write it as `parent/NAME`. Without a compiler, write its sources and raise."""
-    folder = parent / bundle.name
+def write(
+    bundle: Bundle, parent: Path, further: Mapping[str, str] | None = None, compiles: bool = True
+) -> Path:
+    """Compile a bundle and write it as `parent/NAME`, with any `further` texts by their paths.
+
+    Without a compiler, write its sources and raise.
+    """
+    folder, further = parent / bundle.name, dict(further or {})
     earlier = _earlier_package(folder)
+    if not compiles:
+        _publish(bundle, _Binding(), further, folder)
+        return folder
     try:
         compiler = toolchain.find(bundle.platform.machine)
     except toolchain.NoCompilerError as error:
         if earlier and earlier.get("binary"):  # a package that works is not given up for one that cannot
             folder = parent / f"{bundle.name}-sources"
             _earlier_package(folder)
-        _publish(bundle, _Binding(), folder)
+        _publish(bundle, _Binding(), further, folder)
         raise BuildError(f"{error} The sources alone are in {folder}.") from None
     binding = _bind(bundle, compiler)
-    _publish(bundle, replace(binding, pool=pool.link(compiler)) if bundle.entries else binding, folder)
+    binding = replace(binding, pool=pool.link(compiler)) if bundle.entries else binding
+    _publish(bundle, binding, further, folder)
     return folder
 
 
@@ -67,10 +74,13 @@ def _earlier_package(folder: Path) -> Record | None:
     return contents
 
 
+def binary_stem(files: Mapping[str, str]) -> str:
+    """From the sources. A process never loads one path twice, so a rebuilt package needs another name."""
+    return f"_kernels_{cache.key_of(dict(files))[:12]}"
+
+
 def _bind(bundle: Bundle, compiler: toolchain.Compiler) -> _Binding:
-    # A process never loads one path twice, so a rebuilt package needs another file name to be noticed.
-    stem = f"_kernels_{cache.key_of(bundle.files)[:12]}"
-    flags = bundle.platform.build_flags
+    stem, flags = binary_stem(bundle.files), bundle.platform.build_flags
     if bundle.platform.machine in (None, cpu.machine()) and extension.can_build(compiler):
         code = extension.build(compiler, stem, bundle.files, bundle.declarations, flags)
         binaries.require_entries(code, compiler, bundle.declarations, f"PyInit_{stem}")
@@ -110,33 +120,12 @@ def _texts(bundle: Bundle, binding: _Binding) -> dict[str, str]:
     return texts | bundle.files | {CONTENTS: json.dumps(contents, indent=1) + "\n", "py.typed": ""}
 
 
-def _publish(bundle: Bundle, binding: _Binding, folder: Path) -> None:
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f".{bundle.name}-", dir=folder.parent) as scratch:
-            staged = Path(scratch, "new")
-            units.write_files(staged, _texts(bundle, binding))
-            if binding.binary:
-                (staged / binding.binary).write_bytes(binding.code)
-            if binding.pool:
-                (staged / pool.BINARY).write_bytes(binding.pool)
-            _swap(staged, folder)
-    except OSError as error:
-        raise BuildError(f"{folder} cannot be written: {error}. Choose another place with -o.") from error
+def _publish(bundle: Bundle, binding: _Binding, further: dict[str, str], folder: Path) -> None:
+    def fill(staged: Path) -> None:
+        units.write_files(staged, _texts(bundle, binding) | further)
+        if binding.binary:
+            (staged / binding.binary).write_bytes(binding.code)
+        if binding.pool:
+            (staged / pool.BINARY).write_bytes(binding.pool)
 
-
-def _swap(staged: Path, folder: Path) -> None:
-    """Put `staged` at `folder`: in one step where the system can, and else in two with a way back."""
-    if not folder.exists():
-        staged.rename(folder)
-        return
-    here, exchange = -100, 2  # AT_FDCWD, RENAME_EXCHANGE
-    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None)
-    if renameat2 and renameat2(here, bytes(staged), here, bytes(folder), exchange) == 0:
-        return
-    old = folder.rename(staged.with_name("old"))
-    try:
-        staged.rename(folder)
-    except BaseException:
-        shutil.move(old, folder)
-        raise
+    folders.publish(folder, fill)

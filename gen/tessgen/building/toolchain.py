@@ -151,3 +151,18 @@ def emulator(target: Platform) -> list[str]:
             "installed. Install it (on Debian: qemu-user)."
         )
     return [program, "-cpu", target.emulated_cpu]
+
+
+def root_of(compiler: Compiler) -> str:
+    """The folder in which an emulator finds the C library of a cross compiler."""
+    if chosen := os.environ.get("QEMU_LD_PREFIX"):
+        return chosen
+    asked = subprocess.run([*compiler.command, "-print-file-name=libc.so.6"], capture_output=True, text=True)
+    library = Path(asked.stdout.strip())
+    for root in reversed(library.resolve().parents) if library.is_absolute() else ():
+        if any(root.glob(f"lib*/ld-linux-{compiler.machine.replace('_', '-')}.so.*")):
+            return str(root)
+    raise BuildError(
+        f"{compiler} has no C library for {compiler.machine} that qemu can load. Install Debian's "
+        f"libc6-{_DEBIAN_ARCHITECTURES[compiler.machine]}-cross, or name a folder with one in QEMU_LD_PREFIX."
+    )

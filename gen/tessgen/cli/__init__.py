@@ -6,7 +6,9 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+from tessgen.emitting.environment import templates_folder
 from tessrun import Error, __version__
 
 from . import bench, build, cache, compare, doctor, explain, options, run, show, verify
@@ -27,6 +29,14 @@ Each command has its own --help.
 """
 
 
+class _CmakeDir(argparse.Action):
+    """As `--version`, which would break a long path across lines."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *given: Any, **named: Any) -> None:
+        print(templates_folder() / "cmake")
+        parser.exit()
+
+
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="tessgen",
@@ -35,6 +45,9 @@ def parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     top.add_argument("--version", action="version", version=f"tessgen {__version__}")
+    top.add_argument(
+        "--cmake-dir", action=_CmakeDir, nargs=0, help="print the folder for find_package(tessgen)"
+    )
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (build, show, explain, run, compare, verify, bench, doctor, cache):
         module.register(commands)

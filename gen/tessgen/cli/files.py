@@ -98,7 +98,11 @@ def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path | None]) -> Non
                 raise AdmissionError(
                     "it is also an input, and an input is never replaced. Name another file."
                 )
-            if (real := os.path.realpath(path)) in seen:
+            if not Path(real := os.path.realpath(path)).parent.is_dir():
+                raise AdmissionError(
+                    "it cannot be written, for its folder does not exist. Choose another place."
+                )
+            if real in seen:
                 raise AdmissionError("it is named twice as an output. Give each result a file of its own.")
             seen.add(real)
 

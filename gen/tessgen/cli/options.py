@@ -15,7 +15,7 @@ from tessgen.planning.describe import counted
 from tessgen.planning.detection import ACTIVATIONS, FAMILIES, OFFSETS, ROLES, Detect
 from tessgen.planning.pixels import MATRICES, Pixels
 from tessgen.planning.priors import SCHEMES
-from tessgen.reading import project
+from tessgen.reading import project, recipe
 from tessgen.reading.packs.boundary import Nchw, Options
 from tessrun.contents.packs import PackRecord
 from tessrun.errors import AdmissionError, RangeWarning
@@ -90,11 +90,18 @@ def _add_detect(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--detect-offsets", metavar="ORDER", help=f"for ssd: {' or '.join(OFFSETS)}")
 
 
-def read_project(arguments: argparse.Namespace) -> project.Project:
+def pack_options(arguments: argparse.Namespace) -> Options:
     inputs, outputs = arguments.nchw or arguments.nchw_inputs, arguments.nchw or arguments.nchw_outputs
     nchw: Nchw = inputs if inputs == outputs else "inputs" if inputs else "outputs"
-    chosen = Options(nchw, _pixels(arguments), _detect(arguments), arguments.reverse)
-    read = project.read(arguments.spec, getattr(arguments, "name", None), chosen)
+    return Options(nchw, _pixels(arguments), _detect(arguments), arguments.reverse)
+
+
+def read_recipe(arguments: argparse.Namespace) -> recipe.Recipe:
+    return recipe.read(arguments.spec, getattr(arguments, "name", None), pack_options(arguments))
+
+
+def read_project(arguments: argparse.Namespace, source: recipe.Recipe | None = None) -> project.Project:
+    read = project.planned(source or read_recipe(arguments), arguments.spec)
     for warning in read.warnings:
         print(f"tessgen: warning: {warning}", file=sys.stderr)
         warnings.filterwarnings("ignore", re.escape(warning), RangeWarning)  # loading it would say so again

@@ -121,7 +121,7 @@ def _through_kernel(name: str, plan: Plan, target: str, inputs: list[FileArray],
     frame = how.frame(named[0], plan) if how.is_needed(named, [plan]) else None
     source, kernel = frame.array if frame else _source(named[0], plan.input), api.prepare(plan, target)
     placing = {"place": how.place(kernel, frame), "fill": how.fill or 0} if frame else {}
-    (result,) = _as_bits(lambda out: [kernel(source, out=out and out[0], **placing)], [plan.output])
+    (result,) = _as_bits(lambda out: [kernel(source, out=out[0] if out else None, **placing)], [plan.output])
     return _Result(name, plan.output, result)
 
 
@@ -172,7 +172,8 @@ def _pre(project: Project, number: int, target: str, inputs: list[FileArray], ho
         places[record.inputs[index].name] = [
             how.place(stage, frame, sample=sample, input=index) for sample, frame in enumerate(own)
         ]
-    return stage.pre(*arguments, place=places, fill=how.fill or 0)
+    fill: Any = how.fill or 0
+    return stage.pre(*arguments, place=places, fill=fill)
 
 
 def _as_bits(call: Callable[[list[Array] | None], list[Array]], specs: list[TensorSpec]) -> list[Array]:

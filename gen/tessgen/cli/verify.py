@@ -3,27 +3,33 @@
 import argparse
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from tessgen import pipeline
 from tessgen.planning.describe import counted
+from tessgen.reading import recipe
+from tessgen.reading.packs.boundary import Options
+from tessrun.contents import CONTENTS
+from tessrun.errors import AdmissionError
 
 from . import options
 
 
 def register(commands: options.Commands) -> None:
-    examples = "yolo_v8s_mpk.tar.gz\nyolo_v8s_mpk.tar.gz --target a65\nkernels.toml camera --exhaustive"
+    examples = "yolo_v8s_mpk.tar.gz\ndeploy/yolo_v8s\nkernels.toml camera --exhaustive"
     parser = options.command(commands, "verify", verify, examples)
     options.add_spec(parser)
     parser.add_argument("--exhaustive", action="store_true", help="also try all 2^32 FP32 inputs (minutes)")
 
 
 def verify(arguments: argparse.Namespace) -> int:
-    """Run each kernel against the reference, bit for bit."""
-    from tessgen.tools.verify import FAULTS, Verifier, verify_detector
+    """Run each kernel against the reference, bit for bit. SPEC may also be a built package."""
+    from tessgen.tools.verify import Verifier, verify_detector
 
+    if (arguments.spec / CONTENTS).is_file():
+        return _verify_built(arguments)
     target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
-    requests, failures = project.only(arguments.kernel), 0
+    requests = project.only(arguments.kernel)
     with Verifier(requests.values(), target) as verifier:
         trials: dict[str, Callable[[], str]] = {}
         for name, request in requests.items():
@@ -31,14 +37,40 @@ def verify(arguments: argparse.Namespace) -> int:
             trials[name] = functools.partial(verifier.verify, request, progress)
         if project.detector_for(arguments.kernel):
             trials["detect"] = functools.partial(verify_detector, project, target)
-        for name, trial in trials.items():
-            try:
-                print(f"{name}: exact on {trial()}", flush=True)
-            except FAULTS as fault:
-                failures += 1
-                print(f"{name}: FAILED: {fault}", flush=True)
-    exact = f"{len(trials) - failures} of {counted(len(trials), 'kernel')} exact"
-    print(f"{exact} for {target} ({verifier.where})")
+        return _run(trials, target, verifier.where)
+
+
+def _verify_built(arguments: argparse.Namespace) -> int:
+    from tessgen.tools.verify.built import BuiltPackage
+
+    if arguments.exhaustive or options.pack_options(arguments) != Options():
+        raise AdmissionError(
+            f"{arguments.spec} is a built package, which is verified as it was built. Drop the flags, or "
+            "give the SPEC that it was built from."
+        )
+    project = options.read_project(arguments, recipe.of_package(arguments.spec))
+    project.only(arguments.kernel)
+    with BuiltPackage(arguments.spec, project) as built:
+        if arguments.target not in ("native", built.target):
+            raise AdmissionError(
+                f"--target is {arguments.target}, but it is built for {built.target}. Drop it."
+            )
+        built.check_files()
+        trials = {name: trial for name, trial in built.trials.items() if arguments.kernel in (None, name)}
+        return _run(trials, built.target, built.where)
+
+
+def _run(trials: Mapping[str, Callable[[], str]], target: str, where: str) -> int:
+    from tessgen.tools.verify import FAULTS
+
+    failures = 0
+    for name, trial in trials.items():
+        try:
+            print(f"{name}: exact on {trial()}", flush=True)
+        except FAULTS as fault:
+            failures += 1
+            print(f"{name}: FAILED: {fault}", flush=True)
+    print(f"{len(trials) - failures} of {counted(len(trials), 'kernel')} exact for {target} ({where})")
     return 1 if failures else 0
 
 

@@ -28,6 +28,11 @@ class Parameter:
     def is_written(self) -> bool:
         return self.is_pointer and not self.type.startswith("const")
 
+    @property
+    def holds_targets(self) -> bool:
+        """Whether it lists buffers that are written."""
+        return self.type.endswith("_target *")
+
 
 @dataclass(frozen=True)
 class Entry:

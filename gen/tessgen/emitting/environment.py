@@ -1,6 +1,7 @@
 """The Jinja2 environment, and the filters that templates may use."""
 
 import functools
+import re
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,25 @@ def python_text(text: str) -> str:
     return text.encode("unicode_escape").decode("ascii").replace('"', '\\"')
 
 
+def c_string(text: str) -> str:
+    """A C string of any text. All but the plainest bytes are escaped, so that none can end it or a line."""
+    plain = (
+        chr(x) if re.fullmatch(rb"[\w/.:-]", bytes([x])) else f"\\{x:03o}"
+        for x in text.encode(errors="replace")
+    )
+    return f'"{"".join(plain)}"'
+
+
+def templates_folder() -> Path:
+    """Inside the installed package, or at the top of a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    return package / "templates" if (package / "templates").is_dir() else package.parents[1] / "templates"
+
+
 @functools.cache
 def environment() -> jinja2.Environment:
-    """Templates are inside the installed package, or at the top of a checkout."""
-    package = Path(__file__).resolve().parents[1]
-    folder = package / "templates" if (package / "templates").is_dir() else package.parents[1] / "templates"
     env = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(folder),
+        loader=jinja2.FileSystemLoader(templates_folder()),
         undefined=jinja2.StrictUndefined,
         autoescape=jinja2.select_autoescape(["html.j2", "svg.j2"], default_for_string=False),
         trim_blocks=True,
@@ -35,6 +48,7 @@ def environment() -> jinja2.Environment:
     env.filters.update(
         address=address,
         c_comment=c_comment,
+        c_string=c_string,
         call=call,
         columns=columns,
         counted=counted,

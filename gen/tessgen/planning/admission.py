@@ -1,7 +1,7 @@
 """Admission: judge a request once, for every target, and turn it into a plan."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -26,12 +26,14 @@ from .operations import (
 )
 from .plan import Parameters, Plan
 
+_Op = TypeVar("_Op", bound=Operation)
 
-def check_inference(op: Operation, input: TensorSpec, output: TensorSpec) -> Plan:
+
+def check_inference(op: _Op, input: TensorSpec, output: TensorSpec) -> Plan[_Op]:
     """Admit a request and return its plan, or raise `AdmissionError`."""
     _check_sides(op, input, output)
-    op = _ADMIT_KIND[TABLE[type(op)].kind](op, input, output)
-    return _plan(op, input, output, (0,) * len(input.shape))
+    admitted = _ADMIT_KIND[TABLE[type(op)].kind](op, input, output)
+    return cast("Plan[_Op]", _plan(admitted, input, output, (0,) * len(input.shape)))
 
 
 def check_window(op: Operation, input: TensorSpec, output: TensorSpec, origin: tuple[int, ...]) -> Plan:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from tessrun.specs.tiling import TileClass, Tiling
 from .conversions import Conversion
 from .floats import FLOAT32, Doubles
 from .operations import TABLE, Operation
+
+# A plan's operation tells a type checker which kind of kernel `prepare` gives.
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Op = typing_extensions.TypeVar("Op", bound=Operation, covariant=True, default=Operation)
+else:
+    Op = TypeVar("Op")
 
 
 @dataclass(frozen=True)
@@ -25,14 +34,14 @@ class Parameters:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(Generic[Op]):
     """An admitted request. Make one with `check_inference`.
 
     `op`, `input` and `output` are public; the other fields are the generator's own. Users pickle plans, so
     the fields of this class and of those that it holds keep their names, and a new one needs a default.
     """
 
-    op: Operation
+    op: Op
     input: TensorSpec
     output: TensorSpec
     parameters: Parameters

@@ -2,5 +2,6 @@
 
 specfile  a TOML spec file
 packs     a model pack's manifest
-project   either of them, as a command is given it
+recipe    the text of either, with its options
+project   the plans that a recipe gives
 """

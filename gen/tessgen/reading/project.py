@@ -4,15 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from tessgen.emitting import names
 from tessgen.planning import pixel_range
 from tessgen.planning.detection import Detector
 from tessgen.planning.plan import Plan, Request
 from tessrun.contents.packs import PackRecord
 from tessrun.errors import AdmissionError, brief_repr, located
-from tessrun.files import archive, limits, manifest
+from tessrun.files import manifest
 
-from . import specfile
+from . import recipe, specfile
 from .packs.boundary import Options, plan_boundary
 from .packs.detector import plan_detector
 
@@ -57,11 +56,15 @@ class Project:
 
 def read(path: Path, name: str | None = None, options: Options | None = None) -> Project:
     """Read a spec file or a pack. `name` is the package's, by default the file's. `options` are for packs."""
-    name, options = names.package_name(path, name), options or Options()
+    return planned(recipe.read(path, name, options), path)
+
+
+def planned(source: recipe.Recipe, path: Path) -> Project:
+    """`path` is where the recipe came from, for any refusal."""
+    name, options = source.name, source.options
     with located(path):
-        is_pack, text = _text(path)
-        if is_pack:
-            requests, pack, warnings = plan_boundary(manifest.parse(text), options)
+        if source.is_pack:
+            requests, pack, warnings = plan_boundary(manifest.parse(source.text), options)
             detector, more = plan_detector(options.detect, pack, requests) if options.detect else (None, ())
             return Project(name, requests, pack, warnings + more, detector)
         if options != Options():
@@ -69,15 +72,4 @@ def read(path: Path, name: str | None = None, options: Options | None = None) ->
                 "it is a spec file, and the options given are for model packs. Drop them, and describe "
                 "each kernel's input in the file."
             )
-        return Project.of(name, specfile.parse(text))
-
-
-def _text(path: Path) -> tuple[bool, str]:
-    """Whether a file is a pack, going by its contents, and its manifest or its TOML."""
-    with limits.reading():
-        if path.is_dir():
-            return True, archive.manifest_text(path)
-        with path.open("rb") as file:
-            if archive.is_pack(file.peek(512), path.name):
-                return True, archive.text_in(file, path.name)
-            return False, limits.read_text(file, limits.SPEC_BYTES)
+        return Project.of(name, specfile.parse(source.text))

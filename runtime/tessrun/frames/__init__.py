@@ -3,4 +3,5 @@
 formats    where each pixel format keeps its bytes
 planes     see a caller's frame as the planes of a format
 placement  which part of a frame goes where in a tensor
+types      what calls take, for type checkers
 """

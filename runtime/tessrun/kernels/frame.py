@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from tessrun.arrays.types import Buffer, Integers
 from tessrun.arrays.views import untyped_memory
 from tessrun.contents import Record
 from tessrun.errors import BindingError, Error
 from tessrun.frames.formats import NO_FORMAT
 from tessrun.frames.placement import Placement, Size, fitted
 from tessrun.frames.planes import Planes, bytes_and_pitch, planes_of
+from tessrun.frames.types import Fill, Frames, Places
 from tessrun.status import Status, error_for
 
 from .buffers import Pointer, Span, address_of, first_byte
@@ -54,7 +56,14 @@ class PixelKernel(Kernel):
         return self._any_scenes
 
     def place(
-        self, size: Any, fit: str, *, crop: Any = None, into: Any = None, sample: int = 0, center: bool = True
+        self,
+        size: Integers,
+        fit: str,
+        *,
+        crop: Integers | None = None,
+        into: Integers | None = None,
+        sample: int = 0,
+        center: bool = True,
     ) -> Placement:
         """Where a frame of `size`, (height, width), goes: by "letterbox", "stretch" or "crop".
 
@@ -64,13 +73,13 @@ class PixelKernel(Kernel):
 
     def __call__(
         self,
-        input: Any,
-        out: Any = None,
+        input: Frames,
+        out: Buffer | None = None,
         *,
         threads: int = 1,
-        at: Any = _ORIGIN,
-        fill: Any = 0,
-        place: Any = None,
+        at: Integers = _ORIGIN,
+        fill: Fill = 0,
+        place: Places | None = None,
     ) -> Any:
         """Convert a `uint8` frame, with pixels of `fill` around it.
 
@@ -78,11 +87,11 @@ class PixelKernel(Kernel):
         """
         if place is not None or self._needs_scene(input, fill):
             return self._call_with_scene(input, out, threads, None if at is _ORIGIN else at, fill, place)
-        place, (source, source_bytes) = self._place(input, at, fill, "input")
+        struct, (source, source_bytes) = self._place(input, at, fill, "input")
         if out is None:
             out = self._output.allocate()
         result = self._output.take(out)
-        if status := run_on_threads([(self._placed, (place, source, source_bytes, *result))], threads):
+        if status := run_on_threads([(self._placed, (struct, source, source_bytes, *result))], threads):
             if status == Status.OVERLAP:
                 raise BindingError(
                     f"the frame at {address_of(source):#x} overlaps the output. Give each its own memory."
@@ -90,7 +99,7 @@ class PixelKernel(Kernel):
             raise self._output.mismatch(*result) or error_for(status)
         return out
 
-    def bind(self, input: Any, out: Any) -> BoundKernel:
+    def bind(self, input: Buffer, out: Buffer) -> BoundKernel:
         """Check a frame of the tensor's own size and an output once, for a loop that refills them."""
         if self.format:
             raise BindingError(

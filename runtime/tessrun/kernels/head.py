@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+from tessrun.arrays.types import Buffer, Integers
 from tessrun.arrays.views import Array
 from tessrun.contents import Record
 
@@ -22,7 +21,7 @@ class SelectKernel(Kernel):
 
     def candidates(
         self,
-        input: Any,
+        input: Buffer,
         threshold: float,
         capacity: int | None = None,
         *,
@@ -41,24 +40,26 @@ class SelectKernel(Kernel):
 
     def gather(
         self,
-        input: Any,
-        positions: Any = None,
+        input: Buffer,
+        positions: Integers | None = None,
         *,
         group: int | None = None,
-        channels: Any = None,
-        window: Any = None,
+        channels: Integers | slice | set[int] | None = None,
+        window: Integers | None = None,
     ) -> Array:
         """The FP32 `channels`, or all, at each of `positions`, in a `window`, or else everywhere."""
         return self._selector.gather(self._samples(input), positions, group, channels, window)
 
-    def argmax(self, input: Any, group: int | None = None, out: Any = None, *, threads: int = 1) -> Array:
+    def argmax(
+        self, input: Buffer, group: int | None = None, out: Buffer | None = None, *, threads: int = 1
+    ) -> Array:
         """The `int32` index of the greatest channel, or with `group` of the greatest in each such run."""
         return self._selector.argmax(self._samples(input), group, out, threads)
 
-    def top_k(self, input: Any, k: int) -> TopK:
+    def top_k(self, input: Buffer, k: int) -> TopK:
         """Each position's `k` greatest channels and their values, the greatest first."""
         return self._selector.top_k(self._samples(input), k)
 
-    def _samples(self, input: Any) -> Samples:
+    def _samples(self, input: Buffer) -> Samples:
         span = self._input.take(input)
         return Samples([span], self._shape, span)

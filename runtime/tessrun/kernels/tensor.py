@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Self
 
+from tessrun.arrays.types import Buffer
 from tessrun.contents import Record
 from tessrun.errors import BindingError, Error
 from tessrun.specs import TensorSpec
@@ -54,7 +55,7 @@ class Kernel(Reloadable):
         """The emitted source."""
         return self._read_source()
 
-    def __call__(self, input: Any, out: Any = None, *, threads: int = 1) -> Any:
+    def __call__(self, input: Buffer, out: Buffer | None = None, *, threads: int = 1) -> Any:
         """Convert `input` into `out`, or into a new array, and return that. The GIL is released meanwhile."""
         source, source_bytes = self._input.take(input)
         if out is None:
@@ -68,7 +69,7 @@ class Kernel(Reloadable):
             raise self._error(status, source, source_bytes, result, result_bytes)
         return out
 
-    def bind(self, input: Any, out: Any) -> BoundKernel:
+    def bind(self, input: Buffer, out: Buffer) -> BoundKernel:
         """Check two buffers once, for a loop that refills them. They are held until `close`."""
         buffers = *self._input.take(input), *self._output.take(out)
         status = self._entries.check(*buffers)

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
+from tessrun.arrays.types import Buffer, Integers
 from tessrun.arrays.views import Array
 from tessrun.contents.detectors import DetectorRecord
 from tessrun.contents.packs import PackRecord, StageRecord
 from tessrun.errors import AdmissionError, BindingError, brief_repr, located
 from tessrun.frames.placement import Placement, fitted
+from tessrun.frames.types import Fill, Inputs, Places, PlacesOfInputs
 from tessrun.kernels.buffers import Span, allocate_bytes
-from tessrun.kernels.detector import Detector
+from tessrun.kernels.detector import Detections, Detector
 from tessrun.kernels.entries import Compiled
 from tessrun.kernels.frame import TOO_OLD, PixelKernel
 from tessrun.kernels.origin import Origin, Reloadable
@@ -23,6 +25,8 @@ from tessrun.kernels.tensor import Kernel
 from . import calls, frames, storage
 from .reverse import Reverse
 from .tensors import Head, Tensor, find, in_order
+
+Classes = Integers | slice | set[int] | None
 
 
 class Stage(Reloadable):
@@ -71,11 +75,11 @@ class Stage(Reloadable):
 
     def place(
         self,
-        size: Any,
+        size: Integers,
         fit: str,
         *,
-        crop: Any = None,
-        into: Any = None,
+        crop: Integers | None = None,
+        into: Integers | None = None,
         sample: int = 0,
         center: bool = True,
         input: int | str | None = None,
@@ -91,12 +95,12 @@ class Stage(Reloadable):
 
     def pre(
         self,
-        *inputs: Any,
-        out: Any = None,
+        *inputs: Inputs,
+        out: Buffer | Sequence[Buffer] | None = None,
         threads: int = 1,
-        at: Any = None,
-        fill: Any = None,
-        place: Any = None,
+        at: Integers | None = None,
+        fill: Fill | None = None,
+        place: PlacesOfInputs | None = None,
     ) -> list[Array]:
         """The MLA's input buffers, in its order, from the inputs in order or one mapping of them by name.
 
@@ -104,7 +108,8 @@ class Stage(Reloadable):
         else keeps its size, with its corner `at` (top, left).
         """
         given = in_order(self.inputs, inputs, "input")
-        if not (self._images or at is fill is place is None):
+        is_plain = at is None and fill is None and place is None
+        if not (self._images or is_plain):
             raise BindingError(
                 "at, fill and place are for a uint8 frame, and this pack takes none. Build it with pixels."
             )
@@ -114,9 +119,7 @@ class Stage(Reloadable):
         if place is not None and self._scenes:
             self._scenes(given, writes, place, at, 0 if fill is None else fill, threads)
             return results
-        whole = not self._images or (
-            at is fill is place is None and all(map(Tensor._is_whole, self.inputs, given))
-        )
+        whole = not self._images or (is_plain and all(map(Tensor._is_whole, self.inputs, given)))
         if (
             self._whole_pre
             and whole
@@ -132,7 +135,9 @@ class Stage(Reloadable):
             self._pre_by_kernels(given, writes, (at, fill), threads)
         return results
 
-    def post(self, *buffers: Any, out: Any = None, threads: int = 1) -> list[Array]:
+    def post(
+        self, *buffers: Buffer, out: Buffer | Sequence[Buffer] | None = None, threads: int = 1
+    ) -> list[Array]:
         """The outputs, shaped and in the model's order, from the MLA's buffers or from one for each head."""
         (reads, call), heads = self._source.take(buffers), self.outputs
         results = [head._port.allocate() for head in heads] if out is None else _listed(out, len(heads))
@@ -143,11 +148,11 @@ class Stage(Reloadable):
             calls.run(work, self._batch, reads, writes, threads)
         return results
 
-    def decode_inputs(self, *buffers: Any) -> list[Array]:
+    def decode_inputs(self, *buffers: Buffer) -> list[Array]:
         """The tensors that the buffers from `pre` give the MLA. A frame comes back as its FP32 values."""
         return self._reverse.decode_inputs(buffers)
 
-    def encode_outputs(self, *tensors: Any) -> list[Array]:
+    def encode_outputs(self, *tensors: Buffer | Mapping[Any, Buffer]) -> list[Array]:
         """The buffers that the MLA would write for these outputs: in order, or in one mapping by name."""
         return self._reverse.encode_outputs(tensors)
 
@@ -205,6 +210,9 @@ class Pack(Reloadable):
     and `inputs` are the first stage's, and its `post`, `outputs` and `head` are the last's.
     """
 
+    # The generator's own, of the text and of the HTML. The runtime cannot import those.
+    _explainers: tuple[Callable[[], str], Callable[[], str]] | None = None
+
     def __init__(
         self,
         package: str,
@@ -232,14 +240,38 @@ class Pack(Reloadable):
                 for index, tensor in enumerate(tensors):
                     tensor._origin = origin and origin.at("stages", number, side, index)
 
+    @overload
     def detect(
         self,
-        *buffers: Any,
-        place: Any = None,
+        *buffers: Buffer,
+        place: Placement,
+        threshold: float = ...,
+        iou: float | None = ...,
+        limit: int = ...,
+        classes: Classes = ...,
+        agnostic: bool = ...,
+    ) -> Detections: ...
+
+    @overload
+    def detect(
+        self,
+        *buffers: Buffer,
+        place: Places | None = ...,
+        threshold: float = ...,
+        iou: float | None = ...,
+        limit: int = ...,
+        classes: Classes = ...,
+        agnostic: bool = ...,
+    ) -> Any: ...
+
+    def detect(
+        self,
+        *buffers: Buffer,
+        place: Places | None = None,
         threshold: float = 0.25,
         iou: float | None = None,
         limit: int = 300,
-        classes: Any = None,
+        classes: Classes = None,
         agnostic: bool = False,
     ) -> Any:
         """The `Detections` in what `post` takes: at most `limit` whose scores exceed `threshold`.
@@ -254,6 +286,17 @@ class Pack(Reloadable):
                 "detect='yolov8', or to tessgen build, with --detect."
             )
         return self._detector(self._take(buffers)[0], place, threshold, iou, limit, classes, agnostic)
+
+    def explain(self) -> str:
+        """Its inputs and its heads. A pack from `load_pack` also says how each kernel works."""
+        if self._explainers:
+            return self._explainers[0]()
+        kernels = (f"{name}: {each.input} -> {each.output}" for name, each in self.kernels.items())
+        return "\n".join([*map(repr, self.inputs), *map(repr, self.outputs), *kernels])
+
+    def _repr_html_(self) -> str | None:
+        """The pack as a notebook shows it."""
+        return self._explainers[1]() if self._explainers else None
 
     def check(self, path: str | os.PathLike[str]) -> bool:
         """Whether the pack at `path` has the graph, types, layouts and scales that this was built for."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tessrun.arrays.types import Buffer, Integers
 from tessrun.arrays.views import Array, as_array, untyped_memory
 from tessrun.contents.packs import HeadRecord, TensorRecord
 from tessrun.errors import BindingError
@@ -106,17 +107,17 @@ class Head(Tensor):
             self._positions = (source.batch, *positions[positions[:1] == (1,) :])
         self._raw_port = self._port_for(self.mla_dtype, self._port.role, writes=True)
 
-    def decode(self, *buffers: Any, out: Any = None) -> Array:
+    def decode(self, *buffers: Buffer, out: Buffer | None = None) -> Array:
         """This head, as `post` gives it."""
         return self._convert(self._kernels, self._port, buffers, out)
 
-    def raw(self, *buffers: Any, out: Any = None) -> Array:
+    def raw(self, *buffers: Buffer, out: Buffer | None = None) -> Array:
         """This head in its shape, but still as the MLA's own values: INT8 codes, or BF16."""
         return self._convert(self._raw_kernels, self._raw_port, buffers, out)
 
     def candidates(
         self,
-        *buffers: Any,
+        *buffers: Buffer,
         threshold: float,
         capacity: int | None = None,
         group: int | None = None,
@@ -135,11 +136,11 @@ class Head(Tensor):
 
     def gather(
         self,
-        *buffers: Any,
-        positions: Any = None,
+        *buffers: Buffer,
+        positions: Integers | None = None,
         group: int | None = None,
-        channels: Any = None,
-        window: Any = None,
+        channels: Integers | slice | set[int] | None = None,
+        window: Integers | None = None,
     ) -> Array:
         """The decoded `channels`, or all, at each of `positions`, in a `window`, or else everywhere.
 
@@ -148,12 +149,14 @@ class Head(Tensor):
         selector, samples = self._selector(buffers)
         return selector.gather(samples, positions, group, channels, window)
 
-    def argmax(self, *buffers: Any, group: int | None = None, out: Any = None, threads: int = 1) -> Array:
+    def argmax(
+        self, *buffers: Buffer, group: int | None = None, out: Buffer | None = None, threads: int = 1
+    ) -> Array:
         """The `int32` index of the greatest channel, or with `group` of the greatest in each such run."""
         selector, samples = self._selector(buffers)
         return selector.argmax(samples, group, out, threads)
 
-    def top_k(self, *buffers: Any, k: int) -> TopK:
+    def top_k(self, *buffers: Buffer, k: int) -> TopK:
         """Each position's `k` greatest channels and their values, the greatest first."""
         selector, samples = self._selector(buffers)
         return selector.top_k(samples, k)

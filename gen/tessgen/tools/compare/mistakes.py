@@ -145,7 +145,7 @@ def _of_layouts(tensor: Dumped, expected: Array) -> Iterator[_Guess]:
 
 def _of_channels(tensor: Dumped, expected: Array) -> Iterator[_Guess]:
     axis = tensor.channel_axis
-    why = "The channels are reversed, as BGR is to RGB. For frames, build with --channel-order 2 1 0."
+    why = "The channels are in reverse order. If this is an image, check --format and --channel-order."
     yield _Guess(Mistake("channels_reversed", why), tensor.values, np.flip(expected, axis))
     if expected.ndim > 3:
         why = "NCHW values were taken for NHWC. Transpose them, or build with --nchw."

@@ -15,6 +15,7 @@ from tessrun.errors import AdmissionError
 from . import bytemap, facts, grid, text, wording
 
 MOST_IN_FULL = 32  # kernels with pictures and sources, which take 100 to 200 KB each
+_MOST_IN_A_NOTEBOOK = 8
 
 # Spaces, names, operators and punctuation keep the text's colour, and their tags would be most of the page.
 _UNSTYLED = re.compile(r'<span class="[wnop]">([^<]*)</span>')
@@ -35,6 +36,24 @@ def picture(plan: Plan) -> Markup:
 def of_plan(plan: Plan) -> str:
     """A fragment with no style sheet, which could leak into the notebook around it."""
     return render("tools/explain/plan.html.j2", picture=picture(plan), text=text.of_plan(plan, "native"))
+
+
+def of_pack(project: Project, target: str) -> str:
+    """The same for a pack: its tables, and the layout of each input and head."""
+    assert project.pack
+    found, stages = facts.of_project(project, None, target), project.pack.stages
+    names = [each.kernel for each in (*stages[0].steps, *stages[-1].post.steps)]
+    tiled = [name for name in names if project.requests[name].plan.tiling]
+    return render(
+        "tools/explain/pack.html.j2",
+        stages=found["pack"]["stages"],
+        detector=found.get("detector"),
+        pictures=[
+            (name, found["kernels"][name]["summary"], picture(project.requests[name].plan))
+            for name in (tiled or names)[:_MOST_IN_A_NOTEBOOK]
+        ],
+        wording=wording,
+    )
 
 
 def of_project(project: Project, kernel: str | None, target: str) -> str:

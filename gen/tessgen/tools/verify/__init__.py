@@ -3,7 +3,8 @@
 runner   run CPU kernels between guard pages, under qemu if need be
 samples  hard and random inputs
 trials   calls, and their comparison with the reference
-tensor, frame, scenes, head, detector  what each kind of kernel is tried on
+built    the same for the binary of a built package
+tensor, frame, scenes, head, detector, pack  what each kind of kernel is tried on
 """
 
 import contextlib
@@ -19,7 +20,7 @@ from .runner import KernelFaultError, Runner
 
 FAULTS = trials.MismatchError, KernelFaultError, DeviceError
 # For each kind: its trials, and the further plan that those need compiled, if any.
-_KINDS = {
+KINDS = {
     "tensor": (tensor.verify, tensor.conversion_of),
     "frame": (frame.verify, None),
     "head": (head.verify, tensor.conversion_of),
@@ -31,7 +32,7 @@ class Verifier(contextlib.ExitStack):
 
     def __init__(self, requests: Collection[Request], target: str) -> None:
         super().__init__()
-        further = [Request.of(plan_for(each.plan)) for each in requests if (plan_for := _KINDS[each.kind][1])]
+        further = [Request.of(plan_for(each.plan)) for each in requests if (plan_for := KINDS[each.kind][1])]
         # Names by number, so that no kernel's own name can clash with that of a further one.
         self._names = {request: f"kernel{index}" for index, request in enumerate([*requests, *further])}
         project = Project("verify", {name: request for request, name in self._names.items()})
@@ -44,7 +45,7 @@ class Verifier(contextlib.ExitStack):
         With `progress`, an FP32 input is tried on all its 2^32 patterns.
         """
         trial = trials.Trial(self._kernels, self._names[request], request.plan, self._names, progress)
-        return _KINDS[request.kind][0](trial)
+        return KINDS[request.kind][0](trial)
 
 
 def verify_detector(project: Project, target: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import signal
 import struct
 import subprocess
@@ -13,7 +14,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tessgen.building import toolchain, units
+from tessgen.building import binaries, toolchain, units
 from tessgen.emitting.bundle import Bundle
 from tessgen.emitting.entries import DETECT
 from tessgen.emitting.environment import render
@@ -22,7 +23,7 @@ from tessrun.arrays.views import Array
 from tessrun.errors import Error
 from tessrun.status import Status
 
-PACK = ""  # in place of a kernel's name, for a pack's own `detect`
+PACK = "/"  # in place of a kernel's name for `detect`, and in front of a stage's symbol for its entries
 _MOST_PARAMETERS = 16
 _NULL = 2**64 - 1  # the word for a null pointer
 
@@ -80,11 +81,36 @@ def build_program(
     return [*prefix, str(folder / "program")]
 
 
+def link_program(bundle: Bundle, main: str, folder: Path, library: bytes) -> list[str]:
+    """The same with a shared library that was built from the bundle earlier."""
+    compiler, prefix = toolchain.find(bundle.platform.machine), toolchain.emulator(bundle.platform)
+    found = binaries.read(library)
+    if found is None or found.machine != compiler.machine:
+        raise Error(
+            f"its binary is not a whole library for {compiler.machine}. Verify it on its own machine."
+        )
+    # An extension module names parts of Python, which its kernels never use.
+    unused = sorted(name for name in found.imported if re.fullmatch(r"_?Py\w+", name, re.ASCII))
+    (folder / "main.c").write_text(main + "".join(f"char {name}[8];\n" for name in unused))
+    (folder / "libbuilt.so").write_bytes(library)
+    compiler.run([*units.FLAGS, "-c", "main.c", "-o", "main.o"], folder)
+    compiler.run(["main.o", "-rdynamic", "./libbuilt.so", "-o", "program"], folder)
+    is_foreign = compiler.machine != cpu.machine()
+    return [*prefix, *(["-L", toolchain.root_of(compiler)] if is_foreign else []), str(folder / "program")]
+
+
 class Runner:
-    """The kernels of a bundle, compiled with `flags` into a program that serves calls. Use it in `with`."""
+    """The kernels of a bundle, in a program that serves calls. Use it in `with`.
+
+    They are compiled with `flags`, unless they come in a `library`.
+    """
 
     def __init__(
-        self, bundle: Bundle, flags: Sequence[str] = units.FLAGS, compiler: toolchain.Compiler | None = None
+        self,
+        bundle: Bundle,
+        flags: Sequence[str] = units.FLAGS,
+        compiler: toolchain.Compiler | None = None,
+        library: bytes | None = None,
     ) -> None:
         calls = {
             (kernel, entry.suffix): (bundle.contents["kernels"][kernel]["entry"], entry)
@@ -94,6 +120,8 @@ class Runner:
         }
         if "detector" in bundle.contents:
             calls[PACK, "_detect"] = bundle.name, DETECT["_detect"]
+        for symbol, family in bundle.pack_entries.items() if library else ():
+            calls |= {(PACK + symbol, each.suffix): (symbol, each) for each in family.entries}
         self._calls = {key: (index, entry) for index, (key, (_, entry)) in enumerate(calls.items())}
         self.contents, self.records = bundle.contents, bundle.contents["kernels"]
         self._folder = tempfile.TemporaryDirectory(prefix="tessgen-")
@@ -104,7 +132,12 @@ class Runner:
             calls=calls.values(),
             most=_MOST_PARAMETERS,
         )
-        self._command = build_program(bundle, main, Path(self._folder.name), flags, compiler)
+        folder = Path(self._folder.name)
+        self._command = (
+            build_program(bundle, main, folder, flags, compiler)
+            if library is None
+            else link_program(bundle, main, folder, library)
+        )
         self.where = "emulated by qemu" if len(self._command) > 1 else "native"
 
     def run(
@@ -138,7 +171,12 @@ class Runner:
         index, entry = self._calls[kernel, suffix]
         given = list(zip(entry.parameters, arguments, strict=True))
         arrays = [(parameter, value) for parameter, value in given if not isinstance(value, int | np.integer)]
-        written = [np.asarray(array) for parameter, array in arrays if parameter.is_written]
+        written = [
+            np.asarray(each)
+            for parameter, array in arrays
+            for each in (array.links.values() if isinstance(array, Linked) else [array])
+            if parameter.is_written or parameter.holds_targets
+        ]
         words = [
             _NULL if each.is_pointer and isinstance(value, int) else _word(value) for each, value in given
         ]

@@ -22,7 +22,9 @@ def verify(trial: Trial) -> str:
     kernels, tried = trial.kernels, "hard and random values"
     try_samples(kernels, trial.name, trial.plan)
     whole = conversion_of(trial.plan)
-    name = trial.names[Request.of(whole)]
+    name = trial.names.get(Request.of(whole))
+    if name is None:  # a built package has only its own kernels
+        return tried
     if whole.input.dtype != "float32":
         try_narrow_domain(kernels, name, whole)
         return f"{tried}, and every {whole.input.dtype} input"

@@ -14,6 +14,7 @@ from tessrun.arrays.views import Array
 from tessrun.contents import EV74
 from tessrun.errors import Error
 from tessrun.kernels.buffers import allocate_bytes
+from tessrun.kernels.tensor import Kernel
 from tessrun.specs import TensorSpec
 
 from . import samples
@@ -54,7 +55,11 @@ def compiled(project: Project, target: str) -> Iterator[Kernels]:
         with Runner(pipeline.generate(project, target)) as runner:
             yield Kernels(runner.run, runner.where, runner)
         return
-    kernels = pipeline.load(project, target).kernels
+    yield modelled(pipeline.load(project, target).kernels)
+
+
+def modelled(kernels: Mapping[str, Kernel]) -> Kernels:
+    """The EV74's kernels, on its model."""
 
     def on_the_model(kernel: str, source: Array, prefill: Array, at_end: bool) -> Array:
         buffers = [allocate_bytes(given.size).view(np.uint8) for given in (source, prefill)]
@@ -62,7 +67,7 @@ def compiled(project: Project, target: str) -> Iterator[Kernels]:
         kernels[kernel](buffers[0].data, out=buffers[1].data)  # the model checks every access itself
         return buffers[1]
 
-    yield Kernels(on_the_model, "modelled")
+    return Kernels(on_the_model, "modelled")
 
 
 def check(

@@ -1,0 +1,16 @@
+"""What calls on frames take, for type checkers."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from tessrun.arrays.types import Buffer, Integers
+
+from .placement import Placement
+from .planes import Planes
+
+Frames = Buffer | Planes | Sequence[Buffer | Planes]
+Fill = int | Integers | Literal["zero"]
+Places = Placement | Sequence[Placement]
+# Of a pack, which may have several images.
+Inputs = Frames | Mapping[Any, Frames]
+PlacesOfInputs = Places | Sequence[Places | None] | Mapping[Any, Places]
