@@ -192,7 +192,9 @@ x, spec = np.zeros(3), tg.TensorSpec((3,), "int8")
 place = detector.place((2, 2), "letterbox")
 tg.prepare(tg.check_inference(tg.SelectCast(), spec, spec)).argmax(x)
 tg.prepare(tg.check_inference(tg.PixelCast(), spec, spec))(x, at=(1, 2), fill="zero")
-detector.post(b"", bytearray(), memoryview(b""), out=[x])
+detector.post(b"", bytearray(), memoryview(b""), out=[x], threads=np.int64(2))
+detector.detect(x, threshold=np.float32(0.3), classes=frozenset({1}), limit=np.int32(3))
+detector.pre(x, at=(np.int64(1), 2), fill=np.uint8(114))
 """
 BAD = """\
 detector.pre("text")

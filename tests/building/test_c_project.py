@@ -11,6 +11,7 @@ from support.commands import WITH_TESSGEN, run, tessgen
 from support.paths import EXAMPLES, ROOT
 from support.tools import PLATFORMS, emulator, need_program, need_target
 from tessgen.emitting.environment import templates_folder
+from tessrun import cpu
 
 COMPILERS = {"gcc": "aarch64-linux-gnu-gcc", "clang": "clang --target=aarch64-linux-gnu"}
 SPEC = """
@@ -123,6 +124,22 @@ def test_cmake_generates_for_its_compiler_and_again_when_the_spec_changes(tmp_pa
     assert run(*emulator(PLATFORMS["a65"]), out / "program", check=False).returncode == 1
     (folder / "net.toml").write_text(SPEC.replace("quant", "quantum"))
     assert "quantum" in run("cmake", "--build", out, check=False).stderr
+
+
+@pytest.mark.slow
+def test_cmake_refuses_a_c_compiler_for_another_machine_than_cpp(tmp_path):
+    if cpu.machine() == "aarch64":
+        pytest.skip("the cross compiler is this machine's own")
+    command = (
+        need_program("cmake"),
+        "-S",
+        EXAMPLES,
+        "-B",
+        tmp_path,
+        f"-Dtessgen_DIR={templates_folder() / 'cmake'}",
+    )
+    done = run(*command, env=WITH_TESSGEN | {"CXX": need_program("aarch64-linux-gnu-g++")}, check=False)
+    assert "set CC as well as CXX" in " ".join(done.stderr.split())
 
 
 HEADS = """

@@ -81,6 +81,7 @@ def compared(tmp_path, capsys):
         files = [tmp_path / f"{number}.bin" for number in range(len(dumps))]
         status = tessgen("compare", path, *files, *flags, tmp_path / "expected.npz")
         out, err = capsys.readouterr()
+        assert "--json" not in flags or out, err
         return status, json.loads(out) if "--json" in flags else out + err
 
     return compare
@@ -187,7 +188,7 @@ def test_swapped_heads(dtype, compared):
     }
     status, text = compared(pack, [logits, boxes, probs], arrays)
     assert status == 1
-    assert re.search(r"out/boxes: Tensors are swapped.*'out/logits'(?s:.*)1 of 3 tensors agree", text)
+    assert re.search(r"out/boxes: Tensors are swapped.*'out/logits'(?s:.*)agree: 1 of 3", text)
 
 
 @DTYPES
@@ -202,6 +203,55 @@ def test_noise_just_past_the_bound_gets_no_diagnosis(compared):
     arrays = expected()
     heads = dump_of(arrays, "int8", boxes=stored("boxes", arrays["boxes"] + 0.1, "int8", noise=4))
     assert mistakes_in(compared(manifest("int8"), heads, arrays, "--json", "--steps", 2.7)) == {"boxes": None}
+
+
+def test_mistakes_that_give_the_same_bytes_are_both_named(compared):
+    b, values = Builder(), expected()["boxes"]
+    (rows,) = b.mla([b.quantize(b.input("x", (1, 8)))], [b.tiled("rows", values.shape, "int8", (1, 12, 32))])
+    pack = b.finish(b.dequantize(b.detessellate(rows), 13.5, -20))
+    (found,) = compared(pack, [codes_of(values, "int8", 13.5, -20).tobytes()], [values], "--json")[1][
+        "tensors"
+    ]
+    assert (found["mistake"], found["also"]) == ("not_tiled", ["other_layout"])
+
+
+def test_clipping_is_not_taken_for_a_mistake_that_changes_nothing(compared):
+    b, values = Builder(), np.linspace(-1, 30, 24, dtype=np.float32)
+    (row,) = b.mla([b.quantize(b.input("x", (1, 8)))], [b.tiled("mla", (1, 1, 1, 24), "int8", (1, 1, 24))])
+    pack = b.finish(b.dequantize(b.detessellate(row), 13.5, -20, "row"))
+    dump = codes_of(values, "int8", 13.5, -20).tobytes() + bytes(8)
+    assert mistakes_in(compared(pack, [dump], [values], "--json")) == {"row": "clipped"}
+
+
+def test_an_empty_stretch_of_the_dump_is_no_swap(compared):
+    arrays = expected() | {"boxes": np.full(HEADS["boxes"][0], -8, np.float32)}
+    empty = arrays | {"logits": np.full(HEADS["logits"][0], -15.27, np.float32)}
+    assert mistakes_in(compared(manifest("int8"), dump_of(arrays, "int8"), empty, "--json")) == {
+        "logits": None
+    }
+
+
+def test_another_scale_that_saturates(compared):
+    arrays = expected()
+    heads = dump_of(arrays, "int8", boxes=stored("boxes", arrays["boxes"] * 2, "int8"))
+    assert mistakes_in(compared(manifest("int8"), heads, arrays, "--json")) == {"boxes": "other_scale"}
+
+
+@DTYPES
+@pytest.mark.parametrize(
+    ("kind", "made"),
+    [
+        ("other_scale", lambda x: x * 255),
+        ("other_scale", lambda x: (x - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.125)),
+        ("other_fill", lambda x: np.where(x == 0.447, 0, x)),
+        ("blank", lambda x: x * 0 + 128 / 255),
+    ],
+)
+def test_mistakes_in_an_image(kind, made, dtype, compared):
+    image = np.random.default_rng(0).integers(0, 256, (1, 24, 32, 3)) / 255
+    image[:, :4] = image[:, -4:] = 0.447
+    dump = reference.tile(codes_of(made(image), dtype, 255, -128, 0), MlaTiled(IMAGE_TILE)).tobytes()
+    assert mistakes_in(compared(manifest(dtype), [dump], [image], "--inputs", "--json")) == {"images": kind}
 
 
 def test_a_lost_object_is_not_hidden_by_the_zeros(compared):
@@ -240,7 +290,7 @@ def test_refusals(compared):
             [whole[:-1]],
             arrays,
             (),
-            r"holds \[10751\] bytes; the MLA's outputs have \[10752\], or \[3072, 3072, 4608\]",
+            r"hold \[10751\] bytes; the MLA's outputs have \[10752\], or \[3072, 3072, 4608\]",
         ),
         ([floats], arrays, (), "the decoded tensors"),
         (heads[::-1], arrays, (), "another order"),

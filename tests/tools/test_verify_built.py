@@ -1,6 +1,7 @@
 """`tessgen verify` of a built package tries its own binary, and `build --runtime` makes it whole."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -43,14 +44,15 @@ def test_it_is_the_shipped_binary_that_is_tried(tmp_path, capsys):
 
     assert "Drop the flags" in refusal("--exhaustive")
     assert "is built for" in refusal("--target", "ev74")
-    (package / "src/k.c").write_text("/* edited */")
-    assert "not those of its binary" in refusal()
-    (package / "tessgen.json").write_text((package / "tessgen.json").read_text().replace("40", "41"))
-    assert "has been changed in 'kernels'" in refusal()
-    binary.write_bytes(binary.read_bytes()[:999])
-    assert "not a whole library" in refusal()
+    for name in ("src/k.c", "include/net.h", "__init__.py", "libtessrun_pool.so", binary.name):
+        whole = (package / name).read_bytes()
+        (package / name).write_bytes(whole[:-99])
+        assert f"{name} is missing or has been changed" in refusal()
+        (package / name).write_bytes(whole)
+    assert built(tmp_path, 2, "--sources-only")[0] == 1
     (package / "recipe.json").unlink()
     assert "Build it again" in refusal()
+    shutil.rmtree(package)
     built(tmp_path, 2, "--sources-only")
     assert "only sources" in refusal()
 
@@ -75,11 +77,20 @@ def test_packs(manifest, target, tmp_path, capsys):
 
 
 @pytest.mark.slow
+def test_a_batch_of_frames(tmp_path, capsys):
+    assert (
+        tessgen("build", manifests.written(tmp_path, manifests.detector(3)), "-o", tmp_path, "--pixels") == 0
+    )
+    assert tessgen("verify", tmp_path / "test") == 0
+    assert re.search("pre: exact.*\npre_scenes: exact", capsys.readouterr().out)
+
+
+@pytest.mark.slow
 def test_a_detector_and_a_wrong_offset_in_post(tmp_path, capsys):
     flags = "--format", "nv12", "--detect", "yolov8", "--name", "net"
     assert tessgen("build", EXAMPLES / "detector_mpk.json", "-o", tmp_path, *flags) == 0
     assert tessgen("verify", tmp_path / "net") == 0
-    assert "detect: exact" in capsys.readouterr().out
+    assert re.search("pre_scenes: exact(?s:.*)detect: exact", capsys.readouterr().out)
     manifest = json.loads((EXAMPLES / "detector_mpk.json").read_text())
     unpack = next(each for each in manifest["plugins"] if len(each["output_nodes"]) == 2)
     unpack["output_nodes"].reverse()
@@ -101,7 +112,9 @@ def test_the_runtime_goes_beside_the_package_and_replaces_only_itself(tmp_path, 
     assert python("import net, tessrun; print(tessrun.__file__)", cwd=tmp_path).stdout.startswith(
         str(tmp_path)
     )
-    (tmp_path / "tessrun/__init__.py").write_text("mine")
+    (tmp_path / "tessrun/errors.py").unlink()
+    assert tessgen("verify", tmp_path / "net") == 1
+    (tmp_path / "tessrun/copied-by-tessgen.txt").unlink()
     before = (tmp_path / "net/tessgen.json").read_text()
     assert built(tmp_path, 3, "--runtime")[0] == 1
     assert (tmp_path / "net/tessgen.json").read_text() == before

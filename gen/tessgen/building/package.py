@@ -21,6 +21,8 @@ from tessrun.status import MEANINGS
 
 from . import binaries, cache, extension, folders, loading, pool, toolchain, units
 
+_DECLARATIONS = "_declarations.py"
+
 
 @dataclass(frozen=True)
 class _Binding:
@@ -41,6 +43,11 @@ def write(
     """
     folder, further = parent / bundle.name, dict(further or {})
     earlier = _earlier_package(folder)
+    if not compiles and earlier and earlier.get("binary"):
+        raise BuildError(
+            f"{folder} is a compiled package, which its sources alone would replace. Remove it, or choose "
+            "another place with -o."
+        )
     if not compiles:
         _publish(bundle, _Binding(), further, folder)
         return folder
@@ -56,6 +63,29 @@ def write(
     binding = replace(binding, pool=pool.link(compiler)) if bundle.entries else binding
     _publish(bundle, binding, further, folder)
     return folder
+
+
+def changed_file(bundle: Bundle, folder: Path, contents: Record) -> str | None:
+    """The first file of a compiled package that is missing, or is not what a build of the bundle writes."""
+    stem, binary = _binary_stem(bundle.files), contents["binary"]
+    binding = _Binding(
+        binary, b"", None if binary.endswith(".abi3.so") else _DECLARATIONS, b"?" * bool(bundle.entries)
+    )
+    if binary not in (f"{stem}.abi3.so", f"lib{stem}.so"):
+        return CONTENTS
+    has_sources = (folder / "src").exists()  # Python needs none of the C project
+    for name, text in _texts(bundle, binding).items():
+        path, is_needed = folder / name, has_sources or name.endswith((".py", ".json"))
+        if not path.is_file():
+            if is_needed:
+                return name
+        elif name != _DECLARATIONS and path.read_bytes() != text.encode():  # that one differs with cffi
+            return name
+    libraries = [binary, *([pool.BINARY] if binding.pool else [])]
+    return next(
+        (x for x in libraries if not ((folder / x).is_file() and binaries.read((folder / x).read_bytes()))),
+        None,
+    )
 
 
 def _earlier_package(folder: Path) -> Record | None:
@@ -74,20 +104,20 @@ def _earlier_package(folder: Path) -> Record | None:
     return contents
 
 
-def binary_stem(files: Mapping[str, str]) -> str:
+def _binary_stem(files: Mapping[str, str]) -> str:
     """From the sources. A process never loads one path twice, so a rebuilt package needs another name."""
     return f"_kernels_{cache.key_of(dict(files))[:12]}"
 
 
 def _bind(bundle: Bundle, compiler: toolchain.Compiler) -> _Binding:
-    stem, flags = binary_stem(bundle.files), bundle.platform.build_flags
+    stem, flags = _binary_stem(bundle.files), bundle.platform.build_flags
     if bundle.platform.machine in (None, cpu.machine()) and extension.can_build(compiler):
         code = extension.build(compiler, stem, bundle.files, bundle.declarations, flags)
         binaries.require_entries(code, compiler, bundle.declarations, f"PyInit_{stem}")
         return _Binding(f"{stem}.abi3.so", code)
     code = loading.link_library(compiler, bundle.files, flags)
     binaries.require_entries(code, compiler, bundle.declarations)
-    return _Binding(f"lib{stem}.so", code, "_declarations.py")
+    return _Binding(f"lib{stem}.so", code, _DECLARATIONS)
 
 
 def _texts(bundle: Bundle, binding: _Binding) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Put a copy of `tessrun` beside generated packages, so that their folder is all that a board needs."""
 
-import contextlib
 import os
 from pathlib import Path
 
@@ -10,26 +9,36 @@ from tessrun.errors import BuildError
 from . import folders, units
 
 _OWN = Path(tessrun.__file__).parent
+_MARK = "copied-by-tessgen.txt"
 
 
 def check_place(parent: Path) -> None:
-    """Refuse to replace anything but an earlier copy, which is known by its first line."""
+    """Refuse to replace anything but an earlier copy."""
     folder = parent / _OWN.name
-    if not os.path.lexists(folder):
-        return
-    with contextlib.suppress(OSError):
-        first, ours = ((each / "__init__.py").read_bytes().splitlines()[:1] for each in (folder, _OWN))
-        if first == ours and not folder.is_symlink() and not folder.samefile(_OWN):
-            return
-    raise BuildError(
-        f"{folder} exists, and is not a copy of the runtime, so it is left alone. "
-        "Move it, or choose another place with -o."
-    )
+    if os.path.lexists(folder) and (folder.is_symlink() or not (folder / _MARK).is_file()):
+        raise BuildError(
+            f"{folder} exists, and tessgen did not write it, so it is left alone. "
+            "Move it, or choose another place with -o."
+        )
 
 
 def write(parent: Path) -> Path:
     """Copy the runtime's sources to a place that has been checked."""
-    folder, paths = parent / _OWN.name, [*_OWN.rglob("*.py"), _OWN / "py.typed"]
-    texts = {str(path.relative_to(_OWN)): path.read_text("utf-8") for path in paths}
-    folders.publish(folder, lambda staged: units.write_files(staged, texts))
+    folder = parent / _OWN.name
+    mark = {_MARK: "tessgen build --runtime replaces this folder, with everything in it.\n"}
+    folders.publish(folder, lambda staged: units.write_files(staged, _texts() | mark))
     return folder
+
+
+def changed_file(parent: Path) -> Path | None:
+    """The first file of a copy, if there is one, that is missing or is not this release's."""
+    folder = parent / _OWN.name
+    for name, text in _texts().items() if (folder / _MARK).is_file() else ():
+        if not (folder / name).is_file() or (folder / name).read_bytes() != text.encode():
+            return folder / name
+    return None
+
+
+def _texts() -> dict[str, str]:
+    paths = [*sorted(_OWN.rglob("*.py")), _OWN / "py.typed"]
+    return {str(path.relative_to(_OWN)): path.read_text("utf-8") for path in paths}

@@ -28,6 +28,8 @@ def verify(arguments: argparse.Namespace) -> int:
 
     if (arguments.spec / CONTENTS).is_file():
         return _verify_built(arguments)
+    if inside := sorted(arguments.spec.glob(f"*/{CONTENTS}")):
+        raise AdmissionError(f"{arguments.spec} holds built packages. Name one, such as {inside[0].parent}.")
     target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
     requests = project.only(arguments.kernel)
     with Verifier(requests.values(), target) as verifier:
@@ -55,7 +57,6 @@ def _verify_built(arguments: argparse.Namespace) -> int:
             raise AdmissionError(
                 f"--target is {arguments.target}, but it is built for {built.target}. Drop it."
             )
-        built.check_files()
         trials = {name: trial for name, trial in built.trials.items() if arguments.kernel in (None, name)}
         return _run(trials, built.target, built.where)
 

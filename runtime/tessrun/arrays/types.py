@@ -1,7 +1,9 @@
 """What calls take, for type checkers. A call checks its own arguments, whatever these say."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Sequence, Set
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
 
 from .views import Array
 
@@ -18,4 +20,7 @@ class _Dlpack(Protocol):
 
 
 Buffer = Array | _Exporter | _Dlpack
-Integers = Sequence[int] | Array  # a size, a corner, a rectangle or a list of indices
+Integer: TypeAlias = "int | np.integer[Any]"
+Real: TypeAlias = "float | np.floating[Any] | np.integer[Any]"
+Integers: TypeAlias = "Sequence[Integer] | Array"  # a size, a corner, a rectangle or a list of indices
+Choice: TypeAlias = "Integers | slice | Set[Integer]"  # of channels or classes

@@ -53,7 +53,7 @@ class Placement:
 
 
 def fitted(
-    tensor_size: Size, size: Any, fit: Any, crop: Any, into: Any, sample: int, center: bool
+    tensor_size: Size, size: Any, fit: Any, crop: Any, into: Any, sample: Any, center: bool
 ) -> Placement:
     """Fit `crop` of a frame to `into` of a tensor. Each is the whole if it is None."""
     if not isinstance(fit, str) or fit not in FITS:

@@ -1,15 +1,15 @@
 """What calls on frames take, for type checkers."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
-from tessrun.arrays.types import Buffer, Integers
+from tessrun.arrays.types import Buffer, Integer, Integers
 
 from .placement import Placement
 from .planes import Planes
 
 Frames = Buffer | Planes | Sequence[Buffer | Planes]
-Fill = int | Integers | Literal["zero"]
+Fill: TypeAlias = "Integer | Integers | Literal['zero']"
 Places = Placement | Sequence[Placement]
 # Of a pack, which may have several images.
 Inputs = Frames | Mapping[Any, Frames]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tessrun.arrays.types import Buffer, Integers
+from tessrun.arrays.types import Buffer, Integer, Integers
 from tessrun.arrays.views import untyped_memory
 from tessrun.contents import Record
 from tessrun.errors import BindingError, Error
@@ -62,7 +62,7 @@ class PixelKernel(Kernel):
         *,
         crop: Integers | None = None,
         into: Integers | None = None,
-        sample: int = 0,
+        sample: Integer = 0,
         center: bool = True,
     ) -> Placement:
         """Where a frame of `size`, (height, width), goes: by "letterbox", "stretch" or "crop".
@@ -76,7 +76,7 @@ class PixelKernel(Kernel):
         input: Frames,
         out: Buffer | None = None,
         *,
-        threads: int = 1,
+        threads: Integer = 1,
         at: Integers = _ORIGIN,
         fill: Fill = 0,
         place: Places | None = None,
@@ -111,7 +111,7 @@ class PixelKernel(Kernel):
         """Whether a call with no placement asks for more than the `_placed` entries can do."""
         return bool(self.format) or type(fill) is str or type(frame) is Planes
 
-    def _call_with_scene(self, input: Any, out: Any, threads: int, at: Any, fill: Any, place: Any) -> Any:
+    def _call_with_scene(self, input: Any, out: Any, threads: Any, at: Any, fill: Any, place: Any) -> Any:
         scenes = self._scenes
         scene = scenes.make(input, place, at, fill, 1, "input")
         if out is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tessrun.arrays.types import Buffer, Integers
+from tessrun.arrays.types import Buffer, Choice, Integer, Integers, Real
 from tessrun.arrays.views import Array
 from tessrun.contents import Record
 
@@ -22,13 +22,13 @@ class SelectKernel(Kernel):
     def candidates(
         self,
         input: Buffer,
-        threshold: float,
-        capacity: int | None = None,
+        threshold: Real,
+        capacity: Integer | None = None,
         *,
-        group: int | None = None,
+        group: Integer | None = None,
         channels: range | slice | None = None,
-        best: int | None = None,
-        threads: int = 1,
+        best: Integer | None = None,
+        threads: Integer = 1,
     ) -> Candidates:
         """The positions whose greatest channel exceeds `threshold`, as an FP32, in logical order.
 
@@ -43,20 +43,20 @@ class SelectKernel(Kernel):
         input: Buffer,
         positions: Integers | None = None,
         *,
-        group: int | None = None,
-        channels: Integers | slice | set[int] | None = None,
+        group: Integer | None = None,
+        channels: Choice | None = None,
         window: Integers | None = None,
     ) -> Array:
         """The FP32 `channels`, or all, at each of `positions`, in a `window`, or else everywhere."""
         return self._selector.gather(self._samples(input), positions, group, channels, window)
 
     def argmax(
-        self, input: Buffer, group: int | None = None, out: Buffer | None = None, *, threads: int = 1
+        self, input: Buffer, group: Integer | None = None, out: Buffer | None = None, *, threads: Integer = 1
     ) -> Array:
         """The `int32` index of the greatest channel, or with `group` of the greatest in each such run."""
         return self._selector.argmax(self._samples(input), group, out, threads)
 
-    def top_k(self, input: Buffer, k: int) -> TopK:
+    def top_k(self, input: Buffer, k: Integer) -> TopK:
         """Each position's `k` greatest channels and their values, the greatest first."""
         return self._selector.top_k(self._samples(input), k)
 

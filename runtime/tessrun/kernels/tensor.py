@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Self
 
-from tessrun.arrays.types import Buffer
+from tessrun.arrays.types import Buffer, Integer
 from tessrun.contents import Record
 from tessrun.errors import BindingError, Error
 from tessrun.specs import TensorSpec
@@ -55,7 +55,7 @@ class Kernel(Reloadable):
         """The emitted source."""
         return self._read_source()
 
-    def __call__(self, input: Buffer, out: Buffer | None = None, *, threads: int = 1) -> Any:
+    def __call__(self, input: Buffer, out: Buffer | None = None, *, threads: Integer = 1) -> Any:
         """Convert `input` into `out`, or into a new array, and return that. The GIL is released meanwhile."""
         source, source_bytes = self._input.take(input)
         if out is None:

@@ -25,7 +25,7 @@ def run(
     batch: int,
     reads: Sequence[Span],
     writes: Sequence[Span],
-    threads: int = 1,
+    threads: Any = 1,
     fills: Sequence[Fill] = (),
 ) -> None:
     """Check each step of each sample, and that no kernel writes what another uses; then run them."""
@@ -88,7 +88,7 @@ class WholeCall:
         self._new = library.ffi.new
         self._lists = [library.ffi.typeof(f"struct {package}_{side}[]") for side in ("source", "target")]
 
-    def __call__(self, reads: list[Span], writes: list[Span], threads: int) -> bool:
+    def __call__(self, reads: list[Span], writes: list[Span], threads: Any) -> bool:
         """Whether it did the call. If not, it wrote nothing, and going kernel by kernel will say why."""
         if threads == 1:
             return not self._run(reads, len(reads), writes, len(writes))

@@ -40,7 +40,7 @@ class SceneCall:
         self._lists = [library.ffi.typeof(f"struct {package}_{side}[]") for side in ("source", "target")]
 
     def __call__(
-        self, given: Sequence[Any], writes: list[Span], place: Any, at: Any, fill: Any, threads: int
+        self, given: Sequence[Any], writes: list[Span], place: Any, at: Any, fill: Any, threads: Any
     ) -> None:
         if self._only_image and type(place) is Placement:  # the usual call, with no lists to walk
             scenes = [self._only_image.make(given[0], place, at, fill, self._batch, self._roles[0])]
@@ -101,7 +101,7 @@ class SceneCall:
         )
 
 
-def image_size(inputs: tuple[Tensor, ...], sizes: Mapping[int, Size], key: int | str | None) -> Size:
+def image_size(inputs: tuple[Tensor, ...], sizes: Mapping[int, Size], key: Any) -> Size:
     """The height and the width of the input `key`, or else of all the images. `sizes` is by input."""
     found = set(sizes.values()) if key is None else {sizes.get(find(inputs, key, "input"))} - {None}
     if len(found) == 1 and (size := found.pop()):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, overload
 
-from tessrun.arrays.types import Buffer, Integers
+from tessrun.arrays.types import Buffer, Choice, Integer, Integers, Real
 from tessrun.arrays.views import Array
 from tessrun.contents.detectors import DetectorRecord
 from tessrun.contents.packs import PackRecord, StageRecord
@@ -25,8 +25,6 @@ from tessrun.kernels.tensor import Kernel
 from . import calls, frames, storage
 from .reverse import Reverse
 from .tensors import Head, Tensor, find, in_order
-
-Classes = Integers | slice | set[int] | None
 
 
 class Stage(Reloadable):
@@ -80,9 +78,9 @@ class Stage(Reloadable):
         *,
         crop: Integers | None = None,
         into: Integers | None = None,
-        sample: int = 0,
+        sample: Integer = 0,
         center: bool = True,
-        input: int | str | None = None,
+        input: Integer | str | None = None,
     ) -> Placement:
         """Where a frame of `size`, (height, width), goes: by "letterbox", "stretch" or "crop".
 
@@ -97,7 +95,7 @@ class Stage(Reloadable):
         self,
         *inputs: Inputs,
         out: Buffer | Sequence[Buffer] | None = None,
-        threads: int = 1,
+        threads: Integer = 1,
         at: Integers | None = None,
         fill: Fill | None = None,
         place: PlacesOfInputs | None = None,
@@ -136,7 +134,7 @@ class Stage(Reloadable):
         return results
 
     def post(
-        self, *buffers: Buffer, out: Buffer | Sequence[Buffer] | None = None, threads: int = 1
+        self, *buffers: Buffer, out: Buffer | Sequence[Buffer] | None = None, threads: Integer = 1
     ) -> list[Array]:
         """The outputs, shaped and in the model's order, from the MLA's buffers or from one for each head."""
         (reads, call), heads = self._source.take(buffers), self.outputs
@@ -165,7 +163,7 @@ class Stage(Reloadable):
             )
         return Reverse(self._record, self._kernels)
 
-    def head(self, key: int | str) -> Head:
+    def head(self, key: Integer | str) -> Head:
         """One output: by index, by its node's name, or by the last part of that name."""
         return self.outputs[find(self.outputs, key, "head")]
 
@@ -177,7 +175,7 @@ class Stage(Reloadable):
         return place is not None or any(kernel._needs_scene(given[index], fill) for index, kernel in images)
 
     def _pre_by_kernels(
-        self, given: Sequence[Any], writes: Sequence[Span], place: tuple[Any, Any], threads: int
+        self, given: Sequence[Any], writes: Sequence[Span], place: tuple[Any, Any], threads: Any
     ) -> None:
         work: list[calls.Work] = []
         reads: dict[int, Span] = {}
@@ -245,10 +243,10 @@ class Pack(Reloadable):
         self,
         *buffers: Buffer,
         place: Placement,
-        threshold: float = ...,
-        iou: float | None = ...,
-        limit: int = ...,
-        classes: Classes = ...,
+        threshold: Real = ...,
+        iou: Real | None = ...,
+        limit: Integer = ...,
+        classes: Choice | None = ...,
         agnostic: bool = ...,
     ) -> Detections: ...
 
@@ -257,10 +255,10 @@ class Pack(Reloadable):
         self,
         *buffers: Buffer,
         place: Places | None = ...,
-        threshold: float = ...,
-        iou: float | None = ...,
-        limit: int = ...,
-        classes: Classes = ...,
+        threshold: Real = ...,
+        iou: Real | None = ...,
+        limit: Integer = ...,
+        classes: Choice | None = ...,
         agnostic: bool = ...,
     ) -> Any: ...
 
@@ -268,10 +266,10 @@ class Pack(Reloadable):
         self,
         *buffers: Buffer,
         place: Places | None = None,
-        threshold: float = 0.25,
-        iou: float | None = None,
-        limit: int = 300,
-        classes: Classes = None,
+        threshold: Real = 0.25,
+        iou: Real | None = None,
+        limit: Integer = 300,
+        classes: Choice | None = None,
         agnostic: bool = False,
     ) -> Any:
         """The `Detections` in what `post` takes: at most `limit` whose scores exceed `threshold`.

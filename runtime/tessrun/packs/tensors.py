@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tessrun.arrays.types import Buffer, Integers
+from tessrun.arrays.types import Buffer, Choice, Integer, Integers, Real
 from tessrun.arrays.views import Array, as_array, untyped_memory
 from tessrun.contents.packs import HeadRecord, TensorRecord
 from tessrun.errors import BindingError
@@ -118,12 +118,12 @@ class Head(Tensor):
     def candidates(
         self,
         *buffers: Buffer,
-        threshold: float,
-        capacity: int | None = None,
-        group: int | None = None,
+        threshold: Real,
+        capacity: Integer | None = None,
+        group: Integer | None = None,
         channels: range | slice | None = None,
-        best: int | None = None,
-        threads: int = 1,
+        best: Integer | None = None,
+        threads: Integer = 1,
     ) -> Candidates:
         """The positions whose greatest channel exceeds `threshold`, with that channel and its value.
 
@@ -138,8 +138,8 @@ class Head(Tensor):
         self,
         *buffers: Buffer,
         positions: Integers | None = None,
-        group: int | None = None,
-        channels: Integers | slice | set[int] | None = None,
+        group: Integer | None = None,
+        channels: Choice | None = None,
         window: Integers | None = None,
     ) -> Array:
         """The decoded `channels`, or all, at each of `positions`, in a `window`, or else everywhere.
@@ -150,13 +150,13 @@ class Head(Tensor):
         return selector.gather(samples, positions, group, channels, window)
 
     def argmax(
-        self, *buffers: Buffer, group: int | None = None, out: Buffer | None = None, threads: int = 1
+        self, *buffers: Buffer, group: Integer | None = None, out: Buffer | None = None, threads: Integer = 1
     ) -> Array:
         """The `int32` index of the greatest channel, or with `group` of the greatest in each such run."""
         selector, samples = self._selector(buffers)
         return selector.argmax(samples, group, out, threads)
 
-    def top_k(self, *buffers: Buffer, k: int) -> TopK:
+    def top_k(self, *buffers: Buffer, k: Integer) -> TopK:
         """Each position's `k` greatest channels and their values, the greatest first."""
         selector, samples = self._selector(buffers)
         return selector.top_k(samples, k)

@@ -140,8 +140,8 @@ def _shapes_of(family: Family) -> str:
             "Each grid needs a head of 4 channels for each prior, and one of all the classes for each prior."
         )
     return (
-        f"Each grid needs a head of {family.box_channels} channels and one of the classes. All may have "
-        "one of 3 for each keypoint, and one of as many coefficients as a further head has prototypes."
+        f"Each grid needs a head of {family.box_channels} channels and one of the classes. Keypoints "
+        "add one of 3 channels for each point. Masks add one of coefficients, and one head of prototypes."
     )
 
 

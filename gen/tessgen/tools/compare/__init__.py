@@ -5,22 +5,22 @@ It reads through the reference, so it needs no compiler.
 dump      find each tensor's bytes in the dump, and decode them
 expected  pair the expected arrays with the tensors
 errors    measure how far two tensors are apart
-mistakes  the known mistakes, and which of them fits
+mistakes  the known mistakes, and what each would give
+diagnosis which of them fits
 report    the findings as JSON and as text
 pictures  a tensor as a picture, and its codes as a histogram
 page      all of it as HTML
 """
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tessrun.arrays.views import Array
 
+from . import diagnosis
 from . import expected as pairing
-from . import mistakes
 from .dump import Dumped
 from .errors import Errors, measure
 from .expected import Expected, Named
@@ -29,13 +29,13 @@ from .mistakes import Mistake
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    """How one tensor compares. Only one that disagrees has a mistake, and only if one fits."""
+    """How one tensor compares. One that disagrees has the mistakes that fit, the likeliest first."""
 
     tensor: Dumped
     expected: Expected
     errors: Errors
     agrees: bool
-    mistake: Mistake | None
+    mistakes: Sequence[Mistake] = ()
 
     @property
     def outside(self) -> float:
@@ -49,14 +49,11 @@ def compare(tensors: Sequence[Dumped], arrays: Sequence[Named], steps: float) ->
         closest = [_closest(*pair, steps) for pair in zip(tensors, readings, strict=True)]
         wanted: list[tuple[Dumped, Array]] = [(each.tensor, each.expected.values) for each in closest]
         fits = [
-            [] if found.agrees else mistakes.fitting(found.tensor, [x.values for x in own], wanted, steps)
+            [] if found.agrees else diagnosis.fits(found.tensor, [x.values for x in own], wanted, steps)
             for found, own in zip(closest, readings, strict=True)
         ]
-    # Where several mistakes give one tensor the same bytes, the other tensors may tell which it was.
-    votes = Counter(mistake.kind for each in fits for mistake in each)
     return [
-        Finding(found.tensor, found.expected, found.errors, found.agrees, mistakes.likeliest(own, votes))
-        for found, own in zip(closest, fits, strict=True)
+        replace(found, mistakes=own) for found, own in zip(closest, diagnosis.verdicts(fits), strict=True)
     ]
 
 
@@ -65,5 +62,5 @@ def _closest(tensor: Dumped, readings: list[Expected], steps: float) -> Finding:
     found = []
     for each in readings:
         errors = measure(tensor.values, each.values, tensor.step(each.values))
-        found.append(Finding(tensor, each, errors, errors.within(tensor.bound(steps)), None))
+        found.append(Finding(tensor, each, errors, errors.within(tensor.bound(steps))))
     return max(found, key=lambda each: each.agrees)

@@ -188,9 +188,11 @@ def _wrong_size(
         way_out = (
             "That is their size with no padding, so these bytes are not tiled. Dump the MLA's own bytes."
         )
+    elif (extra := sum(given) - sum(wanted[0])) > 0:
+        way_out = f"That is {extra} too many. Cut off any padding, and check that it is from this pack."
     else:
         way_out = "Check that the dump is whole, and is from this pack."
     by_head = f", or {wanted[-1]} head by head" if wanted[-1] != wanted[0] else ""
     return BindingError(
-        f"the dump holds {given} bytes; the MLA's {side} have {wanted[0]}{by_head}. {way_out}"
+        f"the dump's buffers hold {given} bytes; the MLA's {side} have {wanted[0]}{by_head}. {way_out}"
     )

@@ -111,5 +111,6 @@ def _missing(record: TensorRecord, arrays: Sequence[Named]) -> BindingError:
     listed = ", ".join(f"{brief_repr(name)} {array.shape}" for name, array in arrays[:_MOST_LISTED])
     return BindingError(
         f"no expected array has the name of {brief_repr(record.name)}, and none that is left has its shape, "
-        f"{tuple(record.shape)}. The file holds {listed or 'nothing'}. Save one array for each tensor."
+        f"{tuple(record.shape)}. The file holds {listed or 'nothing'}. Save one array for each tensor, "
+        "from the network as it was compiled."
     )

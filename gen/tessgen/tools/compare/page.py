@@ -21,7 +21,7 @@ def of(name: str, findings: Sequence[Finding], found: Record, of_inputs: bool) -
             {
                 "name": wording.printable(finding.tensor.name),
                 "spec": str(finding.tensor.spec),
-                "why": None if finding.agrees else report.why(facts),
+                "why": facts["why"],
                 "plane": pictures.plane(finding, found["steps"], of_inputs),
                 "histogram": pictures.histogram(finding),
             }

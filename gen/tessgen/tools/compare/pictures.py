@@ -28,7 +28,7 @@ class Picture(NamedTuple):
 
 
 class Plane(NamedTuple):
-    """Two axes of a tensor, where its error is greatest."""
+    """Two axes of a tensor, where its error is greatest, or if it agrees where it varies most."""
 
     where: str  # its index, as NumPy would write it
     size: tuple[int, int]  # rows and columns
@@ -52,9 +52,12 @@ def plane(finding: Finding, steps: float, as_image: bool) -> Plane:
     )
     step, axes = tensor.step(expected), _axes(tensor, got.shape)
     errors = np.clip(differences(got, expected) / step, -1e9, 1e9)
-    worst = np.unravel_index(
-        np.square(errors).sum(axis=axes, keepdims=True).argmax(), _without(got.shape, axes)
+    interest = (
+        np.nan_to_num(expected).var(axes, keepdims=True)
+        if finding.agrees
+        else np.square(errors).sum(axes, keepdims=True)
     )
+    worst = np.unravel_index(interest.argmax(), _without(got.shape, axes))
     index = [slice(None) if axis in axes else int(at) for axis, at in enumerate(worst)]
     limit = max(2 * steps, float(np.abs(errors[tuple(index)]).max()), 1)
     difference = _coloured(errors[tuple(index)], -limit, limit, _DIFFERENCES)

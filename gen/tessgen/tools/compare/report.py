@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from tessgen.planning.describe import counted
+import numpy as np
+
 from tessgen.tools.explain import text, wording
 from tessrun.contents import Record
 
@@ -27,8 +28,9 @@ def facts(findings: Sequence[Finding], steps: float) -> Record:
             "worst_steps": _finite(each.errors.worst),
             "cosine": cosine(each.tensor.values, each.expected.values),
             "outside": each.outside,
-            "mistake": each.mistake and each.mistake.kind,
-            "why": each.mistake and each.mistake.why,
+            "mistake": each.mistakes[0].kind if each.mistakes else None,
+            "also": [mistake.kind for mistake in each.mistakes[1:]],
+            "why": None if each.agrees else _why(each),
         }
         for each in findings
     ]
@@ -60,25 +62,24 @@ def table(found: Record) -> wording.Table:
     )
 
 
-def why(tensor: Record) -> str:
-    """Of a tensor that disagrees."""
-    if tensor["why"]:
-        return str(tensor["why"])
-    if (tensor["cosine"] or 0) > _NOISY:
+def _why(finding: Finding) -> str:
+    if finding.mistakes:
+        return " Or, with the same bytes: ".join(each.why for each in finding.mistakes[:2])
+    if not np.isfinite(finding.expected.values).all():
+        return "The expected array holds a NaN or an infinity. Find where that comes from first."
+    if (cosine(finding.tensor.values, finding.expected.values) or 0) > _NOISY:
         return f"{NO_FIT} It is close, so this may be the compiled network's own noise: see --steps."
-    return NO_FIT
+    return f"{NO_FIT} Check that both sides had the same frame, placed alike, and look with --html."
 
 
 def verdict(found: Record) -> str:
     count, wrong = len(found["tensors"]), sum(not each["agrees"] for each in found["tensors"])
-    return (
-        f"{count - wrong} of {counted(count, 'tensor')} agree: the RMS error is at most {found['steps']:g} "
-        f"steps, and the worst at most {WORST * found['steps']:g}."
-    )
+    limits = f"The limits are {found['steps']:g} steps RMS, and {WORST * found['steps']:g} at worst."
+    return f"Tensors that agree: {count - wrong} of {count}. {limits}"
 
 
 def as_text(found: Record) -> str:
     wrong = [
-        f"{wording.printable(each['name'])}: {why(each)}" for each in found["tensors"] if not each["agrees"]
+        f"{wording.printable(each['name'])}: {each['why']}" for each in found["tensors"] if not each["agrees"]
     ]
     return "\n\n".join(["\n".join(text.aligned(table(found))), *wrong, verdict(found)])

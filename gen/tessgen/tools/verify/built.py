@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from tessgen import pipeline
-from tessgen.building.package import binary_stem
+from tessgen.building import package, runtime
+from tessgen.emitting.bundle import Bundle
 from tessgen.reading.project import Project
 from tessrun.contents import CONTENTS, EV74, Record
 from tessrun.errors import AdmissionError, brief_repr
@@ -23,9 +24,10 @@ class BuiltPackage(contextlib.ExitStack):
 
     def __init__(self, folder: Path, project: Project) -> None:
         super().__init__()
-        self._folder, self._contents = folder, _contents(folder)
+        self._contents = _contents(folder)
         self.target = pipeline.resolve(self._contents["target"])
         self._bundle = pipeline.generate(project, self.target)
+        _check_files(self._bundle, folder, self._contents)
         runner = None
         if self.target == EV74:
             kernels = trials.modelled(open_package(str(folder / "__init__.py"), 1).kernels)
@@ -43,30 +45,28 @@ class BuiltPackage(contextlib.ExitStack):
                 project.pack.stages, self._bundle.contents["pack"]["stages"], strict=True
             ):
                 symbol = record["entries"].removesuffix("_")
-                for suffix, call in (("_pre", stage.pre), ("_post", stage.post)):
+                for suffix, call in (("_pre", stage.pre), ("_pre_scenes", stage.pre), ("_post", stage.post)):
                     if suffix in self._bundle.pack_entries[symbol].suffixes:
                         name = f"{symbol}{suffix}".removeprefix(f"{project.name}_")
-                        self.trials[name] = partial(pack.verify, runner, symbol, suffix, call, project.plans)
+                        self.trials[name] = partial(
+                            pack.verify,
+                            runner,
+                            symbol,
+                            suffix,
+                            call,
+                            project.plans,
+                            record.get("workspace_bytes", 0),
+                        )
         if runner and project.detector:
             self.trials["detect"] = partial(detector.verify, runner, project)
 
-    def check_files(self) -> None:
-        """Raise `MismatchError` unless its records and its sources are those of its binary."""
-        for key, value in json.loads(json.dumps(self._bundle.contents)).items():
-            if self._contents.get(key) != value:
-                raise MismatchError(
-                    f"{self._folder / CONTENTS} has been changed in {key!r}, or is from another release of "
-                    "tessgen. Build it again."
-                )
-        paths = {name: self._folder / name for name in self._bundle.files}
-        if any(map(Path.exists, paths.values())):  # a package also works without its sources
-            texts = {
-                name: path.read_text("utf-8", "replace") for name, path in paths.items() if path.exists()
-            }
-            if binary_stem(texts) not in self._contents["binary"]:
-                raise MismatchError(
-                    f"the sources in {self._folder} are not those of its binary. Build it again."
-                )
+
+def _check_files(bundle: Bundle, folder: Path, contents: Record) -> None:
+    name = package.changed_file(bundle, folder, contents)
+    if changed := folder / name if name else runtime.changed_file(folder.resolve().parent):
+        raise MismatchError(
+            f"{changed} is missing or has been changed, or is from another release of tessgen. Build again."
+        )
 
 
 def _contents(folder: Path) -> Record:

@@ -72,6 +72,24 @@ def random_frame(rng: np.random.Generator, format: Format, size: Size) -> Frame:
     return planes
 
 
+def linked(frames: Sequence[Frame], places: Sequence[Placement], fill: Fill) -> Linked:
+    """The struct of a scene, in which each placement has its own frame."""
+    structs, links = b"", dict[int, Array | Linked]()
+    for planes in frames:
+        words = [0] * 9
+        for number, plane in enumerate(planes):
+            storage = links[len(structs) + 24 * number] = np.asarray(plane.base)
+            words[3 * number + 1 : 3 * number + 3] = storage.nbytes, plane.strides[0]
+        structs += _FRAME.pack(*words, *planes[0].shape)
+    listed = b"".join(
+        _PLACEMENT.pack(*each.source, *each.target, at, each.sample) for at, each in enumerate(places)
+    )
+    return Linked(
+        _array(_SCENE.pack(0, len(frames), 0, len(places), 0, bytes(fill or ()), fill is None)),
+        {0: Linked(_array(structs), links), 16: _array(listed)},
+    )
+
+
 def call(
     runner: Runner,
     kernel: str,
@@ -83,18 +101,7 @@ def call(
     parts: int = 1,
 ) -> tuple[Array, Array]:
     """The output after all the parts of one call, and what it held before."""
-    structs, links = b"", dict[int, Array | Linked]()
-    for planes in frames:
-        words = [0] * 9
-        for number, plane in enumerate(planes):
-            storage = links[len(structs) + 24 * number] = np.asarray(plane.base)
-            words[3 * number + 1 : 3 * number + 3] = storage.nbytes, plane.strides[0]
-        structs += _FRAME.pack(*words, *planes[0].shape)
-    listed = b"".join(_PLACEMENT.pack(*each.source, *each.target, at, 0) for at, each in enumerate(places))
-    scene = Linked(
-        _array(_SCENE.pack(0, len(frames), 0, len(places), 0, bytes(fill or ()), fill is None)),
-        {0: Linked(_array(structs), links), 16: _array(listed)},
-    )
+    scene = linked(frames, places, fill)
     room = np.full(runner.records[kernel]["scene"]["workspace_bytes"] * parts, 0xA5, np.uint8)
     output = prefill = samples.prefill(plan, np.random.default_rng(1))
     for part in range(parts):
