@@ -36,7 +36,13 @@ PROGRAMS = [text for text in manual("c") if text not in LISTINGS]
 STRICT = ("-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+FIRST_PAGES = "README.md", "tutorial.md"
+
+
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(x, marks=() if x.name in FIRST_PAGES else pytest.mark.slow, id=x.name) for x in PAGES],
+)
 def test_examples_run(page, tmp_path, monkeypatch):
     """Python blocks, and the tessgen commands of `sh` blocks, in order. `console` blocks are only shown."""
     need_module("ml_dtypes")
@@ -65,6 +71,7 @@ def build_detector(folder, *options):
     return folder / "build" / "detector"
 
 
+@pytest.mark.slow
 def test_c_programs_run(tmp_path):
     package = build_detector(tmp_path, "--target", "portable")
     build_detector(tmp_path, "--target", "portable", "--name", "decoder", "--format", "nv12")
@@ -137,6 +144,7 @@ def test_the_references_name_everything_public():
 FOUND = "class 17 at (432, 300, 1008, 876): 0.90\n"
 
 
+@pytest.mark.slow
 def test_the_first_example():
     assert run(sys.executable, EXAMPLES / "boxes.py").stdout == FOUND
 
@@ -229,6 +237,7 @@ def test_onnx_runtime_in_the_place_of_the_mla(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_the_kites_are_found_and_the_picture_shows_them(tmp_path, monkeypatch):
     need_module("PIL")
     monkeypatch.setattr(sys, "argv", ["kites.py", str(tmp_path / "kites.png")])

@@ -92,7 +92,7 @@ def test_a_package_for_another_machine_stops_cmake_with_the_remedy(tmp_path):
     command = need_program("cmake"), "-S", tmp_path / "kernels", "-B", tmp_path / "out"
     done = run(*command, env=os.environ | {"CC": need_program(COMPILERS["gcc"])}, check=False)
     assert done.returncode
-    assert re.search(r"generated for avx2.*--target a65", " ".join(done.stderr.split()))
+    assert re.search(r"generated for avx2.*--target .* a65 for aarch64", " ".join(done.stderr.split()))
 
 
 @pytest.mark.slow

@@ -126,6 +126,7 @@ def test_a_compiler_that_is_not_there(monkeypatch):
         works()
 
 
+@pytest.mark.slow
 def test_eight_processes_race_and_one_is_killed_while_compiling(compiles):
     doomed = subprocess.Popen(
         [sys.executable, "-c", PROGRAM], env=os.environ | {"BEFORE": "kill -9 $PPID $$"}

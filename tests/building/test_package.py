@@ -74,6 +74,7 @@ print(sorted({"tessgen", "jinja2", "pycparser", "cffi"} & set(sys.modules)), ker
     assert expected.size == 1_228_800
 
 
+@pytest.mark.slow
 def test_every_operation_has_a_toml_name_a_python_kernel_and_a_c_entry(tmp_path):
     assert tessgen("build", EXAMPLES / "operations.toml", "-o", tmp_path) == 0
     module, header = (

@@ -81,6 +81,7 @@ except RuntimeError:
 
 
 @pytest.mark.parametrize("lock", ["cffi's parser", "Jinja's cache", "an import"])
+@pytest.mark.slow
 def test_a_fork_while_prepare_holds_a_lock(lock):
     code = """
 inside = threading.Event()

@@ -106,6 +106,7 @@ def test_bf16_is_read_as_ml_dtypes_saves_it():
     assert np.load("out.npy").tolist() == [1, -2.5, 3]
 
 
+@pytest.mark.slow
 def test_pre_and_post_of_a_pack(folder, capsys):
     pack, rng = (
         tg.load_pack(manifests.written(folder, manifests.assorted()), "portable"),
@@ -136,6 +137,7 @@ def test_pre_and_post_of_a_pack(folder, capsys):
     assert "cannot be written" in refusal(capsys, f"{start} pre named.npz -o new.bin -o absent/b.bin")
 
 
+@pytest.mark.slow
 def test_a_stage_is_chosen_by_number(folder, capsys):
     stage = tg.load_pack(manifests.written(folder, manifests.staged()), "portable").stages[1]
     start = "run test_mpk.json post dump.bin -o out.npy"

@@ -101,6 +101,7 @@ def test_a_kernel_of_one_channel_gets_grey(pillow):
     assert np.array_equal(result("kernels.toml grey photo.png --fit letterbox --fill 9"), expected)
 
 
+@pytest.mark.slow
 def test_an_array_is_fitted_in_its_format():
     expected = tiles(fitted(NV12, "letterbox", format="nv12"))
     assert np.array_equal(result("test_mpk.json pre nv12.npy --format nv12 --fit letterbox"), expected)

@@ -218,6 +218,7 @@ def test_only_whole_cache_lines_are_non_temporal(monkeypatch):
         (plan("DetessCast", (1, 130, 512, 64), BF16, F32, tg.MlaCBlocked((2, 4, 64)), nchw=True), (0, 4, 32)),
     ],
 )
+@pytest.mark.slow
 def test_a_huge_output_at_any_alignment_and_on_threads(each, offsets):
     assert schedule_of(each, "avx2").non_temporal
     assert_exact_at_any_offset(each, offsets)

@@ -8,7 +8,7 @@ import pytest
 import tessgen as tg
 from support.exactness import assert_exact, assert_same_bytes, compiled
 from support.requests import f32, plan_of, quanttess, schedule_of
-from support.tools import CPU_TARGETS
+from support.tools import BOARD_FIRST, CPU_TARGETS
 from tessgen import reference
 from tessgen.building.units import FLAGS
 from tessgen.planning.operations import ROUNDINGS
@@ -34,7 +34,7 @@ def native_half(plan):
     return "_s16_f16(" in tg.emit(plan, "a65")
 
 
-@pytest.mark.parametrize("target", CPU_TARGETS)
+@pytest.mark.parametrize("target", BOARD_FIRST)
 def test_all_16_bit_inputs_in_each_rounding_mode(target):
     numbers = [
         (1.0, 0),
@@ -63,6 +63,7 @@ def test_half_of_the_least_fp16_is_lost_in_fp16_so_rounding_up_must_widen():
     assert not native_half(every_word("float16", 0.5, 0, "toward_positive"))
 
 
+@pytest.mark.slow
 def test_every_eligible_power_of_two_is_exact_on_the_a65():
     exponents = (-130, -100, -30, -24, -14, -9, -2, 3, 8, 15, 60, 112)
     cases = itertools.product(HALVES, exponents, ("nearest_even", "toward_negative"))

@@ -28,6 +28,7 @@ def test_generated_dequant_cases(hundred, rng):
 
 
 @pytest.mark.parametrize("operation", [operation for operation in CORE if operation is not tg.Dequant])
+@pytest.mark.slow
 def test_generated_cases_of_the_other_operations(operation, rng):
     for seed in range(60):
         plan = random_plan(operation, seed, 3000 if seed % 4 else 60000)

@@ -45,6 +45,7 @@ def edited(plan, *edits):
 
 
 @pytest.mark.parametrize("index", range(len(WHEN_EACH_WAIT_IS_MISSING)))
+@pytest.mark.slow
 def test_removing_any_wait_from_any_worker_is_caught(index):
     mutants = {}
     for worker, text in harness.sources().items():

@@ -60,6 +60,7 @@ def built(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_show_prints_the_one_worker_that_both_kernels_share(built, capsys):
     (worker,) = (built / "first" / "src").glob("*.cl")
     capsys.readouterr()

@@ -59,11 +59,13 @@ def test_the_route_follows_the_conditions(route, plan):
 
 
 @pytest.mark.parametrize("target", CPU_TARGETS)
+@pytest.mark.slow
 def test_each_side_of_each_condition_is_exact(target):
     assert_exact([plan for _, plan in ROUTES], target)
 
 
 @pytest.mark.parametrize("target", CPU_TARGETS)
+@pytest.mark.slow
 def test_all_48_combinations(target):
     plans = list(project.read(EXAMPLES / "routes.toml").plans.values())
     assert len({(plan.input.dtype, plan.op.rounding, route_of(plan)) for plan in plans}) == 48
@@ -83,6 +85,7 @@ def test_channel_runs_in_three_dimensions(target):
 
 
 @pytest.mark.parametrize("target", CPU_TARGETS)
+@pytest.mark.slow
 def test_sixteen_classes_with_outer_axes_and_permuted_channels(target):
     shape = (2, 5, 7, 3, 9, 37)
     layouts = [tiled(2, 3, 4, 20, axes=(1, 2, 4, 5)), tg.MlaCBlocked((3, 2, 20, 4), (2, 1, 5, 4))]

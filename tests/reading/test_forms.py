@@ -30,6 +30,7 @@ def packed(batch=1, size=48):
 
 
 @pytest.mark.parametrize(("target", "threads"), [("native", 1), ("native", 3), ("ev74", 1)])
+@pytest.mark.slow
 def test_the_parts_of_a_pack_may_be_rounded_up_with_zeros(load, target, threads):
     x, y = np.arange(1, 13, dtype=np.float32).reshape(2, 6), np.ones((2, 9), np.float32)
     (tiles,) = load(packed(batch=2), target).pre(x, y, out=[np.full(96, 0x55, np.int8)], threads=threads)
@@ -44,6 +45,7 @@ def test_the_size_tells_whether_they_are(load):
         load(packed(size=32))
 
 
+@pytest.mark.slow
 def test_only_a_package_with_zeros_to_write_needs_format_2(tmp_path):
     for size, number in ((24, 1), (48, 2)):
         assert tessgen("build", manifests.written(tmp_path, packed(size=size)), "-o", tmp_path) == 0
@@ -54,6 +56,7 @@ def test_only_a_package_with_zeros_to_write_needs_format_2(tmp_path):
     assert not out.any()
 
 
+@pytest.mark.slow
 def test_cast_is_another_name_of_cast_transform(load):
     text = json.dumps(manifests.assorted())
     assert '"kernel": "cast_transform"' in text
@@ -82,6 +85,7 @@ def with_padded_rows(values):
 
 @pytest.mark.parametrize("scalar", ["float32", "int32", "int8"])
 @pytest.mark.parametrize(("batch", "target"), [(1, "native"), (3, "native"), (1, "ev74")])
+@pytest.mark.slow
 def test_a_stated_type_is_the_tensors_with_or_without_padded_rows(load, scalar, batch, target):
     pack, values = (
         load(typed(scalar, batch), target),

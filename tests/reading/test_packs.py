@@ -173,6 +173,7 @@ VALUES = st.recursive(
 
 
 @given(st.lists(st.tuples(st.sampled_from(PLACES), VALUES), min_size=8, max_size=8))
+@pytest.mark.slow
 def test_a_damaged_manifest_gives_a_plan_or_our_own_error(changes):
     for (seed, path), value in changes:
         manifest = parent = json.loads(json.dumps(seed))

@@ -223,6 +223,7 @@ def test_a_wrong_buffer_and_a_pack_that_cannot_detect(v8):
         tg.load_pack(EXAMPLES / "detector_mpk.json").detect(b"")
 
 
+@pytest.mark.slow
 def test_a_package_and_the_commands(tmp_path, capsys):
     manifest = yolo(
         classes=3,

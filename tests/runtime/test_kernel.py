@@ -227,6 +227,7 @@ def test_a_call_releases_the_gil(frame_kernel):
         thread.join()
 
 
+@pytest.mark.slow
 def test_a_million_calls_leak_nothing():
     code = """
 import resource, sys, numpy as np, tessgen as tg

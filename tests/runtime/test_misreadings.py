@@ -124,6 +124,7 @@ IMAGENET = tg.Pixels((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
         (tg.Pixels(values=np.arange(256)), "suggests mean 0 and std 255"),
     ],
 )
+@pytest.mark.slow
 def test_pixels_that_the_model_cannot_take_are_warned_of(load, image, pixels, meant):
     with pytest.warns(
         tg.RangeWarning, match=f"input 'images': .* of them (saturate|lie far outside).*{meant}"

@@ -45,7 +45,7 @@ def same(ours, theirs):
     return [(a.shape, a.tobytes()) for a in ours] == [(b.shape, b.tobytes()) for b in theirs]
 
 
-@pytest.mark.parametrize("target", [*HOST_TARGETS, "ev74"])
+@pytest.mark.parametrize("target", [*HOST_TARGETS, pytest.param("ev74", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("make", [manifests.detector, manifests.assorted, manifests.staged])
 def test_our_manifests_match_the_unfused_transforms(load, make, target):
     assert_matches_unfused(load(make(), target=target), make())
@@ -189,6 +189,7 @@ def test_one_head_alone_and_raw(detector):
 
 
 @pytest.mark.parametrize("nchw", [True, "inputs", "outputs"])
+@pytest.mark.slow
 def test_nchw_is_the_same_tensors_transposed(load, assorted, nchw):
     planar = load(manifests.assorted(), nchw=nchw)
 

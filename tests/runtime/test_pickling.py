@@ -58,6 +58,7 @@ def test_a_prepared_kernel_but_not_one_on_a_given_device():
         pickle.dumps(tg.prepare(PLAN, "ev74", tg.ev74.Model()))
 
 
+@pytest.mark.slow
 def test_a_package_that_has_moved_is_found_by_its_name(package, tmp_path):
     stored = pickle.dumps(package.head("bbox_0")).hex()
     shutil.move(tmp_path / "build", tmp_path / "moved")
@@ -67,6 +68,7 @@ def test_a_package_that_has_moved_is_found_by_its_name(package, tmp_path):
     assert python(code, stored, cwd=tmp_path / "moved").stdout == "(1, 5, 6, 20) False\n"
 
 
+@pytest.mark.slow
 def test_after_a_rebuild_the_old_import_keeps_its_source_and_only_its_own_process_has_it(
     package, manifest, tmp_path
 ):

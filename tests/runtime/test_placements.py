@@ -140,6 +140,7 @@ def test_a_placement_is_frozen_data():
         place.sample = 0
 
 
+@pytest.mark.slow
 def test_a_pickled_pack_keeps_its_format(detector):
     model, frame, place = detector(NV12), nv12(30, 50), stretched((30, 50))
     expected = detector().pre(composed([frame], [place], NV12))
@@ -443,6 +444,7 @@ def package_format(folder):
     )
 
 
+@pytest.mark.slow
 def test_a_package_built_with_flags(package, detector):
     net = imported(package)
     assert "place" in net.__all__

@@ -65,6 +65,7 @@ def test_other_forms_of_manifest_give_back_what_was_decoded(path):
     assert all(map(np.array_equal, pack.pre(*pack.decode_inputs(*buffers)), buffers))
 
 
+@pytest.mark.slow
 def test_a_batch_of_frames_in_nchw(tmp_path):
     manifest = detectors.yolo(4, 3, ((2, 3),), size=(8, 12), batch=2)
     path, rng = manifests.written(tmp_path, manifest), np.random.default_rng(0)

@@ -52,3 +52,7 @@ def compiler_for(name, target):
     if name == "clang":
         return dataclasses.replace(gcc, command=(need_program("clang"), f"--target={gcc.machine}-linux-gnu"))
     return gcc
+
+
+# For a test that takes long: the board's target in every run, and the others with the slow tests.
+BOARD_FIRST = [name if name == "a65" else pytest.param(name, marks=pytest.mark.slow) for name in CPU_TARGETS]

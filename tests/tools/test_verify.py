@@ -41,6 +41,7 @@ def test_every_kind_of_kernel_verifies(target, capsys):
         assert words in printed
 
 
+@pytest.mark.slow
 def test_a_pack_verifies_on_the_model(tmp_path, capsys):
     assert tessgen("verify", manifests.written(tmp_path, manifests.detector()), "--target", "ev74") == 0
     assert "5 of 5 kernels exact for ev74 (modelled)" in capsys.readouterr().out

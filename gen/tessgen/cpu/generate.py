@@ -11,6 +11,7 @@ from tessgen.planning.plan import Request
 from tessrun.contents.kernels import has_format
 from tessrun.contents.packs import PackRecord
 
+from .isa import INSTRUCTION_SETS
 from .isa.record import InstructionSet
 from .kernels import KINDS
 from .kernels import detector as detector_kernel
@@ -57,6 +58,7 @@ def generate(
         },
         sources=sources,
         entries=entries,
+        alternatives=tuple(each.platform for each in INSTRUCTION_SETS.values()),
     )
     if pack is None:
         return bundle

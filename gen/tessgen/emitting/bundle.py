@@ -44,6 +44,7 @@ class Bundle:
     sources: dict[str, list[str]]  # by kernel, the paths of its own files
     entries: dict[str, tuple[Family, ...]]  # by kernel, on a CPU
     pack_entries: dict[str, Family] = field(default_factory=dict)  # by what their names begin with
+    alternatives: tuple[Platform, ...] = ()  # every CPU target, for advice where this is the wrong one
 
 
 def kernel_record(plan: Plan, route: str, source: str) -> Record:

@@ -11,7 +11,7 @@ from support.commands import imported, tessgen
 from support.exactness import compiled
 from support.paths import REAL_PACKS
 from support.requests import pixel_plan, plan_of, random_dense, random_tiled
-from support.tools import CPU_TARGETS
+from support.tools import BOARD_FIRST, CPU_TARGETS
 from tessgen import reference
 from tessgen.cpu.isa import INSTRUCTION_SETS
 from tessgen.cpu.lowering.pixel_arithmetic import cheapest
@@ -80,7 +80,7 @@ def test_yolo_pixels_take_one_xor():
     assert "vmulq" not in source and "CODES" not in source and "line[" not in source
 
 
-@pytest.mark.parametrize("target", CPU_TARGETS)
+@pytest.mark.parametrize("target", BOARD_FIRST)
 def test_each_arithmetic_on_all_256_values(target):
     assert_placed_exactly(
         [pixel_plan(op, (1, 7, 75, 3), tg.MlaTiled((4, 40, 3))) for op, _ in ARITHMETIC], target
@@ -229,6 +229,7 @@ def test_real_packs_on_pixels_equal_the_same_packs_on_floats(path, pixels):
         assert_same_as_floats(tg.load_pack(path, pixels=pixels), tg.load_pack(path), pixels)
 
 
+@pytest.mark.slow
 def test_build_flags_make_a_pack_take_frames(tmp_path):
     path = manifests.written(tmp_path, manifests.detector())
     flags = "--mean", *IMAGENET.mean, "--std", *IMAGENET.std, "--channel-order", 2, 1, 0

@@ -11,7 +11,7 @@ from support import manifests
 from support.commands import run
 from support.exactness import QUICK, compiled
 from support.requests import bundle_of, plan_of, random_heads
-from support.tools import CPU_TARGETS, need_target
+from support.tools import BOARD_FIRST, CPU_TARGETS, need_target
 from tessgen.cpu.isa import INSTRUCTION_SETS
 from tessgen.cpu.lowering import head as head_lowering
 from tessgen.cpu.render import context
@@ -22,7 +22,7 @@ from tessgen.tools.verify.runner import Runner, build_program
 from tessgen.tools.verify.trials import Kernels, try_samples
 
 
-@pytest.mark.parametrize("target", CPU_TARGETS)
+@pytest.mark.parametrize("target", BOARD_FIRST)
 def test_heads_in_any_layout(target):
     plans = [
         *random_heads(12),
@@ -93,6 +93,7 @@ def test_argmax_allocates_only_its_result():
     assert result.nbytes <= peak < result.nbytes + 5000
 
 
+@pytest.mark.slow
 def test_the_heads_of_a_pack(tmp_path):
     pack = tg.load_pack(manifests.written(tmp_path, manifests.assorted()))
     buffers = [np.random.default_rng(0).integers(0, 256, size, np.uint8) for size in pack.mla_output_bytes]

@@ -15,6 +15,7 @@ from support.tools import need_program
 from support.unfused import assert_matches_unfused, run_transforms
 
 
+@pytest.mark.slow
 def test_the_module_is_the_pack(tmp_path, capsys):
     path = written(tmp_path, manifests.staged(), "three-stage_mpk.json")
     assert tessgen("build", path, "-o", tmp_path) == 0
@@ -26,6 +27,7 @@ def test_the_module_is_the_pack(tmp_path, capsys):
     assert set(module.__all__) <= set(vars(module))
 
 
+@pytest.mark.slow
 def test_awkward_node_names_stay_text(tmp_path):
     names = [
         'a/"""\nimport os*/ int x; /*',

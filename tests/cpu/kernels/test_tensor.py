@@ -6,7 +6,7 @@ import pytest
 import tessgen as tg
 from support.exactness import assert_exact, assert_same_bytes, compiled, expected_bytes
 from support.requests import permuted, plan_of, quanttess, random_plan, random_window, schedule_of
-from support.tools import CPU_TARGETS
+from support.tools import BOARD_FIRST, CPU_TARGETS
 from tessgen.cpu.lowering import nests
 from tessgen.planning.operations import PUBLIC, Copy
 from tessgen.tools.verify import samples
@@ -14,8 +14,9 @@ from tessgen.tools.verify import samples
 
 @pytest.mark.parametrize("target", CPU_TARGETS)
 @pytest.mark.parametrize("operation", PUBLIC)
-def test_random_requests(operation, target):
-    assert_exact([random_plan(operation, seed) for seed in range(40)], target)
+@pytest.mark.parametrize("seeds", [range(10), pytest.param(range(10, 40), marks=pytest.mark.slow)], ids=str)
+def test_random_requests(seeds, operation, target):
+    assert_exact([random_plan(operation, seed) for seed in seeds], target)
 
 
 @pytest.mark.slow
@@ -24,7 +25,7 @@ def test_600_random_dequant_requests(target):
     assert_exact([random_plan(tg.Dequant, seed) for seed in range(40, 640)], target)
 
 
-@pytest.mark.parametrize("target", CPU_TARGETS)
+@pytest.mark.parametrize("target", BOARD_FIRST)
 def test_random_slices_of_the_input(target):
     operations = (tg.DetessDequant, tg.DetessCast, tg.Dequant, Copy)
     assert_exact([random_window(operation, seed) for operation in operations for seed in range(15)], target)
