@@ -63,14 +63,14 @@ INLINE vec_u8 narrow(float32x4_t a, float32x4_t b, struct parameters p)
 {
     const uint16x8_t low = vuzp1q_u16(vreinterpretq_u16_f32(a), vreinterpretq_u16_f32(b));
     const uint16x8_t high = vuzp2q_u16(vreinterpretq_u16_f32(a), vreinterpretq_u16_f32(b));
+    const uint16x8_t magnitude = vaddq_u16(high, high); /* exponent in the high byte */
+    if (!p.exact)
+        *p.specials = vreinterpretq_u8_u16(vmaxq_u16(vreinterpretq_u16_u8(*p.specials), magnitude));
     /* The top bit of the low word rounds up. Under an even high word, a tie is first nudged below it. */
     const uint16x8_t nudged = vqsubq_u16(low, vbicq_u16(vdupq_n_u16(1), high));
     const uint16x8_t rounded = vsraq_n_u16(high, nudged, 15);
-    const uint16x8_t magnitude = vaddq_u16(high, high); /* exponent in the high byte */
-    if (!p.exact) {
-        *p.specials = vreinterpretq_u8_u16(vmaxq_u16(vreinterpretq_u16_u8(*p.specials), magnitude));
+    if (!p.exact)
         return vreinterpretq_u8_u16(rounded);
-    }
     /* A NaN is not rounded: it keeps its top bits and becomes quiet. */
     const uint16x8_t sticky = vminq_u16(low, vdupq_n_u16(1));
     const uint16x8_t is_nan = vcgtq_u16(vorrq_u16(magnitude, sticky), vdupq_n_u16(0xFF00));
