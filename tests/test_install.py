@@ -14,6 +14,7 @@ from support.paths import EXAMPLES, ROOT
 from support.tools import need_module, need_program
 
 pytestmark = pytest.mark.slow
+MAIN_JOB = ROOT / "tests" / "support" / "main_job.py"
 
 
 @pytest.fixture
@@ -39,16 +40,16 @@ def assert_main_job(folder, *requirements):
         run(folder / "venv/bin/pip", "install", "-q", requirement)
     shutil.rmtree(folder / "clone")
     run(folder / "venv/bin/tessgen", "build", EXAMPLES / "detector_mpk.json", cwd=folder)
-    done = run(
-        folder / "venv/bin/python", EXAMPLES / "first_frame.py", cwd=folder, env={"PYTHONPATH": "build"}
-    )
+    done = run(folder / "venv/bin/python", MAIN_JOB, cwd=folder, env={"PYTHONPATH": "build"})
     assert done.stdout.startswith("exact")
 
 
 def test_a_wheel_works_and_leaves_an_old_numpy_where_it_is(clone, tmp_path):
     run(sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", clone, "-w", tmp_path)
     (wheel,) = tmp_path.glob("*.whl")
-    assert {"tessgen/py.typed", "tessrun/py.typed"} <= set(zipfile.ZipFile(wheel).namelist())
+    assert {"tessgen/py.typed", "tessrun/py.typed", "tessgen/templates/cmake/tessgenConfig.cmake"} <= set(
+        zipfile.ZipFile(wheel).namelist()
+    )
     assert_main_job(tmp_path, "numpy<2", wheel)
     assert list(tmp_path.glob("venv/lib/*/site-packages/numpy-1.*"))
 
@@ -59,8 +60,8 @@ def test_an_install_from_git_works(clone, tmp_path):
 
 @pytest.mark.parametrize("exported", [dict, sdk.environment], ids=["plain", "SDK container"])
 def test_the_readme_quick_start(clone, exported):
-    command = re.search(r"^python3 -m venv .*first_frame.py$", (clone / "README.md").read_text(), re.M)[0]
-    assert "exact: 307200 bytes" in run("bash", "-c", command, cwd=clone, env=os.environ | exported()).stdout
+    command = re.search(r"^python3 -m venv .*boxes.py$", (clone / "README.md").read_text(), re.M)[0]
+    assert "class 17 at" in run("bash", "-c", command, cwd=clone, env=os.environ | exported()).stdout
 
 
 def test_with_zig_no_system_compiler_is_needed(tmp_path):
@@ -68,7 +69,7 @@ def test_with_zig_no_system_compiler_is_needed(tmp_path):
     bare = {"PATH": "", "HOME": str(tmp_path), "PYTHONPATH": "build"}
     build = sys.executable, "-m", "tessgen", "build", EXAMPLES / "detector_mpk.json"
     run(*build, cwd=tmp_path, env=bare)
-    assert run(sys.executable, EXAMPLES / "first_frame.py", cwd=tmp_path, env=bare).stdout.startswith("exact")
+    assert run(sys.executable, MAIN_JOB, cwd=tmp_path, env=bare).stdout.startswith("exact")
     run(*build, "--target", "a65", "--name", "board", cwd=tmp_path, env=bare)
     (binary,) = (tmp_path / "build" / "board").glob("*_kernels_*.so")
     assert binary.read_bytes()[18:20] == (183).to_bytes(2, "little")  # the ELF machine is AArch64

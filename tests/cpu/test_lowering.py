@@ -19,11 +19,21 @@ from tessgen.tools.verify import samples
 from tessgen.tools.verify.runner import build_program
 
 VECTOR_TARGETS = ("a65", "avx2")
-VECTOR_PATHS = {"run", "shuffle", "band", "pads", "fast_path", "piece", "unsigned_codes", "integer_scale"}
+VECTOR_PATHS = {"run", "shuffle", "band", "fast_path", "piece", "unsigned_codes", "integer_scale"}
 EXPECTED = {
-    "a65": VECTOR_PATHS | {"interleave", "transpose", "small_zero_point"},
+    "a65": VECTOR_PATHS | {"copy", "interleave", "transpose", "small_zero_point"},
     "avx2": VECTOR_PATHS
-    | {"spread", "short_run", "half_offsets", "direct", "ahead", "aligns", "prefetch", "non_temporal"},
+    | {
+        "pads",
+        "spread",
+        "short_run",
+        "half_offsets",
+        "direct",
+        "ahead",
+        "aligns",
+        "prefetch",
+        "non_temporal",
+    },
     "portable": {"run", "gather", "band"},
 }
 

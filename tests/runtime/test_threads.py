@@ -212,8 +212,8 @@ static void *caller(void *unused)
         memset(codes, (int)turn %% 100, 2 * 16384);
         const uintptr_t check = (uintptr_t)t_k_check, part = (uintptr_t)t_k_part;
         const uintptr_t words[] = {
-            check, part, 0, (uintptr_t)codes, 16384, (uintptr_t)values, 65536,
-            check, part, 0, (uintptr_t)(codes + 16384), 16384, (uintptr_t)(values + 16384), 65536,
+            check, part, 4, (uintptr_t)codes, 16384, (uintptr_t)values, 65536, 0, 0, 0, 0,
+            check, part, 4, (uintptr_t)(codes + 16384), 16384, (uintptr_t)(values + 16384), 65536, 0, 0, 0, 0,
         };
         if (tessrun_run_parts(words, 2, 2 + turn %% 5) != 0)
             abort();

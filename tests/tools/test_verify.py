@@ -211,8 +211,11 @@ def test_a_seeded_fault_is_caught_by_verify_and_by_the_tests(fault, tmp_path):
 
     verified = run(sys.executable, "-m", "tessgen", "verify", SPEC, "--target", target, **options)
     assert (verified.returncode, "FAILED" in verified.stdout) == (1, True), verified.stderr
-    test = f"tests/cpu/kernels/test_tensor.py::test_random_requests[{op}-{target}]"
-    tested = run(sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", test, **options)
+    test = "tests/cpu/kernels/test_tensor.py::test_random_requests"
+    tests = [f"{test}[{seeds}-{op}-{target}]" for seeds in ("first", "more")]
+    tested = run(
+        sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--slow", "-x", *tests, **options
+    )
     assert re.search(r"AssertionError: .*(wrong bytes|outside its buffers)", tested.stdout), tested.stdout
 
 

@@ -14,7 +14,9 @@ from tessgen.tools.verify import samples
 
 @pytest.mark.parametrize("target", CPU_TARGETS)
 @pytest.mark.parametrize("operation", PUBLIC)
-@pytest.mark.parametrize("seeds", [range(10), pytest.param(range(10, 40), marks=pytest.mark.slow)], ids=str)
+@pytest.mark.parametrize(
+    "seeds", [range(10), pytest.param(range(10, 40), marks=pytest.mark.slow)], ids=["first", "more"]
+)
 def test_random_requests(seeds, operation, target):
     assert_exact([random_plan(operation, seed) for seed in seeds], target)
 

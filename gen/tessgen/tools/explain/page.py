@@ -14,7 +14,7 @@ from tessrun.errors import AdmissionError
 
 from . import bytemap, facts, grid, text, wording
 
-MOST_IN_FULL = 32  # kernels with pictures and sources, which take 100 to 200 KB each
+MOST_IN_FULL = 16  # kernels with pictures and sources, which take 100 to 300 KB each
 _MOST_IN_A_NOTEBOOK = 8
 
 # Spaces, names, operators and punctuation keep the text's colour, and their tags would be most of the page.

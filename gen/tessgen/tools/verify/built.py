@@ -2,15 +2,17 @@
 
 import contextlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
 from tessgen import pipeline
 from tessgen.building import package, runtime
 from tessgen.emitting.bundle import Bundle
+from tessgen.planning.plan import Plan
 from tessgen.reading.project import Project
 from tessrun.contents import CONTENTS, EV74, Record
+from tessrun.contents.packs import pack_from
 from tessrun.errors import AdmissionError, brief_repr
 from tessrun.package import open_package
 
@@ -24,16 +26,16 @@ class BuiltPackage(contextlib.ExitStack):
 
     def __init__(self, folder: Path, project: Project) -> None:
         super().__init__()
-        self._contents = _contents(folder)
-        self.target = pipeline.resolve(self._contents["target"])
-        self._bundle = pipeline.generate(project, self.target)
-        _check_files(self._bundle, folder, self._contents)
+        contents = _contents(folder)
+        self.target = pipeline.resolve(contents["target"])
+        bundle = pipeline.generate(project, self.target)
+        _check_files(bundle, folder, contents)
         runner = None
         if self.target == EV74:
             kernels = trials.modelled(open_package(str(folder / "__init__.py"), 1).kernels)
         else:
-            library = (folder / self._contents["binary"]).read_bytes()
-            runner = self.enter_context(Runner(self._bundle, library=library))
+            library = (folder / contents["binary"]).read_bytes()
+            runner = self.enter_context(Runner(bundle, library=library))
             kernels = trials.Kernels(runner.run, runner.where, runner)
         self.where = kernels.where
         self.trials: dict[str, Callable[[], str]] = {
@@ -41,24 +43,20 @@ class BuiltPackage(contextlib.ExitStack):
             for name, each in project.requests.items()
         }
         if runner and project.pack:
-            for stage, record in zip(
-                project.pack.stages, self._bundle.contents["pack"]["stages"], strict=True
-            ):
-                symbol = record["entries"].removesuffix("_")
-                for suffix, call in (("_pre", stage.pre), ("_pre_scenes", stage.pre), ("_post", stage.post)):
-                    if suffix in self._bundle.pack_entries[symbol].suffixes:
-                        name = f"{symbol}{suffix}".removeprefix(f"{project.name}_")
-                        self.trials[name] = partial(
-                            pack.verify,
-                            runner,
-                            symbol,
-                            suffix,
-                            call,
-                            project.plans,
-                            record.get("workspace_bytes", 0),
-                        )
+            self.trials |= _of_stages(runner, bundle, project.plans)
         if runner and project.detector:
             self.trials["detect"] = partial(detector.verify, runner, project)
+
+
+def _of_stages(runner: Runner, bundle: Bundle, plans: Mapping[str, Plan]) -> dict[str, Callable[[], str]]:
+    found: dict[str, Callable[[], str]] = {}
+    for stage in pack_from(bundle.contents["pack"]).stages:
+        symbol, room = str(stage.entries).removesuffix("_"), stage.workspace_bytes or 0
+        for suffix, call in (("_pre", stage.pre), ("_pre_scenes", stage.pre), ("_post", stage.post)):
+            if suffix in bundle.pack_entries[symbol].suffixes:
+                name = f"{symbol}{suffix}".removeprefix(f"{bundle.name}_")
+                found[name] = partial(pack.verify, runner, symbol, suffix, call, plans, room)
+    return found
 
 
 def _check_files(bundle: Bundle, folder: Path, contents: Record) -> None:

@@ -124,12 +124,22 @@ def _try_query(call: _Call, decoded: Array, group: int, rng: np.random.Generator
         _compare(f"the best of the channels {first} to {last} in groups of {group}", actual, column)
 
 
+def _top_k(rows: Array, k: int) -> Array:
+    """The order of a stable sort, which for long rows is that of the best in each stretch."""
+    starts = range(0, rows.shape[1], samples.PART)
+    best = np.hstack(
+        [at + np.argsort(-rows[:, at : at + samples.PART], kind="stable")[:, :k] for at in starts]
+    )
+    order = np.argsort(-np.take_along_axis(rows, best, 1), kind="stable")[:, :k]
+    return np.take_along_axis(best, order, 1)
+
+
 def _try_top_k(call: _Call, decoded: Array, k: int) -> None:
     count, step = len(decoded) * k, 1 + samples.PART // decoded.shape[1]
     results = call("_top_k", k, np.zeros(count, np.int32), np.zeros(count, np.float32), count)
     for start in range(0, len(decoded), step):
         part, own = decoded[start : start + step], slice(start * k, (start + step) * k)
-        order = np.argsort(-part, axis=1, kind="stable")[:, :k]
+        order = _top_k(part, k)
         _compare(f"the channels of the top {k}", results[0][own], order.astype(np.int32).reshape(-1))
         _compare(
             f"the values of the top {k}", results[1][own], np.take_along_axis(part, order, 1).reshape(-1)

@@ -118,23 +118,31 @@ def expected(
     given: list[Any] = [tuple(planes) if len(planes) > 1 else planes[0] for planes in frames]
     colour = 0 if fill is None else fill
     image, covered = reference.compose(given, places, plan.output.shape[-3:-1], plan.op.pixels, colour)
-    return converted(plan, image, prefill, covered if fill is None else None)
+    if fill is None:
+        return converted(plan, image, prefill, covered)
+    del covered  # before the output is made
+    return converted(plan, image, prefill)
 
 
 def converted(plan: Plan, image: Array, prefill: Array, covered: Array | None = None) -> Array:
-    """The output for an image. Outside `covered`, if that is given, it holds the tensor's zero."""
+    """The output for an image. Outside `covered`, if that is given, it holds the tensor's zero.
+
+    `prefill` is used up.
+    """
     if plan.input.shape[-1] == 1 and isinstance(plan.op, PixelOperation) and plan.op.pixels.format:
         image = image[..., :1]
     whole = check_inference(
         plan.op, TensorSpec((*plan.input.shape[:-1], image.shape[2]), "uint8"), plan.output
     )
-    output = prefill.copy()
+    output = prefill
     reference.run(whole, np.ascontiguousarray(image).reshape(-1), output)
     zero = getattr(plan.op, "zero_point", 0)
     if covered is not None and isinstance(plan.output.layout, MlaTiled | MlaCBlocked):
-        marks = np.zeros(plan.output.shape, HELD_AS[plan.output.dtype])
-        marks[..., ~covered, :] = ~marks.dtype.type(0)
-        output[reference.tile(marks, plan.output.layout) != 0] = zero % 256
+        no, yes = np.array([[0, 0], [1, 1]], np.uint8).view(HELD_AS[plan.output.dtype])[:, 0]  # in each byte
+        marks = np.broadcast_to(np.where(covered, no, yes)[..., None], plan.output.shape)
+        np.copyto(
+            output, np.uint8(zero % 256), where=reference.tile(marks, plan.output.layout).view(np.bool_)
+        )
     elif covered is not None:
         reference.view(output, plan.output)[..., ~covered, :] = zero
     return output
