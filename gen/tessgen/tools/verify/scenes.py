@@ -139,7 +139,7 @@ def converted(plan: Plan, image: Array, prefill: Array, covered: Array | None = 
     zero = getattr(plan.op, "zero_point", 0)
     if covered is not None and isinstance(plan.output.layout, MlaTiled | MlaCBlocked):
         no, yes = np.array([[0, 0], [1, 1]], np.uint8).view(HELD_AS[plan.output.dtype])[:, 0]  # in each byte
-        marks = np.broadcast_to(np.where(covered, no, yes)[..., None], plan.output.shape)
+        marks = np.broadcast_to(np.where(covered[..., None], no, yes), plan.output.shape)
         np.copyto(
             output, np.uint8(zero % 256), where=reference.tile(marks, plan.output.layout).view(np.bool_)
         )
