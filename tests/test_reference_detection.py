@@ -39,6 +39,22 @@ def detect_v8(scores, **options):
     return reference.detect("yolov8", (1, len(scores)), bins, row(scores), **options)
 
 
+def detect_priors(boxes, scores, size=(100, 200), **options):
+    """Detect among given boxes, as an SSD with one cell and one class."""
+    first, second = np.hsplit(f32(boxes), 2)
+    priors = np.hstack([(first + second) / 2, second - first])
+    heads = row([np.zeros(priors.size)]), row([np.ravel([(0, score) for score in scores])])
+    return reference.detect("ssd", size, *heads, activation="none", priors=priors, **options)
+
+
+def last_cell(size, grid, **options):
+    """Detect one box, which is the last cell of a YOLO26 of one level."""
+    scores = np.zeros((*grid, 1), np.float32)
+    scores[-1, -1] = 1
+    boxes = np.full((*grid, 4), 0.5, np.float32)
+    return reference.detect("yolo26", size, [boxes], [scores], activation="none", **options)
+
+
 def pairs(found):
     return list(zip(found.anchors.tolist(), found.classes.tolist(), strict=True))
 
@@ -67,7 +83,7 @@ def test_a_large_bin_does_not_overflow():
     assert found.boxes.tolist() == [[-40, -40, 56, 56]]
 
 
-@pytest.mark.parametrize("iou", [None, 0.45])
+@pytest.mark.parametrize("iou", [1, 0.45])
 def test_equal_scores_go_by_anchor(iou):
     boxes = [(2 * i, 0, 2 * i + 1, 1) for i in range(40)]
     found = detect_boxes(boxes, [[(0.5, 0.9, 0.7)[i % 3]] for i in range(40)], iou=iou)
@@ -75,7 +91,7 @@ def test_equal_scores_go_by_anchor(iou):
 
 
 def test_equal_scores_of_an_anchor_go_by_class():
-    found = detect_boxes([(0, 0, 1, 1)] * 2, [[0.5, 0.25, 0.5], [0.5, 0.75, NAN]])
+    found = detect_boxes([(0, 0, 1, 1)] * 2, [[0.5, 0.25, 0.5], [0.5, 0.75, NAN]], iou=1)
     assert pairs(found) == [(1, 1), (0, 0), (0, 2), (1, 0)]
 
 
@@ -123,13 +139,110 @@ def test_only_kept_boxes_suppress():
     assert pairs(detect_boxes(boxes, scores, limit=2)) == [(0, 0), (1, 0)]
 
 
+@pytest.mark.parametrize(("width", "kept"), [(70, [0, 1]), (71, [0])])
+def test_a_yolo26_suppresses_above_seven_tenths(width, kept):
+    assert detect_boxes([(0, 0, 100, 1), (0, 0, width, 1)], [[0.9], [0.8]]).anchors.tolist() == kept
+
+
+def test_a_yolov8_suppresses_above_seven_tenths():
+    # Each box is 15 cells wide. Two cells apart they overlap by 13/17, and three apart by 12/18.
+    assert detect_v8([[0.9], [0], [0.8], [0.7]], activation="none").anchors.tolist() == [0, 3]
+
+
+@pytest.mark.parametrize(
+    ("whose", "count", "as_rows", "iou"),
+    [("tensorflow", 3, False, 0.6), ("torchvision", 6, False, 0.55), ("torchvision", 6, True, 0.45)],
+)
+def test_an_ssd_suppresses_as_its_priors_publisher_does(whose, count, as_rows, iou):
+    size, grids = (300, 300), [(1, 1), (1, 1)]
+    rows = reference.priors(whose, size, grids)
+    for overlap, kept in [(iou - 0.001, [0, 1]), (iou + 0.001, [0])]:
+        offsets, scores = np.zeros((count + 6, 4), np.float32), np.zeros((count + 6, 2), np.float32)
+        offsets[:2, 2:] = 5 * np.log([(100, 100), (100, 100 * overlap)] / rows[:2, 2:])
+        scores[:2, 1] = 0.9, 0.8
+        heads = ([part.reshape(1, 1, -1) for part in np.split(each, [count])] for each in (offsets, scores))
+        found = reference.detect("ssd", size, *heads, activation="none", priors=rows if as_rows else whose)
+        assert found.anchors.tolist() == kept
+
+
+def test_an_iou_of_one_drops_nothing():
+    assert detect_boxes([(0.1, 0.1, 0.7, 0.9)] * 3, [[1]] * 3, iou=1).anchors.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("size", "grid", "strides", "box"),
+    [
+        ((540, 960), (68, 120), None, [952, 536, 960, 544]),
+        ((33, 20), (1, 1), None, [0, 0, 64, 64]),  # 128 gives that grid too
+        ((30, 60), (3, 5), [12], [48, 24, 60, 36]),
+        ((16, 16), (2, 2), [7.5], [7.5, 7.5, 15, 15]),
+    ],
+)
+def test_a_level_has_one_stride(size, grid, strides, box):
+    assert last_cell(size, grid, strides=strides).boxes.tolist() == [box]
+
+
+@pytest.mark.parametrize(
+    ("grid", "strides", "message"),
+    [((1, 100), None, "Give strides"), ((80, 40), None, r"\(80, 40\)"), ((80, 80), [8, 16], "each of 1")],
+)
+def test_a_level_with_no_stride_is_refused(grid, strides, message):
+    with pytest.raises(ValueError, match=message):
+        last_cell((640, 640), grid, strides=strides)
+
+
+def test_an_ssd_is_clipped_before_suppression():
+    boxes = [(-90, -8, 10, 10), (0, 0, 10, 10), (190, 90, 210, 120), (300, 0, 310, 10), (300, 0, 310, 10)]
+    found = detect_priors(boxes, [0.9, 0.8, 0.7, 0.6, 0.5])
+    assert found.anchors.tolist() == [0, 2, 3, 4]
+    assert found.boxes.tolist() == [[0, 0, 10, 10], [190, 90, 200, 100], [200, 0, 200, 10], [200, 0, 200, 10]]
+
+
+def test_clipping_hides_no_nan():
+    heads, priors = (row([[NAN, 0, 0, 0, 0, 0, INF, 0]]), row([[0, 1, 0, 1]])), f32([(5, 5, 2, 2)] * 2)
+    found = reference.detect("ssd", (10, 20), *heads, activation="none", priors=priors)
+    assert (found.anchors.tolist(), found.boxes.tolist()) == ([1], [[0, 4, 20, 6]])
+
+
+LETTERBOX = ((0, 0, 200, 100), (0, 25, 100, 75), (100, 200))
+
+
+def test_a_box_in_the_border_neither_suppresses_nor_counts():
+    boxes, scores = [(0, 5, 10, 25), (0, 75, 10, 90), (0, 6, 10, 26)], [[0.9], [0.8], [0.7]]
+    assert detect_boxes(boxes, scores).anchors.tolist() == [0, 1]
+    found = detect_boxes(boxes, scores, placements=[LETTERBOX], limit=1)
+    assert (found.anchors.tolist(), found.boxes.tolist()) == ([2], [[0, 6, 10, 26]])
+
+
+@pytest.mark.parametrize(
+    ("placements", "kept"),
+    [
+        ([], []),
+        ([((0, 0, 10, 10), (0, 0, 10, 10), (10, 10))], [0, 1, 2]),
+        ([((0, 0, 10, 10), (10, 0, 20, 10), (10, 10))], [3]),
+        ([((-5, 0, 5, 10), (0, 0, 10, 10), (10, 10))], [1, 2]),  # the left half is fill
+        ([((0, 0, 10, 10), (0, 0, 10, 10), (10, 5))], [0]),  # the right half is
+        ([((20, 0, 30, 10), (0, 0, 10, 10), (10, 10))], []),  # all of it is
+        ([((0, 0, 5, 10), (left, 0, left + 5, 10), (10, 10)) for left in (0, 10)], [0, 3]),
+    ],
+)
+def test_a_candidate_shows_in_a_placement(placements, kept):
+    boxes = [(1, 1, 5, 5), (5, 1, 10, 5), (7, 7, 7, 7), (10, 1, 15, 5)]
+    assert detect_boxes(boxes, [[1]] * 4, placements=placements).anchors.tolist() == kept
+
+
+def test_a_box_that_spans_a_source_outside_its_frame_does_not_show():
+    outside = ((20, 0, 30, 10), (0, 0, 10, 10), (10, 10))
+    assert detect_boxes([(-99, 1, 99, 5)], [[1]], placements=[outside]).anchors.tolist() == []
+
+
 def test_nothing_but_the_limit_caps_the_candidates():
     boxes = [(0, 0, 1, 1)] * 3000 + [(2, 2, 3, 3)]
     assert detect_boxes(boxes, [[1]] * 3001, iou=0.5, limit=2).anchors.tolist() == [0, 3000]
 
 
 @pytest.mark.parametrize(
-    ("family", "channels", "point"), [("yolov8", 64, [24, -8, 0.5]), ("yolo26", 4, [20, -2, 0.5])]
+    ("family", "channels", "point"), [("yolov8", 64, [24, -16, 0.5]), ("yolo26", 4, [20, -4, 0.5])]
 )
 def test_keypoints(family, channels, point):
     heads = row(np.zeros((2, channels))), row([[0], [1]])
@@ -144,6 +257,13 @@ def test_a_mask_is_cut_to_its_box():
     prototypes[1, 1:3, 0] = 0, NAN
     found = detect_boxes([(0.25, 0.25, 0.75, 1)], [[1]], coefficients=row([[1]]), prototypes=prototypes)
     assert found.masks.tolist() == [[[0, 0, 0, 0], [0, 0, 0, 0], [0, 1, 1, 0]]]
+
+
+def test_prototypes_that_were_rounded_up_have_a_power_of_two_too():
+    extras = {"coefficients": [f32(np.ones((2, 2, 1)))], "prototypes": f32(np.ones((3, 4, 1)))}
+    found = last_cell((9, 13), (2, 2), **extras)
+    assert found.boxes.tolist() == [[8, 8, 16, 16]]
+    assert found.masks.tolist() == [[[0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 1, 1]]]
 
 
 @pytest.mark.parametrize(
@@ -185,6 +305,7 @@ def test_results_are_near_the_formulas_in_fp64(family, activation):
         options = {"priors": reference.priors("torchvision", size, grids), "offsets": "yx"}
     else:
         boxes, scores, options = heads(64 if family == "yolov8" else 4), heads(21), {"keypoints": heads(6)}
+        options["strides"] = [99.9, 190, 512]
     arguments, options = (family, size, boxes, scores), {"activation": activation, **options}
     found = reference.detect(*arguments, **options, threshold=0.01, iou=1, limit=1000)
     assert len(found.scores) > 300
@@ -231,12 +352,19 @@ def test_boxes_are_clipped_to_the_source_in_the_frame_and_keypoints_are_not():
     assert found.keypoints[0].tolist() == [[0, 99, 0.5]]
 
 
-def test_a_box_goes_to_the_first_of_the_nearest_placements():
+def test_a_box_goes_to_the_first_of_the_nearest_placements_in_which_it_shows():
     targets = [(0, 0, 10, 10), (20, 0, 30, 10), (0, 90, 10, 99)]
-    boxes = [(21, 1, 23, 3), (14, 0, 16, 2), (15, 0, 17, 2), (-INF, 0, INF, 2), (0, 0, INF, 2)]
+    boxes = [(21, 1, 23, 3), (9, 0, 21, 2), (9, 0, 22, 2), (-INF, 0, INF, 2), (0, 0, INF, 2)]
+    boxes += [(14, 0, 16, 2), (25, 0, INF, 2)]  # in none; and infinitely far from all, but in one
     frames = reference.to_frames(found_at(boxes), [((0, 0, 10, 10), target, (10, 10)) for target in targets])
-    assert [frame.anchors.tolist() for frame in frames] == [[1, 3, 4], [0, 2], []]
-    assert frames[1].boxes.tolist() == [[1, 1, 3, 3], [0, 0, 0, 2]]
+    assert [frame.anchors.tolist() for frame in frames] == [[1, 3, 4], [0, 2, 6], []]
+    assert frames[1].boxes.tolist() == [[1, 1, 3, 3], [0, 0, 2, 2], [5, 0, 10, 2]]
+
+
+def test_a_box_over_fill_goes_to_a_farther_placement():
+    placements = [((0, 0, 10, 10), (0, 0, 10, 10), (10, 4)), ((0, 0, 10, 10), (10, 0, 20, 10), (10, 10))]
+    frames = reference.to_frames(found_at([(5, 1, 11, 3)]), placements)
+    assert [frame.boxes.tolist() for frame in frames] == [[], [[0, 1, 1, 3]]]
 
 
 @pytest.mark.slow

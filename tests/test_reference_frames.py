@@ -33,7 +33,7 @@ def noise(*shape):
 
 
 def pixels(format=None, resize="linear"):
-    return SimpleNamespace(format=format, matrix="bt601", resize=resize)
+    return SimpleNamespace(format=format, matrix="auto", resize=resize)
 
 
 def placed(source, target):
@@ -65,6 +65,28 @@ def test_each_matrix_in_each_format(matrix, rgb):
     }
     for format, frame in frames.items():
         assert reference.to_rgb(u8(frame), format, matrix).tolist() == [[rgb] * 2] * 2, format
+
+
+@pytest.mark.parametrize(("rows", "rgb"), [(576, [213, 54, 21]), (577, [227, 68, 18])])
+def test_the_default_matrix_goes_by_the_frames_rows(rows, rgb):
+    planes = np.full((rows, 2), 100, np.uint8), np.tile(u8([90, 200]), ((rows + 1) // 2, 1))
+    assert (reference.to_rgb(planes, "nv12") == rgb).all()
+    assert (reference.to_rgb(np.tile(u8([[100, 90], [100, 200]]), (rows, 1, 1)), "yuyv") == rgb).all()
+
+
+def test_each_frame_of_a_mosaic_has_its_own_matrix_whatever_is_cropped():
+    frames = [u8([[100, 100]] * rows + [[90, 200]] * (rows // 2)) for rows in (576, 578)]
+    placements = [placed((0, 0, 2, 2), (left, 0, left + 1, 1)) for left in (0, 1)]
+    image, _ = reference.compose(frames, placements, (1, 2), pixels("nv12"))
+    assert image.tolist() == [[[213, 54, 21], [227, 68, 18]]]
+
+
+@pytest.mark.parametrize(
+    ("mean", "std", "values"), [(None, None, [0, 1]), (255, None, [-1, 0]), (None, 5, [0, 51])]
+)
+def test_no_mean_is_0_and_no_std_is_255(mean, std, values):
+    unstated = SimpleNamespace(mean=mean, std=std, values=None, channel_order=None)
+    assert reference.normalize(u8([0, 255]), unstated).tolist() == values
 
 
 def test_interleaved_formats():
@@ -182,7 +204,7 @@ def test_every_colour_equals_opencv():
     frame[512:, 0::2], frame[512:, 1::2] = np.indices((256, 256))
     for block in np.arange(256).reshape(64, 2, 2):
         frame[:512] = np.tile(block, (256, 256))
-        assert np.array_equal(reference.to_rgb(frame, "nv12"), converted(cv2, frame, "nv12"))
+        assert np.array_equal(reference.to_rgb(frame, "nv12", "bt601"), converted(cv2, frame, "nv12"))
 
 
 @pytest.mark.slow

@@ -26,14 +26,19 @@ def softmax(x):
 ACTIVATIONS = {"none": lambda x: x, "sigmoid": sigmoid, "softmax": softmax}
 
 
-def decode(family, size, boxes, scores, *, activation, keypoints=None, priors=None, offsets="xy"):
-    """Every anchor's box, scores and keypoints. The arguments are those of `reference.detect`."""
+def stride_of(size, grid):
+    return min(2**n for n in range(32) if (np.ceil(np.divide(size, 2**n)) == grid).all())
+
+
+def decode(
+    family, size, boxes, scores, *, activation, keypoints=None, priors=None, offsets="xy", strides=None
+):
+    """Every anchor's box, scores and keypoints. The arguments are `reference.detect`'s; priors are rows."""
     all_boxes, all_scores, all_points = [], [], []
     with np.errstate(all="ignore"):
         for level, head in enumerate(boxes):
             rows, columns, _ = head.shape
             cell = np.array([(x, y) for y in range(rows) for x in range(columns)])
-            stride = np.array([size[1] / columns, size[0] / rows])
             box = head.astype(np.float64)
             box = (
                 softmax(box.reshape(-1, 4, 16)) @ np.arange(16) if family == "yolov8" else box.reshape(-1, 4)
@@ -44,9 +49,11 @@ def decode(family, size, boxes, scores, *, activation, keypoints=None, priors=No
                 box = box[:, [1, 0, 3, 2]] if offsets == "yx" else box
                 centre = prior[:, :2] + 0.1 * box[:, :2] * prior[:, 2:]
                 sides = np.exp(0.2 * box[:, 2:]) * prior[:, 2:]
-                all_boxes.append(np.hstack([centre - sides / 2, centre + sides / 2]))
+                corners = np.hstack([centre - sides / 2, centre + sides / 2])
+                all_boxes.append(corners.clip(0, np.tile(size[::-1], 2)))
             else:
-                all_boxes.append((np.tile(cell + 0.5, 2) + box * (-1, -1, 1, 1)) * np.tile(stride, 2))
+                stride = stride_of(size, (rows, columns)) if strides is None else strides[level]
+                all_boxes.append((np.tile(cell + 0.5, 2) + box * (-1, -1, 1, 1)) * stride)
 
             activate = ACTIVATIONS[activation if isinstance(activation, str) else activation[level]]
             all_scores.append(activate(scores[level].astype(np.float64).reshape(len(box), -1)))

@@ -20,7 +20,7 @@ Flags = NDArray[np.bool_]
 Pair = Sequence[int]
 Placement = tuple[Sequence[int], Sequence[int], Pair]  # the source, the target, and the frame's size
 
-_DEFAULT_IOU = {"yolov8": 0.45, "yolo26": None, "ssd": 0.45}
+_PUBLISHERS_IOU = {"tensorflow": 0.6, "torchvision": 0.55}  # for an SSD, by whose priors it has
 _NAN = np.uint32(0x7FC00000).view(F32)
 _LANES = 16
 _BLOCK = 1024  # candidates that are compared with the kept boxes at once
@@ -48,8 +48,10 @@ def detect(
     coefficients: Sequence[Floats] | None = None,
     prototypes: Floats | None = None,
     exact: tuple[Sequence[Integers], Integers] | None = None,
-    priors: Floats | None = None,
+    priors: str | Floats | None = None,
     offsets: str = "xy",
+    strides: Sequence[float] | None = None,
+    placements: Sequence[Placement] | None = None,
     threshold: float = 0.25,
     iou: float | None = None,
     limit: int = 300,
@@ -59,32 +61,39 @@ def detect(
     """The detections of one sample, in the pixels of an input of `size`.
 
     `activation` is one name, or one for each level. `exact` takes the place of `coefficients` and
-    `prototypes` where all of them are INT8: it holds their codes minus their zero points. `priors` has a row
-    of (x, y, width, height) in pixels for each anchor of an SSD.
+    `prototypes` where all of them are INT8: it holds their codes minus their zero points. An SSD's `priors`
+    are `"tensorflow"`, `"torchvision"`, or a row of (x, y, width, height) in pixels for each anchor.
+    `strides` has one number for each level of a YOLO. With `placements`, which are those of this sample, a
+    box that shows in none of them is no candidate.
     """
-    _check_choice("family", family, _DEFAULT_IOU)
+    _check_choice("family", family, ("yolov8", "yolo26", "ssd"))
     _check_choice("offsets", offsets, ("xy", "yx"))
     activations = [activation] * len(scores) if isinstance(activation, str) else activation
     counts = [head.size // (64 if family == "yolov8" else 4) for head in boxes]
-    iou = _DEFAULT_IOU[family] if iou is None else iou
+    grids = [head.shape[:2] for head in boxes]
+    if iou is None:
+        iou = _default_iou(family, priors)
 
     def by_anchor(heads: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         return [head.reshape(count, -1) for head, count in zip(heads, counts, strict=True)]
 
     with np.errstate(all="ignore"):
-        cells, strides = map(np.concatenate, zip(*(_cells(size, head.shape) for head in boxes), strict=True))
         raw = np.concatenate(by_anchor(boxes))
         if family == "ssd":
-            corners = _ssd_boxes(raw if offsets == "xy" else raw[:, [1, 0, 3, 2]], priors)
+            corners = _ssd_boxes(raw if offsets == "xy" else raw[:, [1, 0, 3, 2]], priors, size, grids)
         else:
-            corners = _yolo_boxes(_mean_bins(raw) if family == "yolov8" else raw, cells, strides)
+            cells = np.concatenate([_cells(grid) for grid in grids])
+            steps = _strides(size, grids, strides).repeat(counts)[:, None]
+            corners = _yolo_boxes(_mean_bins(raw) if family == "yolov8" else raw, cells, steps)
 
         values = by_anchor(scores)
         chances = np.concatenate([_activate(*level) for level in zip(values, activations, strict=True)])
         eligible = _eligible(family, np.concatenate(values), classes) & ~_has_nan(corners)
+        if placements is not None:
+            eligible &= _shows(corners, placements).T.any(axis=1, keepdims=True)
         anchors, labels = np.nonzero(eligible & (chances > F32(threshold)))
         order = np.argsort(-chances[anchors, labels], kind="stable")
-        if iou is not None:
+        if iou < 1:
             groups = np.zeros_like(labels) if agnostic else labels
             order = order[_suppress(corners[anchors[order]], groups[order], F32(iou), limit)]
         anchors, labels = anchors[order[:limit]], labels[order[:limit]]
@@ -92,7 +101,7 @@ def detect(
         points = masks = None
         if keypoints is not None:
             triples = np.concatenate(by_anchor(keypoints)).reshape(len(cells), -1, 3)
-            points = _keypoints(family, triples[anchors], cells[anchors, None], strides[anchors, None])
+            points = _keypoints(family, triples[anchors], cells[anchors, None], steps[anchors, None])
         weights, basis = (coefficients, prototypes) if exact is None else exact
         if weights is not None and basis is not None:
             masks = _masks(corners[anchors], np.concatenate(by_anchor(weights))[anchors], basis, size)
@@ -109,7 +118,7 @@ def priors(name_or_rows: str | ArrayLike, size: Pair, grids: Sequence[Pair]) -> 
     if not isinstance(name_or_rows, str):
         rows: Floats = (np.asarray(name_or_rows, np.float64) * (width, height, width, height)).astype(F32)
         return rows
-    _check_choice("priors", name_or_rows, ("tensorflow", "torchvision"))
+    _check_choice("priors", name_or_rows, _PUBLISHERS_IOU)
     if len(grids) < 2:
         raise ValueError(f"grids is {grids!r}; built-in priors need two levels or more. Give your own rows.")
     scales = [0.2 + 0.75 * k / (len(grids) - 1) for k in range(len(grids))] + [1.0]
@@ -124,14 +133,17 @@ def priors(name_or_rows: str | ArrayLike, size: Pair, grids: Sequence[Pair]) -> 
             shapes = [(s, 1.0), (s, 2.0), (s, 0.5), (s, 3.0), (s, 0.3333), (t, 1.0)]
         sides = np.array([(scale * math.sqrt(ratio), scale / math.sqrt(ratio)) for scale, ratio in shapes])
         sides = np.minimum(sides, 1) * (width, height) if name_or_rows == "torchvision" else sides * min(size)
-        cells, strides = _cells(size, grid)
-        centres = ((cells + F32(0.5)) * strides).repeat(len(sides), axis=0)
+        cells = _cells(grid)
+        centres = ((cells + F32(0.5)) * _ratio(size, grid)).repeat(len(sides), axis=0)
         levels.append(np.hstack([centres, np.tile(sides.astype(F32), (len(cells), 1))]))
     return np.concatenate(levels)
 
 
 def to_frames(found: Found, placements: Sequence[Placement]) -> list[Found]:
-    """For each placement of a sample, the detections that are nearest to it, in the pixels of its frame."""
+    """For each placement of a sample, its detections in the pixels of its frame.
+
+    A detection belongs to the nearest placement in which it shows. One that shows in none is left out.
+    """
     if not placements:
         return []
     with np.errstate(all="ignore"):
@@ -139,7 +151,10 @@ def to_frames(found: Found, placements: Sequence[Placement]) -> list[Found]:
         targets = np.array([target for _, target, _ in placements], F32)[:, None]
         before, after = targets[..., :2] - centres, centres - targets[..., 2:]
         gaps = np.where(before > 0, before, np.where(after > 0, after, F32(0)))
-        owners = (gaps[..., 0] * gaps[..., 0] + gaps[..., 1] * gaps[..., 1]).argmin(axis=0)
+        distances = gaps[..., 0] * gaps[..., 0] + gaps[..., 1] * gaps[..., 1]
+        shows = _shows(found.boxes, placements)
+        nearest = shows & (distances == distances.min(axis=0, where=shows, initial=np.inf))
+        owners = np.where(nearest.any(axis=0), nearest.argmax(axis=0), -1)
         return [_to_frame(found, owners == index, place) for index, place in enumerate(placements)]
 
 
@@ -151,6 +166,15 @@ def exp(x: Floats) -> Floats:
         for c in (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1, 1):
             p = p * r + F32(c)
         return np.where(x < -87, F32(0), np.where(x > 88, F32(np.inf), np.ldexp(p, n.astype(np.int32))))
+
+
+def _default_iou(family: str, whose: str | Floats | None) -> float:
+    if family != "ssd":
+        return 0.7
+    if not isinstance(whose, str):
+        return 0.45
+    _check_choice("priors", whose, _PUBLISHERS_IOU)
+    return _PUBLISHERS_IOU[whose]
 
 
 def _sigmoid(x: Floats) -> Floats:
@@ -189,10 +213,31 @@ def _eligible(family: str, values: Floats, classes: Collection[int] | None) -> F
     return eligible
 
 
-def _cells(size: Pair, grid: Sequence[int]) -> tuple[Floats, Floats]:
-    """The (x, y) of each cell of a level, and its strides in that order."""
-    y, x = np.indices(grid[:2]).reshape(2, -1)
-    return np.stack([x, y], axis=1).astype(F32), np.tile(_ratio(size, grid), (len(x), 1))
+def _cells(grid: Pair) -> Floats:
+    """The (x, y) of each cell of a level."""
+    y, x = np.indices(grid).reshape(2, -1)
+    return np.stack([x, y], axis=1).astype(F32)
+
+
+def _strides(size: Pair, grids: Sequence[Pair], given: Sequence[float] | None) -> Floats:
+    """The stride of each level of a YOLO."""
+    if given is not None:
+        if len(given) != len(grids):
+            raise ValueError(
+                f"strides is {given!r}; it must have one number for each of {len(grids)} levels."
+            )
+        return np.array(given, F32)
+    powers = [_power_of_two(size, grid) for grid in grids]
+    if None in powers:
+        grid = grids[powers.index(None)]
+        raise ValueError(f"no power of two takes a size of {tuple(size)} to a grid of {grid}. Give strides.")
+    return np.array(powers, F32)
+
+
+def _power_of_two(size: Pair, grid: Pair) -> int | None:
+    """The least of 1, 2, 4 and so on by which `size` divides to `grid`, rounding up."""
+    powers = (2**n for n in range(int(max(size)).bit_length() + 1))
+    return next((s for s in powers if [math.ceil(side / s) for side in size] == list(grid)), None)
 
 
 def _ratio(size: Pair, other: Sequence[int]) -> Floats:
@@ -212,12 +257,14 @@ def _yolo_boxes(distances: Floats, cells: Floats, strides: Floats) -> Floats:
     return np.hstack([(centres - distances[:, :2]) * strides, (centres + distances[:, 2:]) * strides])
 
 
-def _ssd_boxes(offsets: Floats, priors: Floats | None) -> Floats:
-    if priors is None or priors.shape != offsets.shape:
-        raise ValueError(f"priors has shape {getattr(priors, 'shape', None)}; it must have {offsets.shape}.")
-    centres = priors[:, :2] + (offsets[:, :2] * F32(0.1)) * priors[:, 2:]
-    halves = (exp(offsets[:, 2:] * F32(0.2)) * priors[:, 2:]) * F32(0.5)
-    return np.hstack([centres - halves, centres + halves])
+def _ssd_boxes(offsets: Floats, whose: str | Floats | None, size: Pair, grids: Sequence[Pair]) -> Floats:
+    rows = priors(whose, size, grids) if isinstance(whose, str) else whose
+    if rows is None or rows.shape != offsets.shape:
+        raise ValueError(f"priors has shape {getattr(rows, 'shape', None)}; it must have {offsets.shape}.")
+    centres = rows[:, :2] + (offsets[:, :2] * F32(0.1)) * rows[:, 2:]
+    halves = (exp(offsets[:, 2:] * F32(0.2)) * rows[:, 2:]) * F32(0.5)
+    corners = np.stack([centres - halves, centres + halves], axis=1)
+    return _clipped(corners, np.zeros(2, F32), np.array(size[::-1], F32))
 
 
 def _suppress(boxes: Floats, groups: Integers, iou: np.float32, limit: int) -> list[int]:
@@ -256,7 +303,8 @@ def _keypoints(family: str, triples: Floats, cells: Floats, strides: Floats) -> 
 def _masks(boxes: Floats, coefficients: NDArray[Any], prototypes: NDArray[Any], size: Pair) -> Flags:
     masks = np.zeros((len(boxes), *prototypes.shape[:2]), np.bool_)
     rows, columns = (np.arange(extent, dtype=F32) for extent in prototypes.shape[:2])
-    scaled = boxes * np.tile(_ratio(prototypes.shape, size), 2)
+    stride = _power_of_two(size, prototypes.shape[:2])
+    scaled = boxes * (np.tile(_ratio(prototypes.shape, size), 2) if stride is None else F32(1 / stride))
     for mask, (x1, y1, x2, y2), weights in zip(masks, scaled, coefficients, strict=True):
         inside = np.ix_((y1 <= rows) & (rows < y2), (x1 <= columns) & (columns < x2))
         if prototypes.dtype.kind == "f":
@@ -266,20 +314,41 @@ def _masks(boxes: Floats, coefficients: NDArray[Any], prototypes: NDArray[Any], 
     return masks
 
 
-def _to_frame(found: Found, chosen: Flags, placement: Placement) -> Found:
+def _mapped(points: Floats, placement: Placement) -> Floats:
+    """Pairs of (x, y), taken from the image into a placement's frame."""
     source, target = (np.reshape(rectangle, (2, 2)) for rectangle in placement[:2])
     gain = (source[1] - source[0]).astype(F32) / (target[1] - target[0]).astype(F32)
-    low, high = source.clip(0, placement[2][::-1]).astype(F32)
+    return _canonical((points - target[0].astype(F32)) * gain + source[0].astype(F32))
 
-    def mapped(points: Floats) -> Floats:
-        return _canonical((points - target[0].astype(F32)) * gain + source[0].astype(F32))
 
-    corners = mapped(found.boxes[chosen].reshape(-1, 2, 2))
-    boxes = np.where(corners < low, low, np.where(corners > high, high, corners)).reshape(-1, 4)
+def _edges(placement: Placement) -> Floats:
+    """The least (x, y) and the most that a box may have in a placement's frame."""
+    source, _, size = placement
+    edges: Floats = np.reshape(source, (2, 2)).clip(0, size[::-1]).astype(F32)
+    return edges
+
+
+def _clipped(corners: Floats, least: Floats, most: Floats) -> Floats:
+    """Boxes from their two corners. A NaN stays one, and a zero keeps its sign."""
+    return np.where(corners < least, least, np.where(corners > most, most, corners)).reshape(-1, 4)
+
+
+def _shows(boxes: Floats, placements: Sequence[Placement]) -> Flags:
+    """For each placement, which boxes show in it."""
+    shows = np.empty((len(placements), len(boxes)), np.bool_)
+    for row, placement in zip(shows, placements, strict=True):
+        first, second = _mapped(boxes[:, :2], placement), _mapped(boxes[:, 2:], placement)
+        least, most = _edges(placement)
+        row[:] = ~((second <= least) | (first >= most) | (least >= most)).any(axis=1)
+    return shows
+
+
+def _to_frame(found: Found, chosen: Flags, placement: Placement) -> Found:
+    boxes = _clipped(_mapped(found.boxes[chosen].reshape(-1, 2, 2), placement), *_edges(placement))
     keypoints, masks = None, None if found.masks is None else found.masks[chosen]
     if found.keypoints is not None:
         keypoints = found.keypoints[chosen]
-        keypoints[..., :2] = mapped(keypoints[..., :2])
+        keypoints[..., :2] = _mapped(keypoints[..., :2], placement)
     return Found(boxes, found.scores[chosen], found.classes[chosen], found.anchors[chosen], keypoints, masks)
 
 

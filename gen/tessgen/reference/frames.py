@@ -36,16 +36,18 @@ _MATRICES = {
     "bt709": (16, 1220945, 1879825, -223607, -558796, 2215014),
     "bt709_full": (0, 1048576, 1651297, -196424, -490864, 1945738),
 }
+_SD_ROWS = 576  # the most that a frame of standard definition has
 _BAND = 1 << 16  # pixels that are computed at once, so that the temporary arrays stay small
 
 
-def to_rgb(frame: Any, format: str | None, matrix: str = "bt601") -> Bytes:
+def to_rgb(frame: Any, format: str | None, matrix: str = "auto") -> Bytes:
     """The (height, width, 3) RGB image of a frame. With no format, its own bytes, however many channels.
 
     A frame is an array in OpenCV's shape for its format. A 4:2:0 frame may also be a tuple of planes, whose
     sizes may be odd: (y, uv) for `nv12`, (y, vu) for `nv21`, and (y, u, v) for `i420`.
+    The matrix `"auto"` is `bt709` for a frame of more than 576 rows, and otherwise `bt601`.
     """
-    _check_choice("matrix", matrix, _MATRICES)
+    _check_choice("matrix", matrix, ("auto", *_MATRICES))
     if format is None:
         return _image(frame)
     _check_choice("format", format, (*_YUV_420, *_YUV_422, *_INTERLEAVED))
@@ -56,8 +58,10 @@ def to_rgb(frame: Any, format: str | None, matrix: str = "bt601") -> Bytes:
         return np.take(image, order, axis=2)
 
     y, u, v = _planes_420(frame, format) if format in _YUV_420 else _planes_422(frame, format)
-    black, cy, rv, gu, gv, bu = _MATRICES[matrix]
     height, width = y.shape
+    if matrix == "auto":
+        matrix = "bt709" if height > _SD_ROWS else "bt601"
+    black, cy, rv, gu, gv, bu = _MATRICES[matrix]
     chroma_rows = np.arange(height) // (2 if format in _YUV_420 else 1)
     rgb = np.empty((height, width, 3), np.uint8)
     for band in _bands(height, width):

@@ -158,7 +158,8 @@ def normalize(frame: ArrayLike, pixels: Pixels) -> NDArray[np.float32]:
         table = np.broadcast_to(np.asarray(pixels.values, np.float32), (frame.shape[-1], 256))
         return np.ascontiguousarray(table[np.arange(frame.shape[-1]), frame])
     with np.errstate(over="ignore"):
-        mean, std = np.asarray(pixels.mean, np.float32), np.asarray(pixels.std, np.float32)
+        mean = np.asarray(0 if pixels.mean is None else pixels.mean, np.float32)
+        std = np.asarray(255 if pixels.std is None else pixels.std, np.float32)
         return (frame.astype(np.float32) - mean) / std
 
 
