@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from tessgen.planning.describe import counted
-from tessgen.planning.floats import FLOAT32, float32_text
+from tessgen.planning.floats import float32_text, nearest_float32
 
 from .c_format import address, c_comment, call, columns, times
 
@@ -54,8 +54,7 @@ def environment() -> jinja2.Environment:
         counted=counted,
         float32=float32_text,
         float32_literal=lambda bits: f"{float32_text(bits)}f",
-        float32_value=lambda value: float32_text(FLOAT32.encode(*value.as_integer_ratio())),
-        c_float=lambda value: f"{float32_text(FLOAT32.encode(*value.as_integer_ratio()))}f",
+        c_float=lambda value: f"{float32_text(nearest_float32(value) or 0)}f",
         python_text=python_text,
         int32=lambda value: "INT32_MIN" if value == -(2**31) else str(value),
         lane=lambda lane: f"{lane:2}" if lane < 16 else "NO",
