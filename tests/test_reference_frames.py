@@ -213,7 +213,9 @@ def test_formats_equal_opencv(format):
     cv2 = need_module("cv2")
     for height, width in [(2, 2), (6, 2), (482, 642), *2 * np.random.default_rng(0).integers(1, 70, (20, 2))]:
         frame = noise(*FORMATS[format][1](height, width))
-        assert np.array_equal(reference.to_rgb(frame, format), converted(cv2, frame, format)), frame.shape
+        assert np.array_equal(reference.to_rgb(frame, format, "bt601"), converted(cv2, frame, format)), (
+            frame.shape
+        )
 
 
 @pytest.mark.slow

@@ -26,7 +26,7 @@ def run_mla(tiles):
 
 frame = np.zeros((1080 * 3 // 2, 1920), np.uint8)  # as a decoder gives it
 place = model.place((1080, 1920), "letterbox")
-(raw,) = run_mla(*model.pre(frame, place=place, fill=114))
+(raw,) = run_mla(*model.pre(frame, place=place))
 
 found = model.detect(raw, place=place)
 for box, score, label in zip(found.boxes, found.scores, found.classes, strict=True):

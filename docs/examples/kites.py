@@ -20,7 +20,10 @@ KITES = {  # each colour is a class, and each corner a keypoint
 
 path = Path(__file__).with_name("kites_mpk.json")
 model = tg.load_pack(
-    path, pixels=tg.Pixels(format="nv12", matrix="bt601_full"), detect="yolo26", reverse=True
+    path,
+    pixels=tg.Pixels(format="nv12", matrix="bt601_full"),
+    detect=tg.Detect("yolo26", keypoint_shape=(4, 3)),
+    reverse=True,
 )
 
 
@@ -64,7 +67,7 @@ for colour, corners in KITES.items():
     ImageDraw.Draw(picture).polygon(corners, colour)
 
 place = model.place(SIZE, "letterbox")
-found = model.detect(*run_mla(*model.pre(nv12_of(picture), place=place, fill=114)), place=place)
+found = model.detect(*run_mla(*model.pre(nv12_of(picture), place=place)), place=place)
 draw(picture, found, place)
 picture.save(sys.argv[1])
 print(f"drew {len(found)} kites into {sys.argv[1]}")

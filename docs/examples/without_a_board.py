@@ -49,5 +49,5 @@ frame[:1080] = 16  # black
 frame[444:540, 960:1056] = 235  # with a white square
 
 place = model.place((1080, 1920), "letterbox")
-found = model.detect(*run_mla(*model.pre(frame, place=place, fill=114)), place=place)
+found = model.detect(*run_mla(*model.pre(frame, place=place)), place=place)
 print("boxes:", found.boxes.round().tolist())

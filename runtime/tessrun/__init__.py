@@ -25,7 +25,7 @@ from .specs import MlaCBlocked, MlaTiled, Strided, TensorSpec
 # Plans that earlier releases pickled name this module.
 _sys.modules[f"{__name__}.tiling"] = _sys.modules[f"{__name__}.specs.tiling"]
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AdmissionError",

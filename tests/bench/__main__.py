@@ -29,6 +29,10 @@ PARTS = {
     "rows": (ROWS, timed_rows),
     "calls": ((), lambda _, options: calls.table(options.runs, options.seconds)),
     "frames": (frames.ROWS, lambda chosen, options: frames.table(chosen, options.runs, options.seconds)),
+    "matrices": (
+        [row for row in frames.ROWS if row.format == "nv12"],
+        lambda chosen, options: frames.matrices(chosen, options.runs, options.seconds),
+    ),
     "awkward": (AWKWARD, lambda chosen, options: rows.brief_table(chosen, options.runs, options.seconds)),
     "random": (
         list(random_rows(60)),

@@ -208,7 +208,7 @@ def of_frame(row):
     """How to trace our `pre`, and OpenCV's converting and resizing alone."""
     manifest, pixels = (
         frames.classifier_manifest(row.crops) if row.crops else yolo_manifest(),
-        tg.Pixels(format="nv12"),
+        tg.Pixels(format="nv12", matrix="bt601"),
     )
     with tempfile.TemporaryDirectory() as folder:
         read = project.read(written(Path(folder), manifest), "net", project.Options(pixels=pixels))

@@ -22,7 +22,9 @@ def yolov8s(masks=None):
     """A project with the heads of YOLOv8s, that takes NV12."""
     manifest = detectors.yolo(classes=80, grids=GRIDS, masks=masks, size=(640, 640))
     with tempfile.TemporaryDirectory() as folder:
-        return detectors.project_of(Path(folder), manifest, "yolov8", pixels=tg.Pixels(format="nv12"))
+        return detectors.project_of(
+            Path(folder), manifest, "yolov8", pixels=tg.Pixels(format="nv12", matrix="bt601")
+        )
 
 
 def scene(project):
@@ -53,7 +55,7 @@ def selected(pack, raw, threshold):
 def suppressed(rectangles, scores, classes):
     import cv2
 
-    return cv2.dnn.NMSBoxesBatched(rectangles, scores, classes, 0.0, 0.45)[:300]
+    return cv2.dnn.NMSBoxesBatched(rectangles, scores, classes, 0.0, 0.7)[:300]
 
 
 def composed(pack, raw):

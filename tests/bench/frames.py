@@ -241,7 +241,7 @@ def check(row, contenders, output_bytes):
 
 
 def lines(row, runs, seconds):
-    model = pack(row.crops, tg.Pixels(format=row.format))
+    model = pack(row.crops, tg.Pixels(format=row.format, matrix="bt601"))
     places, (output_bytes,) = placements(row, model), model.mla_input_bytes
     contenders = {"ours": ours(row, model, places), "opencv": opencv(row, places)}
     contenders |= {kind: floor(kind, needed_spans(row, places)) for kind in FLOORS}
@@ -273,3 +273,17 @@ def table(rows, runs, seconds):
     yield HEADING
     for row in rows:
         yield from lines(row, runs, seconds)
+
+
+def matrices(rows, runs, seconds):
+    """What it costs to choose the colour matrix for each frame."""
+    yield "| source | auto / bt601 |\n|---|--:|"
+    for row in rows:
+        models = {
+            name: pack(row.crops, tg.Pixels(format=row.format, matrix=name)) for name in ("auto", "bt601")
+        }
+        contenders = {name: ours(row, model, placements(row, model)) for name, model in models.items()}
+        frame = np.random.default_rng(0).integers(0, 256, row.shape, np.uint8)
+        pairs = buffers(frame, *models["auto"].mla_input_bytes, cold=False)
+        races = [timing.medians(contenders, pairs, seconds) for _ in range(runs)]
+        yield f"| {row.name} | {statistics.median(race['auto'] / race['bt601'] for race in races):.3f} |"

@@ -41,7 +41,7 @@ def test_flags_stand_anywhere(command, monkeypatch):
 def test_a_spec_may_be_named_like_a_number(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     manifests.written(tmp_path, manifests.detector(), "5")
-    assert tessgen("explain", "--std", 58, "./5") == tessgen("explain", "--std", 58, "--", 5) == 0
+    assert tessgen("explain", "--std", 258, "./5") == tessgen("explain", "--std", 258, "--", 5) == 0
 
 
 @pytest.mark.parametrize(

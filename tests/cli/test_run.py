@@ -169,7 +169,7 @@ def test_post_gives_bf16_bits_without_ml_dtypes(folder):
 
 def test_the_file_of_pixel_values_is_an_input_too(folder, capsys):
     path = manifests.written(folder, manifests.detector())
-    np.save("values.npy", np.arange(256, dtype=np.float32))
+    np.save("values.npy", np.arange(256, dtype=np.float32) / 255)
     np.save("frame.npy", np.zeros((20, 22, 3), np.uint8))
     for line in (["run", path, "pre", "frame.npy", "-o"], ["explain", path, "--html"]):
         assert tessgen(*line, "values.npy", "--pixel-values", "values.npy") == 1

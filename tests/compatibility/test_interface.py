@@ -54,6 +54,9 @@ def subjects(rebuilt):
     return objects | operations | modules
 
 
+THE_MODELS_OWN = "mean", "std", "fill"  # their defaults now come from the model, as the changelog says
+
+
 def parameters(text):
     """The parameters that a line lists. A default of `...` stands for one that is no literal."""
     return list(inspect.signature(eval(f"lambda {text}: None")).parameters.values())
@@ -72,7 +75,7 @@ def breakage(then, today):
             return f"{old.name} is gone, or is passed in another way"
         if old.kind is not old.KEYWORD_ONLY and today.index(new) != position:
             return f"{old.name} has moved"
-        if old.default is not old.empty:
+        if old.default is not old.empty and not (old.name in THE_MODELS_OWN and new.default is None):
             same = new.default is not new.empty if old.default is ... else new.default == old.default
             if not same:
                 return f"the default of {old.name} has changed"

@@ -42,11 +42,14 @@ RATIOS = [
 
 def plain(channels=3, shape=(HEIGHT, WIDTH), layout=TILES, **pixels):
     """A plan whose codes are its pixels less 128, so that no error in a pixel is rounded away."""
+    pixels = {"matrix": "bt601"} | pixels  # OpenCV's
     return pixel_plan(tg.PixelQuant(1, -128, pixels=tg.Pixels(0, 1, **pixels)), (1, *shape, channels), layout)
 
 
 def bfloat16(layout, **pixels):
-    return pixel_plan(tg.PixelCast(tg.Pixels(MEAN, STD, **pixels)), (1, HEIGHT, WIDTH, 3), layout)
+    return pixel_plan(
+        tg.PixelCast(tg.Pixels(MEAN, STD, matrix="bt601", **pixels)), (1, HEIGHT, WIDTH, 3), layout
+    )
 
 
 PLANS = {
@@ -178,3 +181,23 @@ def test_a_source_holds_only_its_own_format(target):
     source = tg.emit(PLANS["nv12"], target)
     assert set(re.findall(r"nv12|nv21|i420|yuyv|uyvy|rgba|bgra?|gray|bt709", source.lower())) == {"nv12"}
     assert not re.search(r"\b(malloc|calloc|alloca)\(", source)
+
+
+@pytest.mark.parametrize("target", CPU_TARGETS)
+@pytest.mark.parametrize("format", ["nv12", pytest.param("yuyv", marks=pytest.mark.slow)])
+def test_auto_is_the_matrix_of_each_frames_height(format, target):
+    plan, rng = plain(format=format, matrix=tg.Pixels().matrix), np.random.default_rng(0)
+    heights, kind = (576, 577, 480, 1080), scenes.format_of(plan.op.pixels, 3)
+    sources = (0, 0, 38, 10), (0, 0, 76, 20), (0, 0, 60, 480), (0, 9, 114, 39)
+    targets = (0, 0, 38, 10), (38, 0, 76, 10), (0, 10, 38, 20), (38, 10, 76, 20)
+    places = [tg.Placement((h, 120), *each) for h, *each in zip(heights, sources, targets, strict=True)]
+    frames = [scenes.random_frame(rng, kind, place.size) for place in places]
+    with compiled([plan], target) as runner:
+        actual, _ = scenes.call(runner, next(iter(runner.records)), plan, frames, places, [0, 0, 0])
+    image = reference.untile(actual, plan.output)[0].view(np.uint8) ^ 128
+    for frame, place, matrix in zip(frames, places, ("bt601", "bt709") * 2, strict=True):
+        given = tuple(frame) if len(frame) > 1 else frame[0]
+        expected, covered = reference.compose(
+            [given], [place], (HEIGHT, WIDTH), tg.Pixels(format=format, matrix=matrix)
+        )
+        assert np.array_equal(image[covered], expected[covered])

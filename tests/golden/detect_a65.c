@@ -788,55 +788,82 @@ static void keep_box(struct kept *kept, size_t count, struct box box, float kind
 
 /* ---- From the model's image into a frame ---- */
 
+/* How one axis is mapped, and where boxes are clipped. */
+struct axis {
+    float from, scale, to, least, most;
+};
+
+struct mapping {
+    struct axis x, y;
+};
+
+INLINE struct axis axis_of(int32_t from, int32_t from_end, int32_t to, int32_t to_end, size_t size)
+{
+    const struct axis axis = {
+        (float)from, (float)((int64_t)to_end - to) / (float)((int64_t)from_end - from), (float)to,
+        clamped((float)to, 0.0f, (float)size), clamped((float)to_end, 0.0f, (float)size),
+    };
+    return axis;
+}
+
+static struct mapping mapping_of(const struct tessgen_scene *scene, size_t placement)
+{
+    const struct tessgen_placement *place = &scene->placements[placement];
+    const struct tessgen_rectangle from = place->target, to = place->source;
+    const struct mapping mapping = {
+        axis_of(from.left, from.right, to.left, to.right, scene->frames[place->frame].width),
+        axis_of(from.top, from.bottom, to.top, to.bottom, scene->frames[place->frame].height),
+    };
+    return mapping;
+}
+
+INLINE float mapped(float x, struct axis by) { return unfused((x - by.from) * by.scale) + by.to; }
+INLINE float mapped_edge(float x, struct axis by) { return clamped(mapped(x, by), by.least, by.most); }
+
+INLINE int shows(float first, float end, struct axis by)
+{
+    return mapped(end, by) > by.least && mapped(first, by) < by.most && by.least < by.most;
+}
+
 INLINE float gap_to(float x, int32_t first, int32_t end)
 {
     const float before = (float)first - x, after = x - (float)end;
     return before > 0.0f ? before : after > 0.0f ? after : 0.0f;
 }
 
-/* The placement of a sample whose target is nearest to a box's centre, or null if the sample has none. */
-static const struct tessgen_placement *nearest_placement(const struct tessgen_scene *scene, size_t index,
-                                                         struct box box)
+/* Of a sample's placements in which a box shows, the one whose target is nearest to its centre; or else -1. */
+static int32_t placement_of(const struct tessgen_scene *scene, size_t index, struct box box)
 {
     const float x = unfused((box.x1 + box.x2) * 0.5f), y = unfused((box.y1 + box.y2) * 0.5f);
-    const struct tessgen_placement *nearest = NULL;
+    int32_t nearest = -1;
     float least = 0.0f;
     for (size_t at = 0; at < scene->placement_count; ++at) {
         const struct tessgen_placement *each = &scene->placements[at];
         const float dx = gap_to(x, each->target.left, each->target.right);
         const float dy = gap_to(y, each->target.top, each->target.bottom);
         const float distance = unfused(dx * dx) + unfused(dy * dy);
-        if (each->sample == index && (!nearest || distance < least))
-            nearest = each, least = distance;
+        if (each->sample != index || (nearest >= 0 && !(distance < least)))
+            continue;
+        const struct mapping by = mapping_of(scene, at);
+        if (shows(box.x1, box.x2, by.x) && shows(box.y1, box.y2, by.y))
+            nearest = (int32_t)at, least = distance;
     }
     return nearest;
 }
 
-/* How one axis is mapped, and where boxes are clipped. */
-struct mapping {
-    float from, scale, to, least, most;
-};
-
-static struct mapping mapping_of(int32_t from, int32_t from_end, int32_t to, int32_t to_end, size_t size)
+static int has_placement(const struct tessgen_scene *scene, size_t index)
 {
-    const struct mapping mapping = {
-        (float)from, (float)((int64_t)to_end - to) / (float)((int64_t)from_end - from), (float)to,
-        clamped((float)to, 0.0f, (float)size), clamped((float)to_end, 0.0f, (float)size),
-    };
-    return mapping;
+    size_t at = 0;
+    while (at < scene->placement_count && scene->placements[at].sample != index)
+        ++at;
+    return at < scene->placement_count;
 }
-
-INLINE float mapped(float x, struct mapping by) { return unfused((x - by.from) * by.scale) + by.to; }
-INLINE float mapped_edge(float x, struct mapping by) { return clamped(mapped(x, by), by.least, by.most); }
 
 static void move_to_frame(struct tessgen_detection *found, const struct tessgen_scene *scene)
 {
-    const struct tessgen_placement place = scene->placements[found->placement];
-    const struct tessgen_rectangle from = place.target, to = place.source;
-    const struct mapping x = mapping_of(from.left, from.right, to.left, to.right, scene->frames[place.frame].width);
-    const struct mapping y = mapping_of(from.top, from.bottom, to.top, to.bottom, scene->frames[place.frame].height);
-    found->left = mapped_edge(found->left, x), found->right = mapped_edge(found->right, x);
-    found->top = mapped_edge(found->top, y), found->bottom = mapped_edge(found->bottom, y);
+    const struct mapping by = mapping_of(scene, (size_t)found->placement);
+    found->left = mapped_edge(found->left, by.x), found->right = mapped_edge(found->right, by.x);
+    found->top = mapped_edge(found->top, by.y), found->bottom = mapped_edge(found->bottom, by.y);
 }
 
 /* ---- From candidates to detections, the best first ---- */
@@ -853,10 +880,8 @@ static void complete(const struct results *results, const struct tessgen_scene *
 {
     struct tessgen_detection *found = &results->found[results->count];
     found->left = box.x1, found->top = box.y1, found->right = box.x2, found->bottom = box.y2;
-    if (scene) {
-        found->placement = (int32_t)(nearest_placement(scene, (size_t)found->sample, box) - scene->placements);
+    if (scene)
         move_to_frame(found, scene);
-    }
 }
 
 static int detect_sample(const struct heads *heads, size_t index,
@@ -877,13 +902,16 @@ static int detect_sample(const struct heads *heads, size_t index,
             continue;
         if (options->iou < 1.0f && is_suppressed(kept, count, box, kind, options->iou))
             continue;
+        const int32_t placement = scene ? placement_of(scene, index, box) : -1;
+        if (scene && placement < 0)
+            continue; /* it lies in the border */
         if (results->count == results->capacity)
             return OVER_CAPACITY;
         keep_box(kept, count++, box, kind);
         struct tessgen_detection *found = &results->found[results->count];
         found->score = float_from((uint32_t)(key >> 32));
         found->class_id = (int32_t)channel, found->anchor = (int32_t)number;
-        found->sample = (int32_t)index, found->placement = -1;
+        found->sample = (int32_t)index, found->placement = placement;
         complete(results, scene, box);
         ++results->count;
     }
@@ -1028,8 +1056,7 @@ int detector_detect(const struct detector_source *inputs, size_t input_count,
     struct search search = new_search(scratch, options);
     struct results results = {found, keypoints, masks, capacity, 0};
     for (size_t index = 0; index < BATCH && status == OK; ++index) {
-        const struct box anywhere = {0.0f, 0.0f, 0.0f, 0.0f};
-        if (scene && !nearest_placement(scene, index, anywhere))
+        if (scene && !has_placement(scene, index))
             continue;
         struct heads heads;
         find_heads(&heads, form, inputs, index);

@@ -20,7 +20,7 @@ def test_shapes_alone_give_the_roles_in_any_order(planned):
     heads = [
         (f"{kind}_{level}", (*grid, channels))
         for level, grid in enumerate(((8, 12), (4, 6), (2, 3)))
-        for kind, channels in (("bbox", 64), ("class_logit", 20), ("keypoint", 51), ("mask_coeff", 32))
+        for kind, channels in (("bbox", 64), ("class_logit", 1), ("keypoint", 51), ("mask_coeff", 32))
     ] + [("mask", (16, 24, 32))]
     for seed in range(4):
         order = [heads[at] for at in np.random.default_rng(seed).permutation(len(heads))]
@@ -35,16 +35,14 @@ def test_shapes_alone_give_the_roles_in_any_order(planned):
         assert detector.roles == dict(enumerate(expected))
         assert (detector.size, detector.classes, detector.keypoints, detector.anchors) == (
             (64, 96),
-            20,
+            1,
             17,
             126,
         )
         assert {level.activation for level in detector.levels} == {"sigmoid"}
 
 
-@pytest.mark.parametrize(
-    "shape", [{"classes": 64}, {"classes": 32, "masks": (16, 24, 32)}, {"classes": 3, "keypoints": 4}]
-)
+@pytest.mark.parametrize("shape", [{"classes": 64}, {"classes": 32, "masks": (16, 24, 32)}])
 def test_names_or_the_user_settle_a_doubt(shape, planned):
     assert planned(yolo(**shape), "yolov8").levels[0].heads["scores"] == 2
     with pytest.raises(
@@ -77,25 +75,13 @@ def test_the_activation_follows_the_name_or_else_the_range(planned):
         activation(named=False, stored=bf16)
 
 
-def test_probabilities_that_range_as_logits_do_are_warned_of(tmp_path):
-    manifest = yolo(numbers=detectors.NUMBERS | {"class_prob": (11.0, 40)})
-    assert "as logits do" in detectors.project_of(tmp_path, manifest, "yolov8").warnings[0]
-    assert not detectors.project_of(tmp_path, manifest, tg.Detect("yolov8", activation="none")).warnings
-
-
 def test_masks_can_be_left_out(planned):
     detect = tg.Detect("yolov8", boxes=[0, 1], scores=[2, 3], coefficients=[])
     assert planned(yolo(masks=(16, 24, 32)), detect).mask_shape is None
 
 
-def test_ssd_is_known_by_its_priors(planned):
-    first, second = planned(ssd(named=False), "ssd"), planned(ssd((6, 6, 6), named=False), "ssd")
-    assert (first.priors, first.offsets, first.levels[0].activation) == ("tensorflow", "yx", "sigmoid")
-    assert (second.priors, second.offsets, second.levels[0].activation) == ("torchvision", "xy", "softmax")
-
-
 def test_other_heads_are_left_out_once_the_roles_are_given(planned):
-    heads = [("bbox_0", (2, 2, 64)), ("mask_1", (5, 5, 7)), ("class_prob_0", (2, 2, 9))]
+    heads = [("bbox_0", (2, 3, 64)), ("mask_1", (5, 5, 7)), ("class_prob_0", (2, 3, 9))]
     with pytest.raises(tg.AdmissionError, match="fields boxes and scores"):
         planned(manifest_of(heads), "yolov8")
     assert planned(manifest_of(heads), tg.Detect("yolov8", boxes=[0], scores=[2])).roles == {
@@ -110,9 +96,9 @@ def test_other_heads_are_left_out_once_the_roles_are_given(planned):
         (
             yolo(),
             tg.Detect("yolo26"),
-            r"They would fit yolov8. Its heads are:\n  0: 'out_0/bbox_0', int8\[1, 8, 12, 64\]",
+            r"no such head of boxes.*\nIts heads are:\n  0: 'out_0/bbox_0', int8\[1, 8, 12, 64\]",
         ),
-        (ssd(), tg.Detect("yolov8"), "They would fit ssd"),
+        (ssd(), tg.Detect("yolov8"), "no such head of boxes"),
         (ssd((2, 5, 1)), tg.Detect("ssd"), r"\[2, 5, 1\] priors in a cell"),
         (ssd(), tg.Detect("ssd", priors="torchvision"), "priors in a cell"),
         (ssd(), tg.Detect("ssd", priors=[(0.5,) * 4]), "priors has 1 rows; give one for each of 183"),
@@ -121,12 +107,12 @@ def test_other_heads_are_left_out_once_the_roles_are_given(planned):
         (yolo(), tg.Detect("yolov8", boxes=[0, 1], scores=[1, 2]), "given twice"),
         (yolo(), tg.Detect("yolov8", boxes=[0], scores=[2, 3]), "boxes and scores that were given"),
         (yolo(), tg.Detect("yolov8", size=(96, 64)), r"the model's image is \(64, 96\)"),
-        (yolo(classes=4), tg.Detect("yolo26"), "They would fit yolov8"),
-        (yolo(4, 64), tg.Detect("yolov8"), "They would fit yolo26"),
+        (yolo(classes=4), tg.Detect("yolo26"), "no such head of boxes"),
+        (yolo(4, 64), tg.Detect("yolov8"), "no such head of boxes"),
         (
-            manifest_of([("bbox_0", (2, 2, 64)), ("class_prob_0", (2, 2, 15)), ("keypoint_0", (2, 2, 8))]),
+            manifest_of([("bbox_0", (2, 3, 64)), ("class_prob_0", (2, 3, 15)), ("keypoint_0", (2, 3, 8))]),
             tg.Detect("yolov8"),
-            "takes only that role",
+            "only points of three values",
         ),
         (manifests.assorted(), tg.Detect("yolov8"), "cannot be read"),
         (manifests.staged(), tg.Detect("yolov8"), "field size"),
@@ -147,6 +133,10 @@ def test_packs_that_do_not_fit(manifest, detect, message, planned):
         ("yolov8", {"priors": "tensorflow"}, "yolov8 has none"),
         ("yolov8", {"size": 640}, r"\(height, width\)"),
         ("yolov8", {"boxes": 1.5}, "list of heads"),
+        ("yolov8", {"strides": 8}, "pixels in a cell"),
+        ("yolov8", {"strides": [8, np.nan]}, "pixels in a cell"),
+        ("yolov8", {"keypoint_shape": 17}, "points, values in each"),
+        ("ssd", {"strides": [8]}, "ssd has none"),
         ("ssd", {"keypoints": [1]}, "ssd has none"),
         ("ssd", {"priors": [[150, 150, 30, 30]]}, "fractions"),
         ("ssd", {"priors": [[0.5, 0.5, np.nan, 1]]}, "fractions"),

@@ -69,7 +69,7 @@ def test_archive_folder_and_manifest_are_the_same_pack(tmp_path):
     before = sorted(tmp_path.parent.rglob("net_mpk.json"))
     for path in (*paths, tmp_path / "net_mpk", tmp_path / "net.txt"):
         read = project.read(path)
-        assert (read.name, (read.requests, read.pack, ())) == ("net", planned(manifests.detector()))
+        assert (read.name, (read.requests, read.pack)) == ("net", planned(manifests.detector()))
     assert sorted(tmp_path.parent.rglob("net_mpk.json")) == before
 
 
@@ -129,7 +129,7 @@ print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text
 )
 def test_an_archive_is_known_by_its_contents(tmp_path, name, kind):
     read = project.read(packed(tmp_path / name, kind))
-    assert (read.name, (read.requests, read.pack, ())) == ("net", planned(manifests.detector()))
+    assert (read.name, (read.requests, read.pack)) == ("net", planned(manifests.detector()))
 
 
 @pytest.mark.slow

@@ -46,10 +46,11 @@ def model_fixture(manifest, detect):
 
 v8 = model_fixture(yolo(classes=2, grids=((4, 6),), stored=(Stored("bfloat16"), Stored())), "yolov8")
 direct = model_fixture(
-    yolo(4, 30, ((8, 12),), keypoints=2, masks=(8, 12, 3), stored=[Stored("bfloat16")]), "yolo26"
+    yolo(4, 30, ((8, 12),), keypoints=2, masks=(8, 12, 3), stored=[Stored("bfloat16")]),
+    tg.Detect("yolo26", activation="none", keypoint_shape=(2, 3)),
 )
 batched = model_fixture(yolo(classes=5, grids=((8, 12),), batch=2), "yolov8")
-softmax = model_fixture(ssd((6, 6), 4, ((2, 2), (1, 1))), "ssd")
+softmax = model_fixture(ssd((6, 6), 4, ((2, 2), (1, 1))), detectors.TORCHVISION)
 
 
 def assert_same(found, expected):
@@ -163,9 +164,8 @@ def test_placements_and_batches(batched):
     crop = place((1080, 1920), "letterbox", crop=(-20, 100, 900, 700))
 
     def mapped(sample, places):
-        return reference.to_frames(
-            expected[sample], [(each.source, each.target, each.size) for each in places]
-        )
+        places = [(each.source, each.target, each.size) for each in places]
+        return reference.to_frames(batched.outputs.expected(buffers, sample, placements=places), places)
 
     (first, second), (third,) = mapped(1, mosaic), mapped(0, [crop])
     for found, theirs in zip(

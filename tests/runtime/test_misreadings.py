@@ -44,7 +44,14 @@ def test_what_raw_gives_is_not_the_mlas_bytes(load, tile, nchw):
     head, tiles = pack.head(0), np.arange(np.prod(SHAPE)).astype(np.int8)
     untiled = head.raw(tiles)
     calls = pack.post, head.decode, head.raw, head.argmax, lambda x: head.gather(x, positions=[0])
-    for call, given in itertools.product(calls, (untiled, untiled[0], untiled.view(np.uint8), untiled.data)):
+    forms = (
+        untiled,
+        untiled[0],
+        untiled.view(np.uint8),
+        untiled.data,
+        *([tiles.reshape(SHAPE)] if tile else []),
+    )
+    for call, given in itertools.product(calls, forms):
         with pytest.raises(tg.BindingError, match=r"which is the tensor's own.*reshape"):
             call(given)
     assert np.array_equal(head.decode(tiles.reshape(2, -1)), head.decode(tiles))
@@ -112,39 +119,25 @@ def test_another_major_version_of_dlpack_is_refused():
         tg.quant(Future(), 1)
 
 
-IMAGENET = tg.Pixels((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
-
-
-@pytest.mark.parametrize("image", ["int8", "bfloat16"])
-@pytest.mark.parametrize(
-    ("pixels", "meant"),
-    [
-        (IMAGENET, "probably meant mean 123.675 116.28 103.53 and std 58.395 57.12 57.375"),
-        (tg.Pixels(0, 1), "probably meant mean 0 and std 255.$"),
-        (tg.Pixels(values=np.arange(256)), "suggests mean 0 and std 255"),
-    ],
-)
-@pytest.mark.slow
-def test_pixels_that_the_model_cannot_take_are_warned_of(load, image, pixels, meant):
-    with pytest.warns(
-        tg.RangeWarning, match=f"input 'images': .* of them (saturate|lie far outside).*{meant}"
-    ) as caught:
-        load(one_head(image=image), pixels=pixels)
-    assert [warning.filename for warning in caught] == [__file__]
+def test_outside_a_pack_pixels_that_saturate_are_warned_of(tmp_path, capsys):
+    spec = tmp_path / "camera.toml"
+    spec.write_text(
+        '[kernels.image]\nop = "pixelquant"\nmultiplier = 255.0\nzero_point = -128\nshape = [2, 2, 3]\n'
+        'pixels = { std = 1 }\ninput = { dtype = "uint8" }\noutput = { dtype = "int8" }\n'
+    )
+    assert tessgen("build", spec, "-o", tmp_path) == 0
+    assert capsys.readouterr().err.count("tessgen: warning: image:") == 1
+    with pytest.warns(tg.RangeWarning, match="saturate.*probably meant mean 0 and std 255"):
+        imported(tmp_path / "camera")
 
 
 @pytest.mark.filterwarnings("error")
-def test_fitting_pixels_are_not(load):
-    load(one_head(image="int8"), pixels=tg.Pixels())
-    load(one_head(image="bfloat16"), pixels=tg.Pixels(127.5, 127.5))
-    tg.prepare(plan_of(tg.PixelQuant(1, -128, pixels=tg.Pixels(0, 1)), (2, 2, 3), "uint8", "int8"))
-
-
-def test_the_build_and_the_import_both_warn(tmp_path, capsys):
-    assert tessgen("build", manifests.written(tmp_path, one_head()), "--std", 1, "-o", tmp_path) == 0
-    assert capsys.readouterr().err.count("tessgen: warning: input 'images'") == 1
-    with pytest.warns(tg.RangeWarning, match="probably meant mean 0 and std 255"):
-        imported(tmp_path / "test")
+def test_fitting_pixels_are_not():
+    for multiplier, pixels in ((1, tg.Pixels(0, 1)), (255, tg.Pixels(0, 1, check_range=False))):
+        op = tg.PixelQuant(multiplier, -128, pixels=pixels)
+        assert (
+            tg.prepare(plan_of(op, (2, 2, 3), "uint8", "int8"))(np.zeros((2, 2, 3), np.uint8)).min() == -128
+        )
 
 
 def test_a_threshold_out_of_reach_is_warned_of_once(load):

@@ -98,6 +98,8 @@ MIXED = (
 )
 INT8S = tuple(each for each in MIXED if each.dtype == "int8")
 OWN_PRIORS = np.random.default_rng(0).uniform(0.05, 0.9, (5 * 7 * 2 + 3 * 4 * 5 + 1, 4))
+TENSORFLOW = Detect("ssd", priors="tensorflow", offsets="yx", activation="sigmoid")
+TORCHVISION = Detect("ssd", priors="torchvision", offsets="xy", activation="softmax")
 # Each gives a manifest and its `Detect`. The first three have every piece between them.
 CASES = {
     "yolov8, all INT8": lambda: (
@@ -106,27 +108,30 @@ CASES = {
     ),
     "yolo26, mixed": lambda: (
         yolo(4, 19, keypoints=17, masks=(10, 15, 21), stored=MIXED, unpack=False),
-        "yolo26",
+        Detect("yolo26", activation="none"),
     ),
-    "torchvision": lambda: (ssd((6, 6, 6), 21, stored=MIXED[1:]), "ssd"),
+    "torchvision": lambda: (ssd((6, 6, 6), 21, stored=MIXED[1:]), TORCHVISION),
     "yolov8, mixed": lambda: (
         yolo(classes=300, masks=(9, 13, 32), stored=MIXED[::-1], size=(70, 101)),
+        Detect("yolov8", strides=[8.4, 17]),
+    ),
+    "yolov8, one class": lambda: (
+        yolo(classes=1, grids=((3, 5),), masks=(7, 9, 5), stored=INT8S, size=(41, 70)),
         "yolov8",
     ),
-    "yolov8, one class": lambda: (yolo(classes=1, grids=((3, 5),), masks=(7, 9, 5), stored=INT8S), "yolov8"),
     "yolov8, BF16 logits": lambda: (yolo(scores="class_logit", stored=MIXED[1:2], keypoints=1), "yolov8"),
     "yolo26, logits": lambda: (
         yolo(4, 3, scores="class_logit", masks=(8, 8, 40), stored=INT8S[::-1]),
         "yolo26",
     ),
-    "tensorflow": lambda: (ssd(batch=3), "ssd"),
+    "tensorflow": lambda: (ssd(batch=3), TENSORFLOW),
     "own priors": lambda: (
         ssd((2, 5, 1), 2, stored=MIXED, unpack=False),
         Detect("ssd", priors=OWN_PRIORS, offsets="yx", activation="softmax"),
     ),
     "padded rows": lambda: (
         with_stated_types(yolo(4, 5, masks=(6, 6, 7), stored=[Stored("bfloat16", None)], unpack=False)),
-        "yolo26",
+        Detect("yolo26", activation="none"),
     ),
 }
 

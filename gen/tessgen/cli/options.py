@@ -12,7 +12,7 @@ import numpy as np
 
 from tessgen import pipeline
 from tessgen.planning.describe import counted
-from tessgen.planning.detection import ACTIVATIONS, FAMILIES, OFFSETS, ROLES, Detect
+from tessgen.planning.detection import ACTIVATIONS, FAMILIES, OFFSETS, ORDERS, ROLES, Detect
 from tessgen.planning.pixels import MATRICES, Pixels
 from tessgen.planning.priors import SCHEMES
 from tessgen.reading import project, recipe
@@ -23,7 +23,7 @@ from tessrun.frames.formats import FORMATS
 
 Commands = Any  # argparse does not publish the type of its subparsers
 # The flags of `add_spec` that take several numbers.
-NUMBER_LISTS = "--mean", "--std", "--channel-order", "--detect-size"
+NUMBER_LISTS = "--mean", "--std", "--channel-order", "--detect-size", "--detect-strides"
 
 
 def command(
@@ -66,13 +66,20 @@ def add_spec(parser: argparse.ArgumentParser, kernel: bool = True) -> None:
     packs.add_argument(
         "--pixels", action="store_true", help="images are uint8 frames; implied by those below"
     )
-    packs.add_argument("--mean", type=float, nargs="+", help="in pixel units, 0 to 255 (default: 0)")
-    packs.add_argument("--std", type=float, nargs="+", help="in pixel units too (default: 255)")
+    packs.add_argument("--mean", type=float, nargs="+", help="in pixel units, 0 to 255")
+    packs.add_argument("--std", type=float, nargs="+", help="in pixel units too")
+    packs.add_argument(
+        "--no-range-check",
+        dest="check_range",
+        action="store_const",
+        const=False,
+        help="take a mean and std that do not fit the pack's range",
+    )
     packs.add_argument("--channel-order", type=int, nargs="+", metavar="C", help="2 1 0 for BGR frames")
     packs.add_argument(
         "--format", type=str.lower, metavar="NAME", help=f"of the frames: {', '.join(FORMATS)}"
     )
-    packs.add_argument("--matrix", metavar="NAME", help=f"for YUV: {', '.join(MATRICES)} (default: bt601)")
+    packs.add_argument("--matrix", metavar="NAME", help=f"for YUV: {', '.join(MATRICES)} (default: auto)")
     packs.add_argument("--resize", metavar="HOW", help="linear or nearest (default: linear)")
     packs.add_argument("--pixel-values", type=Path, metavar="NPY", help="each channel's 256 FP32 values")
     _add_detect(parser)
@@ -88,6 +95,13 @@ def _add_detect(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--detect-size", type=int, nargs=2, metavar=("H", "W"), help="of the image")
     group.add_argument("--detect-priors", metavar="WHOSE", help=f"for ssd: {', '.join(SCHEMES)}, or an .npy")
     group.add_argument("--detect-offsets", metavar="ORDER", help=f"for ssd: {' or '.join(OFFSETS)}")
+    group.add_argument("--detect-order", metavar="ORDER", help=f"for ssd: {' or '.join(ORDERS)}")
+    group.add_argument(
+        "--detect-strides", type=float, nargs="+", metavar="S", help="of each level, the finest first"
+    )
+    group.add_argument(
+        "--detect-keypoint-shape", type=int, nargs=2, metavar=("K", "N"), help="K points of N values"
+    )
 
 
 def pack_options(arguments: argparse.Namespace) -> Options:
@@ -121,7 +135,7 @@ def stage_number(pack: PackRecord, given: int | None, of_inputs: bool) -> int:
 
 
 def _pixels(arguments: argparse.Namespace) -> Pixels | None:
-    flags = "mean", "std", "channel_order", "format", "matrix", "resize"
+    flags = "mean", "std", "channel_order", "format", "matrix", "resize", "check_range"
     given = {name: getattr(arguments, name) for name in flags}
     if arguments.pixel_values:
         given["values"] = _loaded(arguments.pixel_values)
@@ -136,9 +150,8 @@ def _detect(arguments: argparse.Namespace) -> Detect | None:
     given = {name.removeprefix("detect_"): getattr(arguments, name) for name in flags}
     if arguments.detect is None:
         if given:
-            raise AdmissionError(
-                f"--detect-{min(given)} is given without --detect. Add that, with the family."
-            )
+            flag = min(given).replace("_", "-")
+            raise AdmissionError(f"--detect-{flag} is given without --detect. Add that, with the family.")
         return None
     for role in given.keys() & set(ROLES):
         given[role] = [_key(word.strip()) for word in given[role].split(",") if word.strip()]

@@ -3,7 +3,7 @@
 floats       floating-point formats, in arithmetic that no rounding mode can change
 conversions  what happens to each element
 pixels       how a frame's bytes become a model's values
-pixel_range  a warning where they become values that the model cannot take
+pixel_range  hold them to the range of values that the model takes
 operations   the operations, and the table of what each admits
 plan         an admitted request
 admission    the only place that judges one

@@ -7,7 +7,7 @@ from tessrun.frames.formats import FORMATS
 from .detection import Detector
 from .floats import float32_text, nearest_float32
 from .operations import Dequantizing, PixelOperation, Quantizing, Tess
-from .pixels import Pixels
+from .pixels import AUTO, HD_MATRIX, MOST_SD_ROWS, SD_MATRIX, Pixels
 from .plan import Plan
 
 
@@ -37,7 +37,10 @@ def _pixels(pixels: Pixels) -> str:
         return texts[0] if len(set(texts)) == 1 else f"({', '.join(texts)})"
 
     order = f", channel order {pixels.channel_order}" if pixels.channel_order else ""
-    matrix = f" by {pixels.matrix}" if pixels.format and FORMATS[pixels.format].is_yuv else ""
+    matrix = (
+        f"{SD_MATRIX}, or {HD_MATRIX} past {MOST_SD_ROWS} rows" if pixels.matrix == AUTO else pixels.matrix
+    )
+    matrix = f" by {matrix}" if pixels.format and FORMATS[pixels.format].is_yuv else ""
     format = f", from {pixels.format}{matrix}" if pixels.format else ""
     resize = f", {pixels.resize} resizing" if pixels.format or pixels.resize != Pixels.resize else ""
     values = "given values" if pixels.values else f"mean {listed(pixels.mean)}, std {listed(pixels.std)}"

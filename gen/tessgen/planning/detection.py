@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from tessrun.errors import AdmissionError, brief_repr
 from tessrun.frames.placement import Size
 
+from .pixel_range import AROUND_ZERO, ZERO_TO_ONE, Numbers
 from .priors import SCHEMES
 
 Key = int | str  # a head, as `Pack.head` takes it
@@ -16,6 +18,7 @@ Role = Literal["boxes", "scores", "keypoints", "coefficients"]  # of the heads o
 ROLES: tuple[Role, ...] = ("boxes", "scores", "keypoints", "coefficients")
 ACTIVATIONS = ("none", "sigmoid", "softmax")
 OFFSETS = ("xy", "yx")
+ORDERS = ("anchor_major", "class_major")
 
 
 class Family(NamedTuple):
@@ -28,6 +31,9 @@ class Family(NamedTuple):
     first_class: int  # those before it are background
     iou: float  # at which it suppresses unless told; 1 is never
     keypoint: tuple[float, float] | None  # a point is a * gain + (cell + shift) strides; masks go with this
+    numbers: Numbers  # of its publishers' pixels
+    fill: int  # and of their letterbox
+    misnames_logits: bool = False  # the vendor's heads named `class_prob` may hold them
 
     @property
     def has_priors(self) -> bool:
@@ -38,9 +44,11 @@ class Family(NamedTuple):
 FAMILIES = {
     family.name: family
     for family in (
-        Family("yolov8", "bins", 64, every_class=False, first_class=0, iou=0.45, keypoint=(2.0, 0.0)),
-        Family("yolo26", "distances", 4, every_class=True, first_class=0, iou=1.0, keypoint=(1.0, 0.5)),
-        Family("ssd", "offsets", 4, every_class=True, first_class=1, iou=0.45, keypoint=None),
+        Family("yolov8", "bins", 64, False, 0, 0.7, (2.0, 0.0), ZERO_TO_ONE, fill=114),
+        Family(
+            "yolo26", "distances", 4, True, 0, 0.7, (1.0, 0.5), ZERO_TO_ONE, fill=114, misnames_logits=True
+        ),
+        Family("ssd", "offsets", 4, True, 1, 0.45, None, AROUND_ZERO, fill=0),
     )
 }
 # These have the heads of YOLOv8.
@@ -55,10 +63,12 @@ class Detect:
 
     `boxes`, `scores`, `keypoints` and `coefficients` each list that role's heads, by name or index.
     `prototypes` is the masks' head. `activation` turns a score into a probability: "none", "sigmoid" or
-    "softmax". `size` is the image's (height, width).
+    "softmax". `size` is the image's (height, width). `strides` has each level's, the finest first.
+    `keypoint_shape` is the number of points, and of values in each.
 
     SSD's `priors` are "tensorflow", "torchvision", or a row for each anchor: its centre's x and y, its width
     and its height, as fractions of the image's. `offsets` is their order in a box head: "xy" or "yx".
+    `order` is that of a cell's channels: "anchor_major" or "class_major".
     """
 
     family: str
@@ -72,6 +82,9 @@ class Detect:
     size: Sequence[int] | None = None
     priors: Any = None
     offsets: str | None = None
+    order: str | None = None
+    strides: Sequence[float] | None = None
+    keypoint_shape: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         name = self.family.lower() if isinstance(self.family, str) else ""
@@ -82,12 +95,14 @@ class Detect:
                 "YOLOv9, YOLO11 and YOLO12 have the heads of yolov8."
             )
         fields |= {role: _keys(getattr(self, role), role) for role in ROLES}
-        for field, allowed in (("activation", ACTIVATIONS), ("offsets", OFFSETS)):
+        for field, allowed in (("activation", ACTIVATIONS), ("offsets", OFFSETS), ("order", ORDERS)):
             if (value := getattr(self, field)) is not None and not (
                 isinstance(value, str) and value in allowed
             ):
                 raise AdmissionError(f"{field} is {brief_repr(value)}; use one of {', '.join(allowed)}.")
-        vars(self).update(fields, size=_size(self.size))
+        fields["size"] = _pair(self.size, "size", "the image's (height, width)")
+        fields["keypoint_shape"] = _pair(self.keypoint_shape, "keypoint_shape", "(points, values in each)")
+        vars(self).update(fields, strides=_strides(self.strides))
         _check_fields(self, FAMILIES[self.family])
 
 
@@ -96,6 +111,7 @@ class Level:
     """The heads that share one grid of cells."""
 
     grid: Size
+    strides: tuple[float, float]  # along x and y
     per_cell: int  # anchors
     heads: Mapping[Role, int]  # by their index among the outputs
     activation: str
@@ -114,6 +130,7 @@ class Detector:
     size: Size  # of the image
     classes: int  # with any background
     levels: tuple[Level, ...]  # the finest first
+    iou: float
     keypoints: int = 0
     prototypes: int | None = None  # their head
     mask_shape: tuple[int, int, int] | None = None  # the prototypes' rows, columns and channels
@@ -139,6 +156,17 @@ class Detector:
         return named if self.prototypes is None else named | {self.prototypes: "prototypes"}
 
 
+def field_or_flag(field: str) -> str:
+    """How a user gives one of `Detect`'s fields, for a refusal."""
+    return f"with Detect's field {field} or with --detect-{field.replace('_', '-')}"
+
+
+def power_of_two_stride(size: Size, grid: Size) -> int | None:
+    """The least one that gives a grid from an image. Each halving of a network rounds up."""
+    strides = (1 << power for power in range(25))
+    return next((each for each in strides if tuple(-(-side // each) for side in size) == grid), None)
+
+
 def _keys(given: Any, role: str) -> tuple[Key, ...] | None:
     if given is None:
         return None
@@ -149,13 +177,22 @@ def _keys(given: Any, role: str) -> tuple[Key, ...] | None:
     return tuple(given)
 
 
-def _size(given: Any) -> Size | None:
+def _pair(given: Any, name: str, rule: str) -> tuple[int, int] | None:
     if given is None:
         return None
     sides = list(given) if isinstance(given, list | tuple) else []
     if len(sides) != 2 or not all(isinstance(side, int | np.integer) and 0 < side < 2**24 for side in sides):
-        raise AdmissionError(f"size is {brief_repr(given)}; pass the image's (height, width).")
+        raise AdmissionError(f"{name} is {brief_repr(given)}; pass {rule}.")
     return int(sides[0]), int(sides[1])
+
+
+def _strides(given: Any) -> tuple[float, ...] | None:
+    if given is None:
+        return None
+    strides: list[Any] = list(given) if isinstance(given, list | tuple) or np.ndim(given) == 1 else [None]
+    if not all(isinstance(each, Real) and 1 <= float(each) < 2**24 for each in strides):
+        raise AdmissionError(f"strides is {brief_repr(given)}; pass the pixels in a cell of each level.")
+    return tuple(map(float, strides))
 
 
 def _priors(given: Any) -> Any:
@@ -174,8 +211,8 @@ def _priors(given: Any) -> Any:
 
 
 def _check_fields(detect: Detect, family: Family) -> None:
-    foreign = [] if family.has_priors else ["priors", "offsets"]
-    foreign += [] if family.keypoint else ["keypoints", "coefficients", "prototypes"]
+    foreign = ["strides"] if family.has_priors else ["priors", "offsets", "order"]
+    foreign += [] if family.keypoint else ["keypoints", "keypoint_shape", "coefficients", "prototypes"]
     for field in foreign:
         if getattr(detect, field) is not None:
             raise AdmissionError(f"{field} is given, but {family.name} has none. Leave it out.")

@@ -1,71 +1,151 @@
-"""Notice a mean and a deviation that put most pixels outside what the model takes.
+"""Hold a mean and a deviation to the range of values that the model takes.
 
-Such a kernel is still exact, so nothing else would. The usual cause is numbers meant for pixels from 0 to 1.
+A kernel with the wrong numbers is still exact, so nothing else would notice.
 """
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from tessrun.arrays.views import Array
+from tessrun.errors import AdmissionError
 
 from .operations import Operation, PixelOperation, PixelQuant
+from .pixels import Pixels
 
 Range = tuple[float, float]
+_LEAST_SHARE = 0.6  # of the union of the pixels' range and the pack's
+_FIELDS = "with the fields mean and std of Pixels, or with --mean and --std"
+_ANYWAY = "If the numbers are right, pass Pixels(check_range=False) or --no-range-check."
 
 
-def warning(op: Operation, calibrated: Range | None = None) -> str | None:
-    """What is probably wrong with an operation's pixels. `calibrated` is the input's stated range."""
-    if not isinstance(op, PixelOperation):
+class Numbers(NamedTuple):
+    """A mean and a deviation, in pixel units: one of each, or one for each channel."""
+
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    @property
+    def values(self) -> Array:
+        values: Array = (np.arange(256) - np.array(self.mean)[:, None]) / np.array(self.std)[:, None]
+        return values
+
+    def __str__(self) -> str:
+        texts = ([f"{number:.6g}" for number in numbers] for numbers in self)
+        mean, std = (" ".join(each if len(set(each)) > 1 else each[:1]) for each in texts)
+        return f"mean {mean} and std {std}"
+
+
+ZERO_TO_ONE, AROUND_ZERO = Numbers((0,), (255,)), Numbers((127.5,), (127.5,))
+_IMAGENET_MEAN = 123.675, 116.28, 103.53
+_USUAL = {
+    "0 to 1": ZERO_TO_ONE,
+    "-1 to 1": AROUND_ZERO,
+    "ImageNet's": Numbers(_IMAGENET_MEAN, (58.395, 57.12, 57.375)),
+    "CLIP's": Numbers((122.771, 116.746, 104.094), (68.5005, 66.6322, 70.3232)),
+    "0 to 255": Numbers((0,), (1,)),
+    "-128 to 127": Numbers((128,), (1,)),
+    "ImageNet's mean alone": Numbers(_IMAGENET_MEAN, (1,)),
+}
+
+
+def with_usual(pixels: Pixels, usual: Numbers | None) -> Pixels:
+    """Pixels that state no numbers get a detector family's `usual` ones."""
+    if usual and isinstance(pixels, Pixels) and pixels.mean is pixels.std is pixels.values is None:
+        return replace(pixels, mean=usual.mean, std=usual.std)
+    return pixels
+
+
+def check(op: PixelOperation, asked: Pixels, stated: Range | None, has_family: bool) -> None:
+    """Refuse a pack's input whose pixels do not fit its range. `op` is what became of the pixels `asked`."""
+    if not asked.check_range:
+        return
+    shown, values, numbers = stated or _range_of_codes(op), _values(op.pixels), numbers_of(op.pixels)
+    is_given = not (asked.mean is asked.std is asked.values is None)
+    if shown is None:
+        if asked.std is asked.values is None and (is_given or not has_family):
+            raise AdmissionError(
+                f"no {'std' if is_given else 'mean or std'} is given, and the pack does not show the range "
+                f"of this input. {_ways_out(None, len(values))}"
+            )
+        if _is_for_fractions(op.pixels):
+            raise AdmissionError(f"{_become(op.pixels)}, which no model takes. {_meant(numbers)} {_ANYWAY}")
+    elif not _fits(values, shown):
+        whose = "" if is_given else "the family's usual " if has_family else "the default "
+        source = "the pack's input_range is" if stated else "the pack's codes stand for"
+        is_small = is_given and _is_small(op.pixels) and _fits(_times_255(numbers).values, shown)
+        raise AdmissionError(
+            f"{_become(op.pixels, whose)}, but {source} {shown[0]:.4g} to {shown[1]:.4g}. They must share "
+            f"{_LEAST_SHARE:.0%} of their union. "
+            f"{_meant(numbers) if is_small else _ways_out(shown, len(values))} {_ANYWAY}"
+        )
+
+
+def warning(op: Operation) -> str | None:
+    """What is probably wrong with an operation's pixels, outside a pack."""
+    if not isinstance(op, PixelOperation) or not op.pixels.check_range:
         return None
-    pixels = op.pixels
-    codes = _range_of_codes(op) if isinstance(op, PixelQuant) else None
-    mean, std = np.atleast_1d(pixels.mean), np.atleast_1d(pixels.std)
-    values = _values(mean, std) if pixels.values is None else np.array(pixels.values)
-    in_units = pixels.values is None and max(abs(mean).max(), abs(std).max()) <= 1
-    fault = _fault(values, codes, calibrated)
-    if fault is None and codes is calibrated is None and in_units and mean.any() and abs(std).max() < 1:
-        fault = "no model expects that"
-    if fault is None:
+    values, codes = _values(op.pixels), _range_of_codes(op)
+    if codes:
+        margin = (codes[1] - codes[0]) / 510  # half a code
+        share = ((values < codes[0] - margin) | (values > codes[1] + margin)).mean()
+        fault = share > 0.5 and f"{share:.0%} of them saturate the model's {codes[0]:.4g} to {codes[1]:.4g}"
+    else:
+        fault = _is_for_fractions(op.pixels) and "no model expects that"
+    advice = f" {_meant(numbers_of(op.pixels))}" if _is_small(op.pixels) else ""
+    return f"{_become(op.pixels)}, and {fault}.{advice}" if fault else None
+
+
+def _range_of_codes(op: PixelOperation) -> Range | None:
+    if not isinstance(op, PixelQuant):
         return None
-    given = "these values" if pixels.values else _numbers(mean, std)
-    text = f"with {given}, pixels become {values.min():.4g} to {values.max():.4g}, and {fault}."
-    if in_units:
-        meant = _numbers(255 * mean, 255 * std)
-        text += f" Both are in pixel units, from 0 to 255: you probably meant {meant}."
-    if (span := calibrated or codes) and (
-        not in_units or _fault(_values(255 * mean, 255 * std), codes, calibrated)
-    ):
-        deviation = np.array([255 / (span[1] - span[0])])
-        text += f" The model's own range suggests {_numbers(0 - span[0] * deviation, deviation)}."
-    return text
-
-
-def _range_of_codes(op: PixelQuant) -> Range:
     return (-128 - op.zero_point) / op.multiplier, (127 - op.zero_point) / op.multiplier
 
 
-def _values(mean: Array, std: Array) -> Array:
-    values: Array = (np.arange(256) - mean[:, None]) / std[:, None]
-    return values
+def numbers_of(pixels: Pixels) -> Numbers:
+    """Those of admitted pixels."""
+    return Numbers(*(tuple(np.array(each, float, ndmin=1).tolist()) for each in (pixels.mean, pixels.std)))
 
 
-def _fault(values: Array, codes: Range | None, calibrated: Range | None) -> str | None:
-    if codes and (share := _outside(values, codes, 0.5 / 255)) > 0.5:
-        return f"{share:.0%} of them saturate the model's {codes[0]:.4g} to {codes[1]:.4g}"
-    if calibrated and (share := _outside(values, calibrated, 1)) > 0.5:
-        low, high = calibrated
-        return f"{share:.0%} of them lie far outside the {low:.4g} to {high:.4g} seen in calibration"
-    return None
+def _values(pixels: Pixels) -> Array:
+    """What the 256 pixels of each channel become."""
+    return numbers_of(pixels).values if pixels.values is None else np.array(pixels.values)
 
 
-def _outside(values: Array, span: Range, widths: float) -> float:
-    """The share of the values that lie more than some of its widths beyond a range."""
-    margin = widths * (span[1] - span[0])
-    return float(((values < span[0] - margin) | (values > span[1] + margin)).mean())
+def _fits(values: Array, shown: Range) -> bool:
+    lows, highs = (values.min(), shown[0]), (values.max(), shown[1])
+    return bool(min(highs) - max(lows) >= _LEAST_SHARE * (max(highs) - min(lows)))
 
 
-def _numbers(mean: Array, std: Array) -> str:
-    def listed(numbers: Array) -> str:
-        texts = [f"{number:.6g}" for number in numbers]
-        return " ".join(texts if len(set(texts)) > 1 else texts[:1])
+def _is_small(pixels: Pixels) -> bool:
+    """Whether the numbers could be meant for pixels from 0 to 1."""
+    return pixels.values is None and bool(np.abs(numbers_of(pixels)).max() <= 1)
 
-    return f"mean {listed(mean)} and std {listed(std)}"
+
+def _is_for_fractions(pixels: Pixels) -> bool:
+    """Whether they can be meant for nothing else."""
+    return _is_small(pixels) and bool(np.abs(numbers_of(pixels).std).max() < 1)
+
+
+def _times_255(numbers: Numbers) -> Numbers:
+    return Numbers(*(tuple(255 * number for number in each) for each in numbers))
+
+
+def _become(pixels: Pixels, whose: str = "") -> str:
+    values, given = _values(pixels), "these values" if pixels.values else f"{whose}{numbers_of(pixels)}"
+    return f"with {given}, pixels become {values.min():.4g} to {values.max():.4g}"
+
+
+def _meant(numbers: Numbers) -> str:
+    return f"Both are in pixel units, from 0 to 255: you probably meant {_times_255(numbers)}."
+
+
+def _ways_out(shown: Range | None, channels: int) -> str:
+    fitting = [
+        f"{numbers} ({name})"
+        for name, numbers in _USUAL.items()
+        if len(numbers.mean) in (1, channels) and (shown is None or _fits(numbers.values, shown))
+    ]
+    usual = f"Usual ones{' that fit' if shown else ''}: {'; '.join(fitting)}." if fitting else ""
+    return f"Look up the numbers that the model was trained with, and give them {_FIELDS}. {usual}".strip()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +41,8 @@ MATRICES = {
         Matrix("bt709_full", 0, 1048576, 1651297, -196424, -490864, 1945738),
     )
 }
+AUTO = "auto"  # as GStreamer and V4L2 choose: by the frame's height
+MOST_SD_ROWS, SD_MATRIX, HD_MATRIX = 576, "bt601", "bt709"
 
 
 def _frozen(value: Any, depth: int = 2) -> Any:
@@ -53,24 +55,29 @@ class Pixels:
     """Channel `c` of the tensor is `(float32(p) - mean[c]) / std[c]`, each step in FP32.
 
     `p` is the frame's channel `channel_order[c]`, or its channel `c`. `mean` and `std` are one number, or one
-    for each channel of the tensor. In their place, `values` may give the FP32 value of every `p`: 256
-    numbers, or 256 for each channel.
+    for each channel of the tensor. They default to a detector family's own, or else to 0 and 255. In their
+    place, `values` may give the FP32 value of every `p`: 256 numbers, or 256 for each channel. A pack refuses
+    numbers that do not fit its range, unless `check_range` is false.
 
-    With a `format`, such as "nv12", the frame first becomes RGB: from YUV, by the colour `matrix`. `resize`
-    is "linear" or "nearest".
+    With a `format`, such as "nv12", the frame first becomes RGB: from YUV, by the colour `matrix`, which
+    "auto" chooses by each frame's height. `resize` is "linear" or "nearest".
     """
 
-    mean: float | Sequence[float] = 0
-    std: float | Sequence[float] = 255
+    mean: float | Sequence[float] | None = None
+    std: float | Sequence[float] | None = None
     channel_order: Sequence[int] | None = None
     values: Any = None
     format: str | None = None
-    matrix: str = "bt601"
+    matrix: str = AUTO
     resize: str = "linear"
+    check_range: bool = field(default=True, compare=False)
 
     def __post_init__(self) -> None:
         for name, value in list(vars(self).items()):
             object.__setattr__(self, name, _frozen(value))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"matrix": SD_MATRIX} | state)  # the first pickled plans have no matrix
 
 
 def frame_channels(pixels: Pixels, channels: int) -> tuple[int, ...]:
@@ -102,6 +109,12 @@ def admit(pixels: Pixels, frame: TensorSpec, tensor: TensorSpec) -> Pixels:
     _check_choices(pixels)
     _check_shapes(frame, tensor)
     channels = tensor.shape[-1]
+    pixels = replace(
+        pixels,
+        mean=0 if pixels.mean is None else pixels.mean,
+        std=255 if pixels.std is None else pixels.std,
+        matrix=pixels.matrix if _is_yuv(pixels) else SD_MATRIX,  # so that equal kernels have equal plans
+    )
     if pixels.channel_order is not None:
         order = pixels.channel_order
         valid = isinstance(order, tuple) and all(is_integer(i) or isinstance(i, np.integer) for i in order)
@@ -131,12 +144,18 @@ def admit(pixels: Pixels, frame: TensorSpec, tensor: TensorSpec) -> Pixels:
     return replace(pixels, mean=mean, std=std)
 
 
+def _is_yuv(pixels: Pixels) -> bool:
+    return pixels.format is not None and FORMATS[pixels.format].is_yuv
+
+
 def _check_choices(pixels: Pixels) -> None:
-    for name, choices in (("format", (*FORMATS, None)), ("matrix", (*MATRICES,)), ("resize", RESIZES)):
+    if not isinstance(pixels.check_range, bool):
+        raise AdmissionError(f"check_range is {brief_repr(pixels.check_range)}; pass True or False.")
+    for name, choices in (("format", (*FORMATS, None)), ("matrix", (AUTO, *MATRICES)), ("resize", RESIZES)):
         value = getattr(pixels, name)
         if not isinstance(value, str | None) or value not in choices:
             raise AdmissionError(f"{name} is {brief_repr(value)}; use one of {', '.join(map(str, choices))}.")
-    if pixels.matrix != Pixels.matrix and not (pixels.format and FORMATS[pixels.format].is_yuv):
+    if pixels.matrix not in (AUTO, SD_MATRIX) and not _is_yuv(pixels):
         raise AdmissionError(
             f"matrix is {pixels.matrix!r} and format {pixels.format!r}; only a YUV format has a matrix. "
             "Give the frames' format, such as 'nv12', or no matrix."
@@ -161,7 +180,7 @@ def _check_shapes(frame: TensorSpec, tensor: TensorSpec) -> None:
 
 
 def _admit_values(pixels: Pixels, channels: int) -> tuple[tuple[float, ...], ...]:
-    if (pixels.mean, pixels.std) != (Pixels.mean, Pixels.std):
+    if (pixels.mean, pixels.std) != (0, 255):
         raise AdmissionError("values is given with mean or std; it takes their place. Give one or the other.")
     nested = isinstance(pixels.values, tuple) and all(isinstance(row, tuple) for row in pixels.values)
     rows = pixels.values if nested else (pixels.values,)

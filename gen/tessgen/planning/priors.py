@@ -1,4 +1,4 @@
-"""The priors of the two kinds of SSD that the vendor's decoder knows."""
+"""The two published SSDs whose priors are built in."""
 
 import math
 from collections.abc import Callable
@@ -12,14 +12,20 @@ Shapes = list[tuple[float, float]]  # the width and the height of each prior of 
 class Scheme(NamedTuple):
     """One project's priors, and what else its SSD does."""
 
-    shapes: Callable[
-        [int, int, Size], Shapes
-    ]  # of a level, from its number, their count and the image's size
+    shapes: Callable[[int, int, Size], Shapes]  # from a level's number, their count and the image's size
     offsets: str
     activation: str
+    iou: float
+    side: int  # of the published model's image
+    grids: tuple[int, ...]  # and of its levels
 
     def per_cell(self, levels: int) -> list[int]:
         return [len(self.shapes(level, levels, (1, 1))) for level in range(levels)]
+
+    def is_published_as(self, size: Size, grids: list[Size], counts: list[int]) -> bool:
+        """Other SSDs share the counts or the grids, and have other priors."""
+        own = [(side, side) for side in (self.side, *self.grids)]
+        return own == [size, *grids] and counts == self.per_cell(len(grids))
 
 
 def _scales(level: int, levels: int) -> tuple[float, float]:
@@ -44,6 +50,6 @@ def _torchvision(level: int, levels: int, size: Size) -> Shapes:
 
 
 SCHEMES = {
-    "tensorflow": Scheme(_tensorflow, "yx", "sigmoid"),
-    "torchvision": Scheme(_torchvision, "xy", "softmax"),
+    "tensorflow": Scheme(_tensorflow, "yx", "sigmoid", 0.6, 300, (19, 10, 5, 3, 2, 1)),
+    "torchvision": Scheme(_torchvision, "xy", "softmax", 0.55, 320, (20, 10, 5, 3, 2, 1)),
 }

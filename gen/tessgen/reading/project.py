@@ -64,9 +64,9 @@ def planned(source: recipe.Recipe, path: Path) -> Project:
     name, options = source.name, source.options
     with located(path):
         if source.is_pack:
-            requests, pack, warnings = plan_boundary(manifest.parse(source.text), options)
-            detector, more = plan_detector(options.detect, pack, requests) if options.detect else (None, ())
-            return Project(name, requests, pack, warnings + more, detector)
+            requests, pack = plan_boundary(manifest.parse(source.text), options)
+            detector = plan_detector(options.detect, pack, requests) if options.detect else None
+            return Project(name, requests, pack, detector=detector)
         if options != Options():
             raise AdmissionError(
                 "it is a spec file, and the options given are for model packs. Drop them, and describe "

@@ -72,6 +72,9 @@ class Outputs:
                 heads["exact"] = weights, basis
         if detector.priors:
             heads["priors"] = reference.priors(detector.priors, detector.size, [each.grid for each in levels])
+        else:
+            heads["strides"] = [level.strides[0] for level in levels]
+        options = {"iou": detector.iou} | options
         heads |= {"activation": [level.activation for level in levels], "offsets": detector.offsets}
         return reference.detect(detector.family.name, detector.size, **heads, **options)
 

@@ -46,6 +46,11 @@ class Placement:
                 f"points is {given.dtype}{list(given.shape)}; pass numbers whose last axis holds x and y in "
                 "turn, such as (left, top, right, bottom)."
             )
+        if given.shape[-1] % 3 == 0:
+            raise BindingError(
+                f"points has a last axis of {given.shape[-1]}, which may hold scores or classes too. Pass "
+                "the coordinates alone, such as found.boxes, or reshape points to (..., 2)."
+            )
         source, target = np.reshape(self.source, (2, 2)), np.reshape(self.target, (2, 2))
         pairs = given.reshape(*given.shape[:-1], given.shape[-1] // 2, 2)
         mapped: Array = (pairs - target[0]) * ((source[1] - source[0]) / (target[1] - target[0])) + source[0]

@@ -45,6 +45,7 @@ class PixelKernel(Kernel):
         self._size: Size = self.output.shape[-3], self.output.shape[-2]
         self._any_scenes = Scenes(library, record, self._size) if "scene" in record else None
         self.format = self._any_scenes.format.name if self._any_scenes else None
+        self._fill: int = record.get("scene", {}).get("fill", 0)
         if not self.format:
             self._new_frame = functools.partial(ffi.new, ffi.typeof(f"struct {record['entry']}_frame *"))
             self._placed = library.entries(f"{record['entry']}_placed")
@@ -78,7 +79,7 @@ class PixelKernel(Kernel):
         *,
         threads: Integer = 1,
         at: Integers = _ORIGIN,
-        fill: Fill = 0,
+        fill: Fill | None = None,
         place: Places | None = None,
     ) -> Any:
         """Convert a `uint8` frame, with pixels of `fill` around it.
@@ -133,6 +134,7 @@ class PixelKernel(Kernel):
         (array,) = planes_of(frame, NO_FORMAT, self.frame_channels, None, role)
         height, width, channels = array.shape
         top, left = corner(at, (height, width), self._size, role)
+        fill = self._fill if fill is None else fill
         fills = integers(fill, (1, channels), "fill", "one value from 0 to 255, or one for each channel", 255)
         nbytes, pitch = bytes_and_pitch(array)
         place = self._new_frame((height, width, channels, pitch, top, left, fills * (channels // len(fills))))

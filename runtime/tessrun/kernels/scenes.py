@@ -74,6 +74,7 @@ class Scenes:
         own, self._size = record["scene"], size
         self.entries = library.entries(record["entry"] + own["suffix"])
         self.workspace_bytes: int = own["workspace_bytes"]
+        self._fill: int = own.get("fill", 0)
         self.format = FORMATS.get(own["format"]) or NO_FORMAT
         self._channels = (self.format.planes[0].bytes,) if own["format"] else tuple(record["frame_channels"])
         self._new = library.ffi.new
@@ -84,6 +85,7 @@ class Scenes:
 
     def make(self, given: Any, place: Any, at: Any, fill: Any, batch: int, role: str) -> Scene:
         """With no `place`, each sample has one frame, at its own size."""
+        fill = self._fill if fill is None else fill
         is_usual = type(given) is np.ndarray and given.flags.c_contiguous and at is None
         if not (is_usual and type(place) in (Placement, list) and type(fill) in (int, str)):
             frames, layout = self._checked(given, place, at, fill, batch, role)

@@ -14,7 +14,7 @@ from tessrun.contents.detectors import DetectorRecord
 from tessrun.contents.packs import PackRecord, StageRecord
 from tessrun.errors import AdmissionError, BindingError, brief_repr, located
 from tessrun.frames.placement import Placement, fitted
-from tessrun.frames.types import Fill, Inputs, Places, PlacesOfInputs
+from tessrun.frames.types import Fill, Inputs, PlacesOfInputs
 from tessrun.kernels.buffers import Span, allocate_bytes
 from tessrun.kernels.detector import Detections, Detector
 from tessrun.kernels.entries import Compiled
@@ -102,8 +102,8 @@ class Stage(Reloadable):
     ) -> list[Array]:
         """The MLA's input buffers, in its order, from the inputs in order or one mapping of them by name.
 
-        If the pack was built for pixels, a frame is surrounded by `fill`. It is resized as `place` says, or
-        else keeps its size, with its corner `at` (top, left).
+        If the pack was built for pixels, a frame is surrounded by `fill`: by default its family's, or 0. It
+        is resized as `place` says, or else keeps its size, with its corner `at` (top, left).
         """
         given = in_order(self.inputs, inputs, "input")
         is_plain = at is None and fill is None and place is None
@@ -115,7 +115,7 @@ class Stage(Reloadable):
         results = [allocate_bytes(size) for size in sizes] if out is None else _listed(out, len(sizes))
         writes = list(map(storage.writable, results, self._forms))
         if place is not None and self._scenes:
-            self._scenes(given, writes, place, at, 0 if fill is None else fill, threads)
+            self._scenes(given, writes, place, at, fill, threads)
             return results
         whole = not self._images or (is_plain and all(map(Tensor._is_whole, self.inputs, given)))
         if (
@@ -124,7 +124,6 @@ class Stage(Reloadable):
             and self._whole_pre(list(map(Tensor._take, self.inputs, given)), writes, threads)
         ):
             return results
-        fill = 0 if fill is None else fill
         if self._scenes and (self._batch > 1 or self._needs_scenes(given, place, fill)):
             self._scenes(given, writes, place, at, fill, threads)
         elif self._needs_scenes(given, place, fill):
@@ -254,7 +253,7 @@ class Pack(Reloadable):
     def detect(
         self,
         *buffers: Buffer,
-        place: Places | None = ...,
+        place: PlacesOfInputs | None = ...,
         threshold: Real = ...,
         iou: Real | None = ...,
         limit: Integer = ...,
@@ -265,7 +264,7 @@ class Pack(Reloadable):
     def detect(
         self,
         *buffers: Buffer,
-        place: Places | None = None,
+        place: PlacesOfInputs | None = None,
         threshold: Real = 0.25,
         iou: Real | None = None,
         limit: Integer = 300,
@@ -283,6 +282,9 @@ class Pack(Reloadable):
                 "this pack was built without a detector. Give its family to load_pack, as in "
                 "detect='yolov8', or to tessgen build, with --detect."
             )
+        if type(place) is not Placement and place is not None:
+            first = self.stages[0]
+            place = frames.of_one_image(first.inputs, first._image_sizes, place)
         return self._detector(self._take(buffers)[0], place, threshold, iou, limit, classes, agnostic)
 
     def explain(self) -> str:

@@ -8,6 +8,7 @@ from tessrun.contents.packs import Call, StageRecord, Step
 from tessrun.errors import BindingError
 from tessrun.kernels.buffers import Shape, Span, address_of, allocate_bytes, ffi, raw_storage, squeezed
 from tessrun.kernels.tensor import Kernel
+from tessrun.specs import TensorSpec
 
 
 class Form(NamedTuple):
@@ -114,6 +115,9 @@ def _is_untiled(raw: list[tuple[list[int], Kernel]], call: Call, index: int, sha
     from tessrun.specs.places import lies_as
 
     for step, (held, kernel) in zip(call.steps, raw, strict=True):
-        if step.input == index and squeezed(held) == shape and not lies_as(kernel.input, kernel.output):
-            return True
+        # A head that is held as NCHW may also come with its channels last.
+        own = kernel.output.shape
+        for spec, form in ((kernel.output, held), (TensorSpec(own, kernel.output.dtype), own)):
+            if step.input == index and squeezed(form) == shape and not lies_as(kernel.input, spec):
+                return True
     return False

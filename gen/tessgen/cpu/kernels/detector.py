@@ -46,7 +46,7 @@ def generate(
         entry=f"{name}_detect",
         family=detector.family.name,
         size=detector.size,
-        iou=detector.family.iou,
+        iou=detector.iou,
         classes=detector.classes,
         most_candidates=detector.most_candidates,
         keypoints=detector.keypoints,

@@ -35,6 +35,7 @@ def generate(subject: Subject) -> Generated:
         "format": resize.format.name,
         "planes": len(resize.format.planes),
         "workspace_bytes": resize.workspace_bytes,
+        "fill": subject.request.fill,
     }
     families = [each.entries for each in frame.sources]
     if not resize.format.name:  # then a frame can also be a plain tensor

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tessgen.cpu.isa.record import InstructionSet
-from tessgen.planning.detection import Detector, Level
+from tessgen.planning.detection import Detector, Level, power_of_two_stride
 from tessgen.planning.floats import FLOAT32
 from tessgen.planning.plan import Plan, Request
 from tessgen.planning.priors import SCHEMES
@@ -92,15 +92,16 @@ def lower(
 
     height, width = detector.size
     rows, columns, coefficients = detector.mask_shape or (0, 0, 0)
+    stride = power_of_two_stride(detector.size, (rows, columns))
     most_values = max(detector.classes, detector.family.box_channels, 3 * detector.keypoints, coefficients)
     fixed = 8 * detector.most_candidates + 4 * (most_values + 64) + detector.classes + 16 * KEPT_BYTES
     return Lowered(
         replace(schedule, float_checks=(*float_state.ARITHMETIC, Status.FLOAT_FLUSH)),
         heads[0],
         heads[1] if len(heads) > 1 else [],
-        [_rounded(width / level.grid[1], height / level.grid[0]) for level in detector.levels],
+        [_rounded(*level.strides) for level in detector.levels],
         *_priors(detector),
-        _rounded(columns / width, rows / height),
+        _rounded(1 / stride, 1 / stride) if stride else _rounded(columns / width, rows / height),
         exact_masks,
         most_values,
         fixed + _ALIGNMENT,

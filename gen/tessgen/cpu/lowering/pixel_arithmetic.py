@@ -16,6 +16,7 @@ from tessgen.cpu.isa.record import InstructionSet
 from tessgen.loops.notes import Note
 from tessgen.planning.floats import BFLOAT16, FLOAT32, Doubles, nearest_float32, quantized
 from tessgen.planning.operations import PixelOperation, PixelQuant
+from tessgen.planning.pixel_range import numbers_of
 from tessgen.planning.pixels import Pixels
 
 _BYTES = np.arange(256, dtype=np.int64)
@@ -89,7 +90,7 @@ def _values(pixels: Pixels) -> Doubles:
     """The FP32 value of every pixel of every channel."""
     if pixels.values is not None:
         return np.array(pixels.values, np.float64)
-    means, deviations = np.atleast_1d(pixels.mean).tolist(), np.atleast_1d(pixels.std).tolist()
+    means, deviations = numbers_of(pixels)
     return np.array(
         [[_normalized(p, *pair) for p in range(256)] for pair in zip(means, deviations, strict=True)]
     )
@@ -148,7 +149,7 @@ def _scaled(pixels: Pixels, values: Doubles) -> Arithmetic | None:
         if not np.isfinite(row).all() or row[0] == row[255]:
             return None
         factor = (Fraction(row[255]) - Fraction(row[0])) / 255
-        mean = np.atleast_1d(pixels.mean)[channel] if pixels.values is None else -Fraction(row[0]) / factor
+        mean = numbers_of(pixels).mean[channel] if pixels.values is None else -Fraction(row[0]) / factor
         guesses = (_near(nearest_float32(number) or 0) for number in (mean, factor))
         pair = next((pair for pair in itertools.product(*guesses) if _scales_exactly(row, *pair)), None)
         if pair is None:

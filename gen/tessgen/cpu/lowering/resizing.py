@@ -6,7 +6,16 @@ Sizes and crops come with each call, so the emitted code chooses the method for 
 from dataclasses import dataclass
 
 from tessgen.cpu.isa.record import InstructionSet
-from tessgen.planning.pixels import MATRICES, Matrix, Pixels, frame_channels
+from tessgen.planning.pixels import (
+    AUTO,
+    HD_MATRIX,
+    MATRICES,
+    MOST_SD_ROWS,
+    SD_MATRIX,
+    Matrix,
+    Pixels,
+    frame_channels,
+)
 from tessrun.frames.formats import FORMATS, NO_FORMAT, Format
 from tessrun.frames.placement import MOST_ABREAST, MOST_SIDE
 
@@ -17,7 +26,7 @@ _TARGET_BYTES, _OTHER_BYTES = 128, 512  # more than `struct resizer`, and the wo
 @dataclass(frozen=True)
 class Resize:
     format: Format
-    matrix: Matrix | None
+    matrices: tuple[Matrix, ...]  # none, one, or those of SD and of HD frames
     linear: bool
     channels: tuple[int, ...]  # the bytes that a pixel of the frame's first plane may have
     colours: tuple[
@@ -29,9 +38,15 @@ class Resize:
 
     most_abreast = MOST_ABREAST
     most_side = MOST_SIDE
+    most_sd_rows = MOST_SD_ROWS
     # Of 16 pixels of three bytes: for each channel, the lane that holds each pixel, and the other way round.
     thirds = tuple(tuple((3 * pixel + channel) % 16 for pixel in range(16)) for channel in range(3))
     inverse_thirds = tuple(tuple(map(lanes.index, range(16))) for lanes in thirds)
+
+    @property
+    def matrix(self) -> Matrix | None:
+        """The first of them. All have the same black."""
+        return self.matrices[0] if self.matrices else None
 
     @property
     def planes(self) -> int:
@@ -94,5 +109,6 @@ def resize_for(pixels: Pixels, width: int, channels: int, isa: InstructionSet) -
         counts = (format.planes[0].bytes,)
     if "r" in format.letters:  # its channels stay in their own order, until the arithmetic shuffles them
         colours = tuple("rgb".index(letter) for letter in format.letters[:3])
-    matrix = MATRICES[pixels.matrix] if format.is_yuv else None
-    return Resize(format, matrix, pixels.resize == "linear", counts, colours, isa.vector_bytes, width, isa)
+    names = (SD_MATRIX, HD_MATRIX) if pixels.matrix == AUTO else (pixels.matrix,)
+    matrices = tuple(MATRICES[name] for name in names if format.is_yuv)
+    return Resize(format, matrices, pixels.resize == "linear", counts, colours, isa.vector_bytes, width, isa)

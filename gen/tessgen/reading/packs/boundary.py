@@ -7,8 +7,8 @@ from typing import Literal
 from tessgen.emitting import names
 from tessgen.emitting.entries import DETECT
 from tessgen.planning import pixel_range
-from tessgen.planning.detection import Detect
-from tessgen.planning.operations import Dequantizing, Quantizing
+from tessgen.planning.detection import FAMILIES, Detect
+from tessgen.planning.operations import Dequantizing, PixelOperation, Quantizing
 from tessgen.planning.pixels import Pixels
 from tessgen.planning.plan import Plan, Request
 from tessrun.arrays.dtypes import ITEMSIZE
@@ -46,10 +46,8 @@ class Options:
     reverse: bool = False
 
 
-def plan_boundary(
-    manifest: Manifest, options: Options
-) -> tuple[dict[str, Request], PackRecord, tuple[str, ...]]:
-    """The requests by kernel name, the pack's record, and any warnings."""
+def plan_boundary(manifest: Manifest, options: Options) -> tuple[dict[str, Request], PackRecord]:
+    """The requests by kernel name, and the pack's record."""
     if not (isinstance(options.nchw, bool | str) and options.nchw in (True, False, "inputs", "outputs")):
         raise AdmissionError(f"nchw is {brief_repr(options.nchw)}; pass True, False, 'inputs' or 'outputs'.")
     if not isinstance(options.reverse, bool):
@@ -68,13 +66,13 @@ def plan_boundary(
         )
     limits.check_count(len(boundary.requests), "kernels", limits.KERNELS)
     record = PackRecord(manifest.fingerprint, stages, manifest.types_digest)
-    return boundary.requests, record, tuple(boundary.warnings)
+    return boundary.requests, record
 
 
 class _Boundary:
     def __init__(self, options: Options, manifest: Manifest) -> None:
         self.options, self._ranges = options, manifest.input_ranges
-        self.warnings: list[str] = []
+        self._family = FAMILIES[options.detect.family] if options.detect else None
         self.requests: dict[str, Request] = {}
         self._namer = names.Namer(DETECT.suffixes if options.detect else ())
 
@@ -161,9 +159,7 @@ class _Boundary:
 
     def _step(self, graph: StageGraph, chain: Chain, inputs: dict[str, TensorRecord]) -> Step:
         batch, piece = graph.plugin.batch, chain.piece
-        own, pixels = chain.neighbour is None, self.options.pixels
-        fused = fuse_pixels(chain, pixels, batch) if pixels is not None and own else None
-        fused = fused or fuse_input(chain, batch, self._nchw_input(chain))
+        fused = self._frame(chain, batch) or fuse_input(chain, batch, self._nchw_input(chain))
         multiple = alignment(fused.plan.output, writes=True)
         _check_aligned(graph, chain, multiple, graph.plugin.inputs[piece.buffer].size)
         tensor = _tensor(chain, fused, batch)
@@ -175,12 +171,22 @@ class _Boundary:
                 "Use the compiler's own manifest."
             )
         kernel = self._namer.name(tensor.name, "input")
-        self.requests[kernel] = Request.of(fused.plan)
-        if warning := pixel_range.warning(fused.plan.op, self._ranges.get(tensor.name)):
-            self.warnings.append(f"input {brief_repr(tensor.name)}: {warning}")
+        fill = self._family.fill if self._family and fused.plan.kind == "frame" else 0
+        self.requests[kernel] = Request(fused.plan, fused.plan.kind, fill=fill)
         return Step(
             kernel, list(inputs).index(tensor.name), fused.offset, piece.buffer, piece.offset // batch
         )
+
+    def _frame(self, chain: Chain, batch: int) -> Fused | None:
+        """The kernel for an input that comes as a frame."""
+        asked, family, name = self.options.pixels, self._family, chain.tensor.name
+        if asked is None or chain.neighbour is not None:
+            return None
+        fused = fuse_pixels(chain, pixel_range.with_usual(asked, family.numbers if family else None), batch)
+        if fused and isinstance(fused.plan.op, PixelOperation):
+            with located(f"input {brief_repr(name)}"):
+                pixel_range.check(fused.plan.op, asked, self._ranges.get(name), bool(family))
+        return fused
 
     def _head(self, graph: StageGraph, chain: Chain) -> HeadRecord:
         batch = graph.plugin.batch

@@ -1,89 +1,127 @@
 """Plan a detector over a pack's heads, or say why they do not fit its family."""
 
 import math
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from tessgen.planning.detection import FAMILIES, ROLES, Detect, Detector, Family, Level
+from tessgen.planning.detection import FAMILIES, ROLES, Detect, Detector, Family, Level, field_or_flag
 from tessgen.planning.plan import Request
 from tessgen.planning.priors import SCHEMES
-from tessrun.contents.packs import HeadRecord, PackRecord, TensorRecord
+from tessrun.contents.packs import HeadRecord, PackRecord
 from tessrun.errors import AdmissionError, BindingError, brief_repr
 from tessrun.frames.placement import Size
 from tessrun.packs.frames import image_sizes
 from tessrun.packs.tensors import find
 
-from . import roles
-from .roles import Output, Roles
+from . import anchors, roles
+from .activations import activation_of
+from .roles import Heads, Output, Roles
 
 MOST_CANDIDATES = 1 << 28  # anchors times classes
 MOST_CLASSES = 1 << 24  # they are compared as floats
 MOST_COEFFICIENTS = 512  # their weights are on the stack
-_PROBABILITIES = 1.1  # an INT8 head holds them if none of its codes decodes to more than this either way
+_HUMAN_POSE = 17  # points, beside one class
+# Heads that change a box or its score, and that no family here reads.
+_UNREAD = {"angles of oriented boxes": r"angle(_\w+)?", "objectness": r"obj(ectness)?(_\w+)?"}
+_LEAVING_OUT = (
+    "A head that changes no box and no score, such as one of sums of scores, is left out if you list the "
+    "others with Detect's fields boxes and scores, or with --detect-boxes and --detect-scores. A model with "
+    "heads of angles or of objectness is of another family; read it with post."
+)
 
 
-def plan_detector(
-    detect: Detect, pack: PackRecord, requests: Mapping[str, Request]
-) -> tuple[Detector, tuple[str, ...]]:
-    """The detector, and any warnings."""
+def plan_detector(detect: Detect, pack: PackRecord, requests: Mapping[str, Request]) -> Detector:
     heads = pack.stages[-1].outputs
     try:
-        detector = _plan(detect, heads, _size(detect, pack, requests))
+        return _plan(detect, heads, _size(detect, pack, requests))
     except (AdmissionError, BindingError) as error:
         listed = "".join(
             f"\n  {index}: {brief_repr(head.tensor.name)}, {head.tensor.mla_dtype}{head.tensor.shape}"
             for index, head in enumerate(heads)
         )
-        raise AdmissionError(f"it cannot detect as {detect.family}: {error} Its heads are:{listed}") from None
-    return detector, () if detect.activation else tuple(_warnings(detector, heads))
-
-
-def _warnings(detector: Detector, heads: list[HeadRecord]) -> Iterator[str]:
-    remedy = "with Detect's field activation or with --detect-activation."
-    activations = [level.activation for level in detector.levels]
-    if len(set(activations)) > 1:
-        yield (
-            f"the levels' scores seem to need different activations: {', '.join(activations)}. That is "
-            f"unusual. If they need one and the same, give it {remedy}"
-        )
-    for level in detector.levels:
-        scores = heads[level.heads["scores"]].tensor
-        low, high = scores.range
-        if level.activation == "none" and scores.mla_dtype == "int8" and max(-low, high) > 2 * _PROBABILITIES:
-            yield (
-                f"the head {scores.name!r} is named for probabilities, but ranges from {low:.3g} to "
-                f"{high:.3g}, as logits do. Say which it holds, {remedy}"
-            )
+        raise AdmissionError(
+            f"it cannot detect as {detect.family}: {error}\nIts heads are:{listed}"
+        ) from None
 
 
 def _plan(detect: Detect, heads: list[HeadRecord], size: Size) -> Detector:
     family = FAMILIES[detect.family]
-    found = _roles(detect, family, heads)
-    counts = [roles.per_cell(level, family) for level in found.levels]
-    grids = [level["boxes"].grid for level in found.levels]
-    anchors = [count * math.prod(grid) for count, grid in zip(counts, grids, strict=True)]
-    scheme = _scheme(detect, counts, sum(anchors)) if family.has_priors else None
-    levels = tuple(
-        Level(
-            grids[at],
-            counts[at],
-            {role: output.number for role, output in level.items()},
-            detect.activation or _activation(heads[level["scores"].number].tensor, family, scheme),
-            sum(anchors[:at]),
-        )
-        for at, level in enumerate(found.levels)
-    )
-    first = found.levels[0]
-    keypoints = first["keypoints"].channels // 3 if "keypoints" in first else 0
-    detector = Detector(family, size, first["scores"].channels // counts[0], levels, keypoints)
+    found = _roles(detect, family, heads, size)
+    grids, counts = _geometry(found.levels, family)
+    if family.has_priors:
+        name = anchors.scheme_of(detect, size, grids, counts)
+        strides = [(size[1] / columns, size[0] / rows) for rows, columns in grids]
+    else:
+        name, strides = None, [(each, each) for each in anchors.strides_of(detect.strides, size, grids)]
+    if family.box == "distances":
+        _check_distances([level["boxes"] for level in found.levels], heads, size)
+    scheme, first = SCHEMES.get(name or ""), found.levels[0]
+    scores = [heads[level["scores"].number].tensor for level in found.levels]
+    activation = detect.activation or activation_of(scores, family, scheme)
+    levels: list[Level] = []
+    for level, grid, stride, count in zip(found.levels, grids, strides, counts, strict=True):
+        numbers = {role: output.number for role, output in level.items()}
+        levels.append(Level(grid, stride, count, numbers, activation, sum(each.anchors for each in levels)))
+    classes = first["scores"].channels // counts[0]
+    points = _keypoints(detect, first.get("keypoints"), classes)
+    detector = Detector(family, size, classes, tuple(levels), (scheme or family).iou, points)
     if masks := found.prototypes:
         detector = replace(detector, prototypes=masks.number, mask_shape=(*masks.grid, masks.channels))
     if family.has_priors:
-        offsets = detect.offsets or SCHEMES[scheme or ""].offsets
-        detector = replace(detector, priors=detect.priors or scheme, offsets=offsets)
+        offsets = detect.offsets or SCHEMES[name or ""].offsets
+        detector = replace(detector, priors=detect.priors or name, offsets=offsets)
     _check_limits(detector, heads)
     return detector
+
+
+def _geometry(levels: list[Heads], family: Family) -> tuple[list[Size], list[int]]:
+    """Each level's grid, and the anchors in each of its cells."""
+    return [level["boxes"].grid for level in levels], [roles.per_cell(level, family) for level in levels]
+
+
+def _check_distances(boxes: list[Output], heads: list[HeadRecord], size: Size) -> None:
+    """Distances are in cells. The range of INT8 codes shows boxes that are in other units."""
+    reach = {each: heads[each.number].tensor.range[1] for each in boxes}
+    for output, greatest in reach.items():
+        in_pixels = max(4 * max(output.grid), max(size) / 4, 32) < greatest < math.inf
+        if in_pixels or max(reach.values()) <= 1.1:
+            raise AdmissionError(
+                f"the head {output.name!r} reaches {greatest:.4g}, on a grid of {output.grid[0]}x"
+                f"{output.grid[1]}. So it holds no distances in cells, but boxes in "
+                f"{'pixels' if in_pixels else 'fractions of the image'}, which detect does not read. Cut "
+                "the model before it decodes its boxes, and compile it again."
+            )
+
+
+def _keypoints(detect: Detect, head: Output | None, classes: int) -> int:
+    """How many points an anchor has."""
+    shape = detect.keypoint_shape
+    if head is None:
+        if shape:
+            raise AdmissionError(f"keypoint_shape is {shape}, but no head holds keypoints. Leave it out.")
+        return 0
+    what = f"the head {head.name!r} has {head.channels} channels"
+    is_pose = (head.channels, classes) == (3 * _HUMAN_POSE, 1)
+    if not (head.named_role or detect.keypoints or shape or is_pose):
+        raise AdmissionError(
+            f"{what}, and no name that says what they hold: keypoints, classes or something else. Say which "
+            f"heads hold the scores, {field_or_flag('scores')}, and which the keypoints, "
+            f"{field_or_flag('keypoints')}; an empty list says that there are none. {_LEAVING_OUT}"
+        )
+    if shape is None and head.channels % 6 == 0:
+        raise AdmissionError(
+            f"{what}: {head.channels // 3} points of x, y and visibility, {head.channels // 2} points of x "
+            f"and y, or fewer and padding. Give the model's own shape, {field_or_flag('keypoint_shape')}."
+        )
+    if head.channels % 3 or tuple(shape or ()) not in ((), (head.channels // 3, 3)):
+        raise AdmissionError(
+            f"{what}{f', and keypoint_shape is {shape}' if shape else ''}; detect reads only points of three "
+            "values, with no padding. To go without them, list the heads of boxes and of scores, and give "
+            f"an empty list {field_or_flag('keypoints')}."
+        )
+    return head.channels // 3
 
 
 def _size(detect: Detect, pack: PackRecord, requests: Mapping[str, Request]) -> Size:
@@ -99,12 +137,18 @@ def _size(detect: Detect, pack: PackRecord, requests: Mapping[str, Request]) -> 
     if len(sizes) != 1:
         raise AdmissionError(
             f"it has {len(sizes) or 'no'} sizes of image among its inputs. Give the height and the width "
-            "that boxes refer to, with Detect's field size or with --detect-size."
+            f"that boxes refer to, {field_or_flag('size')}."
         )
     return sizes.pop()
 
 
-def _roles(detect: Detect, family: Family, heads: list[HeadRecord]) -> Roles:
+def _roles(detect: Detect, family: Family, heads: list[HeadRecord], size: Size) -> Roles:
+    def is_known(levels: list[Heads]) -> bool:
+        grids, counts = _geometry(levels, family)
+        if isinstance(detect.priors, str):
+            return SCHEMES[detect.priors].per_cell(len(counts)) == counts
+        return anchors.published_scheme(size, grids, counts) is not None
+
     given: dict[str, Any] = {role: getattr(detect, role) for role in ROLES}
     given["prototypes"] = None if detect.prototypes is None else [detect.prototypes]
     tensors, told = tuple(head.tensor for head in heads), dict[int, str]()
@@ -121,41 +165,39 @@ def _roles(detect: Detect, family: Family, heads: list[HeadRecord]) -> Roles:
         for number, head in enumerate(heads)
         if number in told or not (may_leave_out and _why_unreadable(head))
     ]
-    found = roles.assign(outputs, family, told, none_of)
+    for output in (each for each in outputs if each.number not in told):
+        for what, pattern in _UNREAD.items():
+            if re.fullmatch(pattern, output.name.rpartition("/")[2].lower()):
+                raise AdmissionError(
+                    f"the head {output.name!r} is named for {what}, which {family.name} does not read. "
+                    "Without it the results would be wrong. Decode this model from post."
+                )
+    found = roles.assign(outputs, family, told, none_of, is_known)
     if found is None and may_leave_out:
-        found = roles.assign([each for each in outputs if each.number in told], family, told, none_of)
-    if found is None and told:
-        raise AdmissionError(
-            f"its heads do not fit the {' and '.join(none_of)} that were given. {_shapes_of(family)} "
-            "A field must list that role's head in every level."
-        )
+        outputs = [each for each in outputs if each.number in told]
+        found = roles.assign(outputs, family, told, none_of, is_known)
     if found is None:
-        raise AdmissionError(f"its heads do not fit. {_shapes_of(family)} {_other_family(outputs, family)}")
+        fields = f" the {' and '.join(none_of)} that were given, each for every level" if told else ""
+        raise AdmissionError(f"its heads do not fit{fields}. {_why_not(family, outputs)}")
     return found
 
 
-def _shapes_of(family: Family) -> str:
+def _why_not(family: Family, outputs: list[Output]) -> str:
     if family.has_priors:
         return (
             "Each grid needs a head of 4 channels for each prior, and one of all the classes for each prior."
         )
+    needs = f"Each grid needs a head of {family.box_channels} channels for its boxes, and one of the classes."
+    boxes = [each for each in outputs if each.named_role == "boxes"] or outputs
+    if all(each.channels != family.box_channels for each in boxes):
+        return (
+            f"{needs} It has no such head of boxes. Check which family the model is of: boxes that merely "
+            f"have another family's shape would be read wrongly as that. If it is a {family.name}, cut it "
+            "before it decodes its boxes, and compile it again."
+        )
     return (
-        f"Each grid needs a head of {family.box_channels} channels and one of the classes. Keypoints "
-        "add one of 3 channels for each point. Masks add one of coefficients, and one head of prototypes."
-    )
-
-
-def _other_family(outputs: list[Output], given: Family) -> str:
-    for family in FAMILIES.values():
-        try:
-            found = family != given and roles.assign(outputs, family, {}, ())
-        except AdmissionError:
-            continue
-        if found and (not family.has_priors or roles.has_known_priors(found.levels, family)):
-            return f"They would fit {family.name}."
-    return (
-        "A head with one of the vendor's names takes only that role. To overrule a name, or to leave other "
-        "heads out, list the heads with Detect's fields boxes and scores."
+        f"{needs} Keypoints add one of 3 channels for each point. Masks add one of coefficients, and one "
+        f"head of prototypes. A head with one of the vendor's names takes only that role. {_LEAVING_OUT}"
     )
 
 
@@ -172,49 +214,11 @@ def _output(number: int, head: HeadRecord) -> Output:
     if why := _why_unreadable(head):
         raise AdmissionError(
             f"the head {head.tensor.name!r} cannot be read, for {why}. Compile the model with each level's "
-            "raw heads as its outputs. To leave a head out, name the others with Detect's fields boxes and "
-            "scores."
+            f"raw heads as its outputs. {_LEAVING_OUT}"
         )
     cells = math.prod(head.positions)
     grid = head.positions[-2], head.positions[-1]
     return Output(number, head.tensor.name, grid, head.tensor.sample_bytes // 4 // cells)
-
-
-def _scheme(detect: Detect, counts: list[int], anchors: int) -> str | None:
-    """The project whose SSD has these priors in each level's cells, if any does."""
-    fitting = next((name for name, each in SCHEMES.items() if each.per_cell(len(counts)) == counts), None)
-    if isinstance(detect.priors, tuple):
-        if len(detect.priors) != anchors:
-            raise AdmissionError(
-                f"priors has {len(detect.priors)} rows; give one for each of {anchors} anchors."
-            )
-        if not (fitting or detect.offsets):
-            raise AdmissionError(
-                "the order of a box's offsets is not known. Give it with Detect's field offsets or with "
-                "--detect-offsets: xy for (dx, dy, dw, dh), or yx."
-            )
-    elif fitting is None or detect.priors not in (None, fitting):
-        known = " and ".join(f"{name} has {each.per_cell(len(counts))}" for name, each in SCHEMES.items())
-        raise AdmissionError(
-            f"its levels have {counts} priors in a cell, while {known}. Give the model's own with Detect's "
-            "field priors or with --detect-priors."
-        )
-    return fitting
-
-
-def _activation(scores: TensorRecord, family: Family, scheme: str | None) -> str:
-    name, (low, high) = scores.name.rpartition("/")[2].lower(), scores.range
-    is_int8, is_logits = scores.mla_dtype == "int8", name.startswith("class_logit")
-    if name.startswith("class_prob") or (not is_logits and max(-low, high) <= _PROBABILITIES):
-        return "none"
-    if scheme:
-        return SCHEMES[scheme].activation
-    if (is_logits or is_int8) and not family.has_priors:
-        return "sigmoid"
-    raise AdmissionError(
-        f"nothing says how the values of {scores.name!r} become probabilities. Say it with Detect's field "
-        f"activation or with --detect-activation: none, sigmoid{' or softmax' if family.has_priors else ''}."
-    )
 
 
 def _check_limits(detector: Detector, heads: list[HeadRecord]) -> None:

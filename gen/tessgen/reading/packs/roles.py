@@ -5,8 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from tessgen.planning.detection import ROLES, Family, Role
-from tessgen.planning.priors import SCHEMES
+from tessgen.planning.detection import ROLES, Family, Role, field_or_flag
 from tessrun.errors import AdmissionError
 from tessrun.frames.placement import Size
 
@@ -16,7 +15,7 @@ _NAMES = {
     "scores": r"(class_prob|class_logit|ssd_confidence)(_\d+)?",
     "keypoints": r"keypoint(_\d+)?",
     "coefficients": r"mask_coeff(_\d+)?",
-    "prototypes": r"mask",
+    "prototypes": r"mask(_proto)?",
 }
 
 
@@ -50,11 +49,16 @@ class _Reading(NamedTuple):
 
 
 def assign(
-    outputs: Sequence[Output], family: Family, told: Mapping[int, str], none_of: Sequence[str]
+    outputs: Sequence[Output],
+    family: Family,
+    told: Mapping[int, str],
+    none_of: Sequence[str],
+    is_known: Callable[[list[Heads]], bool],
 ) -> Roles | None:
     """The one way in which all of `outputs` fit the family, or None if there is none.
 
     `told` holds the roles that the user gave, by a head's number. No other head may have one of `none_of`.
+    Of several ways, that of a model which `is_known` is taken.
     """
 
     def may(output: Output, role: str) -> bool:
@@ -63,14 +67,12 @@ def assign(
         return role not in none_of and output.named_role in (None, role)
 
     readings = list(_readings(outputs, family, told, may))
-    if _in_doubt(readings) and family.has_priors:
-        known = [each for each in readings if has_known_priors([ways[0] for ways in each.ways], family)]
-        readings = known or readings
+    readings = [each for each in readings if is_known([ways[0] for ways in each.ways])] or readings
     if doubted := _in_doubt(readings):
         output, roles = doubted
         raise AdmissionError(
             f"the head {output.name!r} could hold the {' or the '.join(roles)}. Say which heads hold the "
-            f"{roles[0]}, with Detect's field {roles[0]} or with --detect-{roles[0]}."
+            f"{roles[0]}, {field_or_flag(roles[0])}."
         )
     return Roles([ways[0] for ways in readings[0].ways], readings[0].prototypes) if readings else None
 
@@ -85,7 +87,7 @@ def _readings(
 ) -> Iterator[_Reading]:
     for prototypes in (None, *(each for each in outputs if family.keypoint and may(each, "prototypes"))):
         levels = _levels([each for each in outputs if each != prototypes], told)
-        by_counts = [_ways(level, family, prototypes, may) for level in levels]
+        by_counts = [_ways(level, family, prototypes, told, may) for level in levels]
         for counts in by_counts[0] if by_counts else ():
             if all(counts in ways for ways in by_counts):
                 yield _Reading([ways[counts] for ways in by_counts], prototypes)
@@ -104,7 +106,11 @@ def _levels(outputs: Sequence[Output], told: Mapping[int, str]) -> list[list[Out
 
 
 def _ways(
-    level: list[Output], family: Family, prototypes: Output | None, may: Callable[[Output, str], bool]
+    level: list[Output],
+    family: Family,
+    prototypes: Output | None,
+    told: Mapping[int, str],
+    may: Callable[[Output, str], bool],
 ) -> dict[tuple[int, int], list[Heads]]:
     """How a level's heads can take their roles, by the classes and the keypoints that this gives."""
     roles: list[Role] = ["boxes", "scores", *(ROLES[3:] if prototypes else ())]
@@ -117,17 +123,12 @@ def _ways(
         if spare or (anchors > 1 and not family.has_priors) or not all(map(may, order, roles)):
             continue
         classes, spare = divmod(heads["scores"].channels, anchors)
-        points, odd = divmod(heads["keypoints"].channels, 3) if "keypoints" in heads else (0, 0)
+        points = heads.get("keypoints")
+        fits_points = not points or points.channels % 3 == 0 or points.number in told or points.named_role
         fits_masks = not prototypes or heads["coefficients"].channels == prototypes.channels
-        if not spare and not odd and classes > family.first_class and fits_masks:
-            found.setdefault((classes, points), []).append(heads)
+        if not spare and fits_points and classes > family.first_class and fits_masks:
+            found.setdefault((classes, points.channels if points else 0), []).append(heads)
     return found
-
-
-def has_known_priors(levels: Sequence[Heads], family: Family) -> bool:
-    """Whether these levels are those of an SSD that we know."""
-    counts = [per_cell(level, family) for level in levels]
-    return any(scheme.per_cell(len(counts)) == counts for scheme in SCHEMES.values())
 
 
 def _in_doubt(readings: Sequence[_Reading]) -> tuple[Output, list[str]] | None:

@@ -14,6 +14,7 @@ import numpy as np
 from tessgen import reference
 from tessgen.loops import regions, rewrites
 from tessgen.planning.operations import Cast, Dequantizing, PixelOperation, Quant, Quantizing
+from tessgen.planning.pixel_range import numbers_of
 from tessgen.planning.plan import Plan
 from tessrun.arrays.dtypes import HELD_AS, ITEMSIZE
 from tessrun.arrays.views import Array
@@ -137,7 +138,7 @@ def _by_way_of_floats(plan: Plan, op: PixelOperation) -> Contender:
                     _call(np.take, np.float32(pixels.values[channel]), given, out=values, mode="wrap")
                 )
                 continue
-            mean, std = (np.float32(np.atleast_1d(each)[channel]) for each in (pixels.mean, pixels.std))
+            mean, std = (np.float32(each[channel]) for each in numbers_of(pixels))
             if mean:
                 steps.append(_call(np.subtract, given, mean, out=values, dtype=np.float32))
             steps.append(_call(np.divide, values if mean else given, std, out=values, dtype=np.float32))

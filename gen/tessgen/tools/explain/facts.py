@@ -159,6 +159,8 @@ def _detector(detector: Detector, stage: StageRecord) -> Record:
     return {
         "family": detector.family.name,
         "summary": describe.detector(detector),
+        "iou": detector.iou,
+        "strides": None if detector.priors else [level.strides[0] for level in detector.levels],
         **{key: getattr(detector, key) for key in ("size", "classes", "anchors", "keypoints", "mask_shape")},
         "heads": heads,
     }

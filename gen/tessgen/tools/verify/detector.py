@@ -10,7 +10,6 @@ import numpy as np
 from tessgen import reference
 from tessgen.emitting.bundle import Bundle
 from tessgen.reading.project import Project
-from tessgen.reference.detection import Found
 from tessgen.tools.detections import Outputs
 from tessrun.arrays.views import Array
 from tessrun.contents.detectors import detector_from
@@ -80,7 +79,7 @@ def try_call(
     """Compare whole arrays, with room for `spare` more than it should find. Return how many that is."""
     record = detector_from(runner.contents["detector"])
     samples = range(outputs.batch) if places is None else sorted({each.sample for each in places})
-    parts = [_rows(outputs.expected(buffers, each, **options), each, places) for each in samples]
+    parts = [_rows(outputs, buffers, each, places, options) for each in samples]
     count = sum(len(part[0]) for part in parts)
     capacity = max(count + spare, 0)
     sizes = _DETECTION.itemsize, 12 * record.keypoints, int(np.prod(record.mask_size or 0))
@@ -115,15 +114,22 @@ def try_call(
     return count
 
 
-def _rows(found: Found, sample: int, places: Sequence[Placement] | None) -> list[Array]:
+def _rows(
+    outputs: Outputs,
+    buffers: Sequence[Array],
+    sample: int,
+    places: Sequence[Placement] | None,
+    options: dict[str, Any],
+) -> list[Array]:
     """One sample's detections, keypoints and masks, as C writes them."""
+    own = {at: (x.source, x.target, x.size) for at, x in enumerate(places or ()) if x.sample == sample}
+    found = outputs.expected(buffers, sample, placements=list(own.values()) or None, **options)
     rows = np.zeros(len(found.scores), _DETECTION)
     rows["box"], rows["score"], rows["class"], rows["anchor"] = found[:4]
     rows["sample"], rows["placement"] = sample, -1
     points = np.zeros((len(rows), 0), np.float32) if found.keypoints is None else found.keypoints.copy()
-    own = {index: each for index, each in enumerate(places or ()) if each.sample == sample}
     numbered = found._replace(anchors=np.arange(len(rows), dtype=np.int32))
-    moved = reference.to_frames(numbered, [(each.source, each.target, each.size) for each in own.values()])
+    moved = reference.to_frames(numbered, list(own.values()))
     for index, part in zip(own, moved, strict=True):
         rows["box"][part.anchors], rows["placement"][part.anchors] = part.boxes, index
         if part.keypoints is not None:

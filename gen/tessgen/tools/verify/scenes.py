@@ -9,7 +9,7 @@ import numpy as np
 from tessgen import reference
 from tessgen.planning.admission import check_inference
 from tessgen.planning.operations import PixelOperation
-from tessgen.planning.pixels import Pixels, frame_channels
+from tessgen.planning.pixels import MOST_SD_ROWS, Pixels, frame_channels
 from tessgen.planning.plan import Plan
 from tessrun.arrays.dtypes import HELD_AS
 from tessrun.arrays.views import Array
@@ -179,5 +179,7 @@ def _placement(
     margins = [0] * 4 if is_plain else rng.choice((0, 0, 2, 3, 40, -1, -5), 4).tolist()
     left, top, right, bottom = margins
     size = max(top + height + bottom, 1), max(left + width + right, 1)
+    if format.is_yuv and not is_plain and rng.integers(2):  # a crop of a frame that is tall enough for HD
+        size = max(size[0], MOST_SD_ROWS + int(rng.integers(2))), size[1]
     size = size[0], size[1] + size[1] % 2 * format.needs_even_width
     return Placement(size, (left, top, left + width, top + height), target)
