@@ -11,6 +11,7 @@ import pytest
 
 import tessgen as tg
 import tessrun
+from compatibility import release_0_2
 from compatibility.release import REQUESTS, SPECS, floats, listed, noise
 from support.commands import tessgen
 from tessgen.cli import parser
@@ -36,6 +37,10 @@ def subjects(rebuilt):
         "pixel_kernel": kernels.camera,
         "select_kernel": kernels.scores,
         "candidates": kernels.scores.candidates(noise(640), 0.5),
+        "top_k": kernels.scores.top_k(noise(640), 2),
+        "placement": package.place((4, 4), "stretch"),
+        "detect": tg.Detect("ssd"),
+        "detections": tg.Detections(floats(1, 4), floats(1), np.int32([0]), np.int32([0])),
         "device_kernel": device_kernel,
         "job": job,
         "model": device_kernel.device,
@@ -150,9 +155,28 @@ def key_paths(value, path=""):
 
 def test_the_keys_of_explain(capsys):
     today = set()
-    for spec, target in (("operations.toml", "a65"), ("device_mpk.json", "ev74")):
-        assert tessgen("explain", SPECS / spec, "--json", "--target", target) == 0
+    for arguments in (
+        (SPECS / "operations.toml", "--target", "a65"),
+        (SPECS / "device_mpk.json", "--target", "ev74"),
+        (release_0_2.SPECS / "frames.toml",),
+        (release_0_2.SPECS / "boxes_mpk.json", "--detect", "yolov8"),
+    ):
+        assert tessgen("explain", *arguments, "--json") == 0
         facts = json.loads(capsys.readouterr().out)
         assert facts["version"] == 1
         today.update(key_paths(facts))
     assert not set(listed("explain.txt")) - today
+
+
+def test_the_keys_of_compare(tmp_path, capsys):
+    path = release_0_2.SPECS / "boxes_mpk.json"
+    pack = tg.load_pack(path, "portable")
+    raw = [noise(size) for size in pack.mla_output_bytes]
+    dumps = [tmp_path / f"{index}.bin" for index in range(len(raw))]
+    for buffer, dump in zip(raw, dumps, strict=True):
+        buffer.tofile(dump)
+    np.savez(tmp_path / "expected.npz", *pack.post(*raw))
+    assert tessgen("compare", path, *dumps, tmp_path / "expected.npz", "--json") == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert facts["version"] == 1
+    assert not set(listed("compare.txt")) - set(key_paths(facts))
