@@ -100,10 +100,13 @@ def open_package(init_file: str, format: int) -> Library:
     try:
         stored = (folder / CONTENTS).read_bytes()
         contents = json.loads(stored)
+        built = f"{folder} was built for {contents['target']}"
+        why_not = cpu.why_not_runnable(contents["machine"], contents["features"])
     except (OSError, ValueError) as error:
         raise _damaged(folder, error) from error
-    built = f"{folder} was built for {contents['target']}"
-    if why_not := cpu.why_not_runnable(contents["machine"], contents["features"]):
+    except (LookupError, TypeError) as error:
+        raise _damaged(folder, f"its {CONTENTS} is damaged") from error
+    if why_not:
         raise PackageError(
             f"{built}, and cannot run here: {why_not}. Copy it to the machine that it is for, "
             "or run tessgen build again with --target native."

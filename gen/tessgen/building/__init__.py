@@ -10,7 +10,8 @@ cache      keep linked libraries on disk between runs
 loading    compile through the cache, and load with cffi
 extension  build a package's extension module, from C that cffi writes
 pool       the threads behind `threads=`
-folders    replace a folder whole or not at all
+unlisted   recognize our files in a folder that has no list of them
+folders    keep our files in a folder up to date, and leave all else alone
 package    write a bundle as a Python package
 runtime    copy `tessrun` beside it
 """

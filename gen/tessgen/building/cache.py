@@ -89,8 +89,8 @@ def entries() -> list[tuple[Path, os.stat_result]]:
     found = []
     for path in folder().glob("*.so"):
         with contextlib.suppress(OSError):  # another process may just have removed it
-            if _OURS.fullmatch(path.name):
-                found.append((path, path.stat()))
+            if _OURS.fullmatch(path.name) and stat.S_ISREG((status := path.lstat()).st_mode):
+                found.append((path, status))
     return sorted(found, key=lambda entry: entry[1].st_mtime_ns, reverse=True)
 
 

@@ -1,7 +1,6 @@
-"""Write a bundle as a Python package with a C header, replacing an earlier one whole or not at all."""
+"""Write a bundle as a Python package with a C header, in place of an earlier one."""
 
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,9 +18,10 @@ from tessrun.frames.placement import FITS
 from tessrun.kernels import CLASSES
 from tessrun.status import MEANINGS
 
-from . import binaries, cache, extension, folders, loading, pool, toolchain, units
+from . import binaries, cache, extension, folders, loading, pool, toolchain, unlisted
 
 _DECLARATIONS = "_declarations.py"
+_LIST = "tessgen-files.txt"
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,8 @@ def write(
     Without a compiler, write its sources and raise.
     """
     folder, further = parent / bundle.name, dict(further or {})
-    earlier = _earlier_package(folder)
+    _place(folder).check({})
+    earlier = unlisted.contents(folder)
     if not compiles and earlier and earlier.get("binary"):
         raise BuildError(
             f"{folder} is a compiled package, which its sources alone would replace. Remove it, or choose "
@@ -56,7 +57,6 @@ def write(
     except toolchain.NoCompilerError as error:
         if earlier and earlier.get("binary"):  # a package that works is not given up for one that cannot
             folder = parent / f"{bundle.name}-sources"
-            _earlier_package(folder)
         _publish(bundle, _Binding(), further, folder)
         raise BuildError(f"{error} The sources alone are in {folder}.") from None
     binding = _bind(bundle, compiler)
@@ -88,20 +88,8 @@ def changed_file(bundle: Bundle, folder: Path, contents: Record) -> str | None:
     )
 
 
-def _earlier_package(folder: Path) -> Record | None:
-    """The contents of the package at `folder`, or None if there is room for one. Anything else is refused."""
-    try:
-        if not os.path.lexists(folder) or (not folder.is_symlink() and not any(folder.iterdir())):
-            return None
-        contents = json.loads((folder / CONTENTS).read_bytes())
-    except (OSError, ValueError):
-        contents = None
-    if folder.is_symlink() or not isinstance(contents, dict) or contents.get("generator") != "tessgen":
-        raise BuildError(
-            f"{folder} exists, and tessgen did not write it, so it is left alone. "
-            "Move it, or choose another place with -o or --name."
-        )
-    return contents
+def _place(folder: Path) -> folders.Folder:
+    return folders.Folder(folder, _LIST, unlisted.of_package)
 
 
 def _binary_stem(files: Mapping[str, str]) -> str:
@@ -151,11 +139,10 @@ def _texts(bundle: Bundle, binding: _Binding) -> dict[str, str]:
 
 
 def _publish(bundle: Bundle, binding: _Binding, further: dict[str, str], folder: Path) -> None:
-    def fill(staged: Path) -> None:
-        units.write_files(staged, _texts(bundle, binding) | further)
-        if binding.binary:
-            (staged / binding.binary).write_bytes(binding.code)
-        if binding.pool:
-            (staged / pool.BINARY).write_bytes(binding.pool)
-
-    folders.publish(folder, fill)
+    files = {path: text.encode() for path, text in (_texts(bundle, binding) | further).items()}
+    if binding.binary:
+        files[binding.binary] = binding.code
+    if binding.pool:
+        files[pool.BINARY] = binding.pool
+    files[CONTENTS] = files.pop(CONTENTS)  # the last to come, for without it nothing is imported
+    _place(folder).publish(files)

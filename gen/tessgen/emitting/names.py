@@ -3,18 +3,16 @@
 import itertools
 import keyword
 import re
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 
 from tessrun.errors import AdmissionError, brief_repr
 
-from . import entries
+from . import entries, taken
 
 LONGEST = 100
 _PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _ENDINGS = re.compile(r"(\.(toml|json|tar|gz|tgz|xz|txz|bz2|tbz2?|zip|txt))+$", re.IGNORECASE)
-_TAKEN_MODULES = sys.stdlib_module_names | {"cffi", "numpy", "tessgen", "tessrun"}
 # Two words that the C and C++ headers or languages already have.
 _TAKEN_IN_C = re.compile(
     r"\w+_t|(static|dynamic|const|reinterpret)_cast|static_assert|thread_local|co_(await|return|yield)"
@@ -46,11 +44,11 @@ def package_name(path: Path, chosen: str | None) -> str:
             _ENDINGS.sub("", path.resolve().name if path.is_dir() else path.name).removesuffix("_mpk"),
             "model",
         )
-        return f"{name}_kernels" if name in _TAKEN_MODULES else name
+        return f"{name}_kernels" if taken.hidden_by(name) else name
     check(chosen, "the package name")
-    if chosen in _TAKEN_MODULES:
+    if hidden := taken.hidden_by(chosen):
         raise AdmissionError(
-            f"the package name {chosen!r} would hide the module of that name. Choose another."
+            f"the package name {chosen!r} would hide {hidden}. Choose another, such as {chosen}_kernels."
         )
     return chosen
 
