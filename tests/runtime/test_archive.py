@@ -300,3 +300,68 @@ def test_no_command_writes_over_the_manifest_of_a_folder(tmp_path, name, capsys)
     path = manifest_at(tmp_path, name)
     assert tessgen("explain", tmp_path, "--html", path) == 1
     assert "never replaced" in capsys.readouterr().err and path.read_bytes() == TEXT
+
+
+NEWER = json.dumps(manifests.detector(2)).encode()
+
+
+@pytest.mark.parametrize("manifest", ["net_mpk.json", "unpacked/net_mpk.json", "a/b/c/net_mpk.json"])
+@pytest.mark.parametrize("name", ["net_mpk.tar.gz", "renamed.tgz"])
+def test_a_manifest_and_an_archive_in_one_folder_must_agree(tmp_path, manifest, name):
+    manifest_at(tmp_path, manifest)
+    archived(tmp_path / "pictures.tar.gz", {"a.png": b""})
+    archived(tmp_path / name, {"net_mpk.json": json.dumps(json.loads(TEXT)).encode()})
+    assert archive.manifest_text(tmp_path) == TEXT.decode()
+    archived(tmp_path / name, {"net_mpk.json": NEWER})
+    refused(tmp_path, f"'{manifest}' and '{name}', whose manifests differ")
+    (tmp_path / manifest).unlink()
+    assert archive.manifest_text(tmp_path) == NEWER.decode()
+
+
+def test_build_load_pack_and_check_refuse_a_folder_of_two_packs(tmp_path):
+    pack = tg.load_pack(manifest_at(tmp_path, "net_mpk.json"), "portable")
+    path = archived(tmp_path / "net_mpk.tar.gz", {"net_mpk.json": NEWER})
+    assert tessgen("build", tmp_path, "-o", tmp_path / "out", "--sources-only") == 1
+    for call in (pack.check, tg.load_pack):
+        with pytest.raises(tg.AdmissionError, match="differ"):
+            call(tmp_path)
+    path.write_bytes(path.read_bytes()[:-20])
+    refused(tmp_path, "net_mpk.tar.gz: it is not a whole tar.* Or pass 'net_mpk.json' itself")
+
+
+@pytest.mark.parametrize("method", ZIP_METHODS)
+@pytest.mark.parametrize("kind", ["gz", "xz", "bz2", ""])
+def test_a_zip_around_the_archive_is_read(tmp_path, method, kind):
+    inner = packed(tmp_path / "inner", kind).read_bytes()
+    members = {"README": b"", "__MACOSX/._net_mpk.tar.gz": b"", f"net/net_mpk.tar.{kind or 'gz'}": inner}
+    assert archive.manifest_text(zipped(tmp_path / "net.zip", members, method)) == TEXT.decode()
+    refused(zipped(tmp_path / "net.zip", members | {"net_mpk.json": NEWER}, method), "differ")
+    refused(zipped(tmp_path / "net.zip", members | {"other_mpk.tar.gz": inner}, method), "several")
+
+
+@pytest.mark.parametrize(
+    ("module", "form"), [(gzip, "member"), (gzip, "tail"), (gzip, "zipped"), (lzma, "member"), (bz2, "tail")]
+)
+def test_a_bomb_is_refused(tmp_path, module, form, monkeypatch):
+    monkeypatch.setattr(limits, "UNPACKED_BYTES", MIB, raising=False)
+    header, tar = tarfile.TarInfo("model.elf"), packed(tmp_path / "net", "").read_bytes()
+    header.size, zeros = 20 * MIB, module.compress(bytes(MIB)) * 20
+    data = module.compress(header.tobuf()) + zeros + module.compress(tar)
+    (path := tmp_path / "net").write_bytes(module.compress(tar) + zeros if form == "tail" else data)
+    if form == "zipped":
+        zipped(path, {"net_mpk.tar.gz": data})
+    refused(path, "unpacks to more than 1 MiB plus 32 times its own size")
+    noise = random.Random(0).randbytes(2 * MIB)
+    assert archive.manifest_text(packed(path, "gz", MEMBERS | {"model.elf": noise})) == TEXT.decode()
+
+
+def test_the_headers_of_a_tar_are_limited_together(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "TAR_HEADERS_BYTES", MIB, raising=False)
+    names = {f"{number}{'a' * 12_000}": b"" for number in range(100)}
+    refused(packed(tmp_path / "net", "gz", MEMBERS | names), "headers of its files are larger than 1 MiB")
+
+
+def test_padding_is_limited(tmp_path):
+    path = packed(tmp_path / "net", "xz")
+    path.write_bytes(path.read_bytes() + bytes(8 * MIB))
+    refused(path, "its padding is larger than 3 MiB")

@@ -6,19 +6,20 @@ import contextlib
 import gzip
 import io
 import itertools
+import json
 import os
 import re
 import shutil
 import stat
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, cast
 
-from tessrun.errors import AdmissionError, brief_repr
+from tessrun.errors import AdmissionError, brief_repr, located
 
 from . import limits
-from .streams import CHUNK, Metered, Xz
+from .streams import CHUNK, Metered, Unpacked, Xz
 
 # How each format begins.
 _FORMATS = {
@@ -32,6 +33,7 @@ _FORMATS = {
 _ENDINGS = (".tar", ".gz", ".tgz", ".xz", ".txz", ".bz2", ".tbz", ".tbz2", ".zip", ".zst", ".7z", ".rar")
 _LFS_POINTER = b"version https://git-lfs"
 _ZIP_STEP = 32
+_ZIP_STORED_OR_DEFLATED = 0, 8
 
 
 def is_pack(start: bytes, name: str) -> bool:
@@ -43,18 +45,54 @@ def manifest_text(path: Path) -> str:
     """The text of a pack's one manifest."""
     with limits.reading():
         if path.is_dir():
-            path = manifest_in(path)
+            return _from_folder(path)
         with path.open("rb") as file:
             return text_in(file, path.name)
 
 
-def manifest_in(folder: Path) -> Path:
-    """A folder's one manifest. Only if its top two levels have none is the rest searched."""
-    near = itertools.chain(folder.glob("*"), folder.glob("*/*"))
-    found = sorted(file for file in near if _is_manifest(file.name) and not file.is_dir())
+def files_in(folder: Path) -> list[Path]:
+    """What is read of a folder: its manifest, if it has one, and the archives that may be of the same pack.
+
+    Only if its top two levels have no manifest is the rest searched for one.
+    """
+    near = sorted(itertools.chain(folder.glob("*"), folder.glob("*/*")))
+    found = [file for file in near if _is_manifest(file.name) and not file.is_dir()]
     found = found or sorted(file for file in _walk(folder) if _is_manifest(file.name) and file.is_file())
-    _check_one([str(file.relative_to(folder)) for file in found[:2]])
-    return found[0]
+    if found:
+        _check_one([str(file.relative_to(folder)) for file in found[:2]])
+    beside = {*folder.glob("*"), *(found[0].parent.glob("*") if found else ())}
+    archives = {file for file in near if _is_named_as_pack(file.name)} | beside
+    return found + sorted(file for file in archives if _is_archive(file.name) and file.is_file())
+
+
+def _from_folder(folder: Path) -> str:
+    texts = {}
+    for file in files_in(folder):
+        name = str(file.relative_to(folder))
+        try:
+            with located(name) if _is_archive(name) else contextlib.nullcontext():
+                texts[name] = manifest_text(file)
+        except AdmissionError as error:
+            if _is_manifest(name) or (_is_named_as_pack(name) and not texts):
+                raise
+            if _is_named_as_pack(name):  # any other archive need not be a pack
+                raise AdmissionError(f"{error} Or pass {brief_repr(next(iter(texts)))} itself.") from None
+    return _agreed(texts)
+
+
+def _agreed(texts: Mapping[str, str]) -> str:
+    """The manifest that all these files hold, however each spaces it."""
+    _check_one(list(texts)[:1])
+    (first, text), *others = texts.items()
+    for name, other in others:
+        with contextlib.suppress(ValueError, RecursionError):
+            if text == other or json.loads(text) == json.loads(other):
+                continue
+        raise AdmissionError(
+            f"it holds {brief_repr(first)} and {brief_repr(name)}, whose manifests differ; a pack has one. "
+            "Pass the file that you mean, or remove the other."
+        )
+    return text
 
 
 def text_in(file: io.BufferedReader, name: str) -> str:
@@ -120,14 +158,19 @@ def _walk(folder: Path) -> Iterator[Path]:
                     pending.append(Path(entry))
 
 
-def _unpacked(file: IO[bytes], kind: str) -> IO[bytes]:
+def _unpacked(file: IO[bytes], kind: str, outermost: Metered | None = None) -> IO[bytes]:
+    """A tar's own bytes. `outermost` is the file of the zip that it is in, if any."""
+    if kind == "tar":
+        return file
+    packed: Any = Metered(file)
+    stream: Any
     if kind == "bzip2":
         import bz2  # a Python may be built without it
 
-        return bz2.BZ2File(file)
-    return cast(
-        IO[bytes], gzip.GzipFile(fileobj=file) if kind == "gzip" else Xz(file) if kind == "xz" else file
-    )
+        stream = bz2.BZ2File(packed)
+    else:
+        stream = gzip.GzipFile(fileobj=packed, mode="rb") if kind == "gzip" else Xz(packed)
+    return cast(IO[bytes], Unpacked(stream, packed, outermost or packed))
 
 
 def _from_tar(stream: IO[bytes]) -> str:
@@ -138,6 +181,11 @@ def _from_tar(stream: IO[bytes]) -> str:
     with tarfile.open(fileobj=cast(IO[bytes], metered), mode="r:") as archive:
         for count, member in enumerate(iter(archive.next, None), 1):
             _check_members(count)
+            if metered.total - len(data) > limits.TAR_HEADERS_BYTES:
+                raise AdmissionError(
+                    f"the headers of its files are larger than {limits.TAR_HEADERS_BYTES >> 20} MiB, the "
+                    "limit. Pass the manifest itself."
+                )
             if member.isfile() and _is_manifest(member.name):
                 names.append(member.name)
                 _check_one(names)
@@ -153,40 +201,78 @@ def _from_tar(stream: IO[bytes]) -> str:
 
 
 def _from_zip(file: IO[bytes]) -> str:
-    """Reads the directory and the manifest, and no other file."""
+    """Reads the directory, the manifest and a pack's tar, and no other file."""
     import zipfile
 
     metered = Metered(file)
     metered.allow(limits.ZIP_DIRECTORY_BYTES, "its list of files")
-    with zipfile.ZipFile(cast(IO[bytes], metered)) as archive, io.BytesIO() as data:
+    with zipfile.ZipFile(cast(IO[bytes], metered)) as archive:
         _check_members(len(archive.infolist()))
-        found = [
-            member
+        members = [
+            (member.filename.replace("\\", "/"), member)  # as some Windows tools write it
             for member in archive.infolist()
-            if _is_manifest(member.filename.replace("\\", "/"))  # as some Windows tools write it
-            and not stat.S_ISLNK(member.external_attr >> 16)
+            if not stat.S_ISLNK(member.external_attr >> 16)
         ]
-        _check_one([member.filename for member in found])
-        member = found[0]
-        if member.flag_bits & 1:
-            raise AdmissionError(
-                f"its manifest {brief_repr(member.filename)} is encrypted. Unpack it with its password, and "
-                "pass the folder."
-            )
-        limits.check_size(member.file_size, limits.MANIFEST_BYTES)
-        metered.allow(limits.MANIFEST_BYTES + CHUNK, "its packed manifest")
-        try:
-            packed: Any = archive.open(member)
-        except RuntimeError as error:  # a method that zipfile lacks, or that this Python was built without
-            raise AdmissionError(
-                f"its manifest is compressed by zip's method {member.compress_type}, which this Python "
-                f"cannot read: {error}. Unpack it, and pass its folder or its manifest."
-            ) from None
-        with packed:
-            # zipfile expands at once all the bzip2 or LZMA that it reads, and 4 KiB can hold gigabytes.
-            packed.MIN_READ_SIZE = _ZIP_STEP
-            shutil.copyfileobj(packed, data, _ZIP_STEP)
+        manifests = [member for name, member in members if _is_manifest(name)]
+        tars = [member for name, member in members if _is_named_as_pack(name)]
+        if not manifests and not tars:
+            tars = [member for name, member in members if _is_archive(name)]
+        texts = {}
+        for found, read in ((manifests, _zipped_manifest), (tars, _zipped_tar)):
+            if found:
+                _check_one([member.filename for member in found])
+                texts[found[0].filename] = read(archive, found[0], metered)
+        return _agreed(texts)
+
+
+def _zipped_manifest(archive: Any, member: Any, metered: Metered) -> str:
+    limits.check_size(member.file_size, limits.MANIFEST_BYTES)
+    metered.allow(limits.MANIFEST_BYTES + CHUNK, "its packed manifest")
+    with _opened(archive, member) as packed, io.BytesIO() as data:
+        shutil.copyfileobj(packed, data, packed.MIN_READ_SIZE)
         return limits.decoded(data.getvalue())
+
+
+def _zipped_tar(archive: Any, member: Any, metered: Metered) -> str:
+    metered.allow(CHUNK, "the header of its archive")
+    with _opened(archive, member) as packed, located(brief_repr(member.filename)):
+        unpacked = Unpacked(packed, metered, metered, packed.MIN_READ_SIZE)
+        file = io.BufferedReader(unpacked)
+        if (kind := _format(start := file.peek(512))) == "zip":
+            raise AdmissionError("it is a zip in a zip. Unpack the outer one, and pass the inner.")
+        if kind is None:
+            raise _no_archive(start)
+        if kind != "tar":
+            unpacked.free_bytes = limits.TWICE_PACKED_BYTES
+        return _from_tar(_unpacked(file, kind, metered))
+
+
+def _opened(archive: Any, member: Any) -> Any:
+    """A zip's member. Read no more than its `MIN_READ_SIZE` at a time."""
+    if member.flag_bits & 1:
+        raise AdmissionError(
+            f"its file {brief_repr(member.filename)} is encrypted. Unpack it with its password, and "
+            "pass the folder."
+        )
+    try:
+        packed = archive.open(member)
+    except RuntimeError as error:  # a method that zipfile lacks, or that this Python was built without
+        raise AdmissionError(
+            f"its file {brief_repr(member.filename)} is compressed by zip's method {member.compress_type}, "
+            f"which this Python cannot read: {error}. Unpack it, and pass its folder or its manifest."
+        ) from None
+    # zipfile expands at once all the bzip2 or LZMA that it reads, and 4 KiB can hold gigabytes.
+    packed.MIN_READ_SIZE = CHUNK if member.compress_type in _ZIP_STORED_OR_DEFLATED else _ZIP_STEP
+    return packed
+
+
+def _is_archive(path: str) -> bool:
+    name = path.rpartition("/")[2].lower()
+    return name.endswith(_ENDINGS) and not name.startswith("._")
+
+
+def _is_named_as_pack(path: str) -> bool:
+    return _is_archive(path) and bool(re.search(r"(^|[_/])mpk\.[^/]*$", path.lower()))
 
 
 def _is_manifest(path: str) -> bool:
@@ -205,8 +291,7 @@ def _check_members(count: int) -> None:
 def _check_one(names: list[str]) -> None:
     if not names:
         raise AdmissionError(
-            "it holds no manifest; a pack has one NAME_mpk.json. Pass the compiler's output, and not an "
-            "archive or a folder around that."
+            "it holds no manifest; a pack has one NAME_mpk.json. Pass the compiler's output, NAME_mpk.tar.gz."
         )
     if len(names) > 1:
         raise AdmissionError(

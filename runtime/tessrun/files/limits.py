@@ -16,8 +16,13 @@ BATCH = 1024
 MANIFEST_RANK = 16
 ARCHIVE_MEMBERS = 50_000
 TAR_HEADER_BYTES = 16 << 10  # tarfile can take the square of this for a malformed one
+TAR_HEADERS_BYTES = 32 << 20
 ZIP_DIRECTORY_BYTES = 4 << 20
 XZ_DICTIONARY_BYTES = 128 << 20  # xz -9 takes half of this
+# An archive may unpack to so many bytes, and to so many more for each of its own.
+UNPACKED_BYTES, UNPACKED_RATIO = 256 << 20, 32
+IDLE_BYTES = 3 << 20  # packed, for one MiB unpacked; gzip reads padding a byte at a time
+TWICE_PACKED_BYTES = 16 << 20  # in place of the first, for a compressed archive in a zip
 
 # Brackets, and the strings and comments in which brackets do not count. TOML also nests by dotted keys.
 JSON_TOKENS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
