@@ -169,3 +169,27 @@ def test_a_fill_is_bytes_or_zero(fill, capsys):
     with pytest.raises(SystemExit):
         status(f"test_mpk.json pre photo.png --fit crop --fill={fill}")
     assert "from 0 to 255" in capsys.readouterr().err
+
+
+RAW_SHAPES = {"nv12": (45, 50), "i420": (45, 50), "uyvy": (30, 50, 2), "bgra": (30, 50, 4), None: (30, 50, 3)}
+
+
+@pytest.mark.parametrize("format", RAW_SHAPES)
+def test_a_raw_frame_is_read_with_its_size(format, capsys):
+    (frame := RNG.integers(0, 256, RAW_SHAPES[format], np.uint8)).tofile("frame.yuv")
+    line = f"test_mpk.json pre frame.yuv --fit letterbox {f'--format {format}' if format else ''}"
+    assert np.array_equal(result(f"{line} --size 30 50"), tiles(fitted(frame, "letterbox", 0, format)))
+    for flags, message in (("", "Give --size H W"), ("--size 30 52", f"holds {frame.size} bytes; one 30x52")):
+        assert status(f"{line} {flags}") == 1
+        assert message in capsys.readouterr().err
+
+
+def test_an_ending_names_the_format_and_a_side_may_be_odd(capsys):
+    Path("frame.nv12").write_bytes(NV12[:29].tobytes() + NV12[30:].tobytes())
+    planes = tg.Planes(NV12[:29], NV12[30:])
+    pack = tg.load_pack("test_mpk.json", "portable", pixels=tg.Pixels(format="nv12"))
+    (expected,) = pack.pre(planes, place=pack.place((29, 50), "crop"))
+    assert np.array_equal(result("test_mpk.json pre frame.nv12 --size 29 50 --fit crop"), expected)
+    for line in ("pre frame.nv12", "pre nv12.npy --size 30 50", "post frame.nv12 --size 29 50"):
+        assert status(f"test_mpk.json {line}") == 1
+        assert "--size" in capsys.readouterr().err

@@ -174,3 +174,46 @@ def test_the_file_of_pixel_values_is_an_input_too(folder, capsys):
     for line in (["run", path, "pre", "frame.npy", "-o"], ["explain", path, "--html"]):
         assert tessgen(*line, "values.npy", "--pixel-values", "values.npy") == 1
         assert "never replaced" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flag", ["--pixel-values", "--detect-priors"])
+@pytest.mark.parametrize("line", ["run {} post dump.bin -o", "explain {} --html", "bench {} --report"])
+def test_no_output_replaces_the_file_of_any_flag(flag, line, capsys):
+    np.save("given.npy", np.arange(256, dtype=np.float32))
+    Path("soft").symlink_to("given.npy")
+    Path("hard").hardlink_to("given.npy")
+    for output in ("given.npy", "soft", "hard"):
+        assert (
+            tessgen(*line.format("test_mpk.json").split(), output, flag, "given.npy", "--detect", "ssd") == 1
+        )
+        assert "never replaced" in capsys.readouterr().err
+
+
+def test_no_output_replaces_the_archive_in_a_folder(folder, capsys):
+    path = manifests.archived(
+        folder / "test_mpk.tar.gz", {"test_mpk.json": Path("test_mpk.json").read_bytes()}
+    )
+    assert tessgen("explain", folder, "--html", path) == 1
+    assert "never replaced" in capsys.readouterr().err
+
+
+def test_a_replaced_output_keeps_its_mode():
+    Path("out.npz").touch()
+    Path("out.npz").chmod(0o640)
+    assert results("post", NAMED)
+    assert Path("out.npz").stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize("name", ["big.bin", "big.npy", "big.npz"])
+def test_a_dump_of_the_wrong_size_is_not_read(folder, name, capsys):
+    path, big = manifests.written(folder, manifests.detector()), np.zeros(40 * MIB, np.int8)
+    {"big.bin": lambda name, array: array.tofile(name), "big.npy": np.save, "big.npz": np.savez_compressed}[
+        name
+    ](name, big)
+    np.savez("expected.npz", np.zeros(3))
+    lines = [("run", path, what, name, "-o", "out.npz") for what in ("post", "pre", "score_0")]
+    lines += [("compare", path, name, "expected.npz", *flag) for flag in ((), ("--inputs",))]
+    for line in lines:
+        with at_most(20 * MIB):
+            assert tessgen(*line) == 1
+        assert str(big.size) in capsys.readouterr().err

@@ -11,7 +11,7 @@ from typing import Any
 from tessgen.emitting.environment import templates_folder
 from tessrun import Error, __version__
 
-from . import bench, build, cache, compare, doctor, explain, options, run, show, verify
+from . import bench, build, cache, compare, doctor, explain, options, outputs, run, show, verify
 
 _EXAMPLES = """\
 examples:
@@ -93,6 +93,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     arguments = _parse(list(sys.argv[1:] if argv is None else argv))
     try:
+        outputs.check(arguments)
         status: int = arguments.run(arguments) or 0
         sys.stdout.flush()
     except BrokenPipeError:  # as from `| head`

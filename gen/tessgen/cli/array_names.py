@@ -96,7 +96,8 @@ def _arranged(
     placed: dict[int, FileArray] = {}
     for each, name in named.items():
         first = placed.setdefault(next(way[name] for way in ways if name in way), each)
-        if first is not each and not np.array_equal(first.array, each.array):
+        is_alike = first.outline.shape == each.outline.shape
+        if first is not each and not (is_alike and np.array_equal(first.array, each.array)):
             raise BindingError(
                 f"{brief_repr(first.key)} in {first.path} and {brief_repr(name)} in {each.path} stand for "
                 "the same buffer, but differ. Pass it once. Heads that are slices of one buffer each take "
@@ -105,7 +106,8 @@ def _arranged(
     others = [each for each in given if not each.is_named]
     if len(placed) + len(others) < count:
         for place in unread.keys() - placed.keys():
-            placed[place] = FileArray(Path(), None, np.zeros(unread[place], np.uint8), raw=True)
+            zeros = np.zeros(unread[place], np.uint8)
+            placed[place] = FileArray(Path(), None, zeros, zeros.view, raw=True)
     left = [place for place in range(count) if place not in placed]
     if len(others) != len(left):
         names = {place: name for way in reversed(ways) for name, place in way.items()}

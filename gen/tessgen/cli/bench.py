@@ -4,7 +4,6 @@ import argparse
 import json
 import math
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from tessgen import __version__, pipeline
@@ -13,7 +12,7 @@ from tessgen.reading.project import Project
 from tessrun.contents import EV74
 from tessrun.errors import AdmissionError
 
-from . import files, options
+from . import options, outputs
 
 
 def register(commands: options.Commands) -> None:
@@ -23,7 +22,7 @@ def register(commands: options.Commands) -> None:
     parser.add_argument("--seconds", type=float, default=0.5, help="for each kernel (default: 0.5)")
     parser.add_argument(
         "--report",
-        type=Path,
+        type=outputs.Output,
         metavar="FILE",
         help="also time threads, and write all as JSON, with the processor",
     )
@@ -39,7 +38,6 @@ def run(arguments: argparse.Namespace) -> None:
         raise AdmissionError("target 'ev74' runs on a model, whose time says nothing. Time a CPU target.")
     if not 0 <= arguments.seconds <= 3600:
         raise AdmissionError(f"--seconds is {arguments.seconds}; give a number from 0 to 3600.")
-    files.check_outputs([arguments.report] if arguments.report else [], [arguments.spec])
     plans = {name: each.plan for name, each in project.only(arguments.kernel).items() if not each.plan.empty}
     kernels = pipeline.load(Project.of(project.name, plans), target).kernels if plans else {}
     width = max(map(len, ["kernel", *plans]))
@@ -87,4 +85,4 @@ def run(arguments: argparse.Namespace) -> None:
             "seconds": arguments.seconds,
             "machine": machine.describe(),
         }
-        files.write_whole({arguments.report: json.dumps(report | {"kernels": reported}, indent=1).encode()})
+        outputs.write_whole({arguments.report: json.dumps(report | {"kernels": reported}, indent=1).encode()})

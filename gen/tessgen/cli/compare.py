@@ -2,13 +2,15 @@
 
 import argparse
 import json
+import math
 from pathlib import Path
 
 from tessgen.reading import project
 from tessrun.errors import AdmissionError
 
 from . import array_names, options
-from .files import check_outputs, read_arrays, write_whole
+from .files import read_arrays
+from .outputs import Output, write_whole
 
 _EXAMPLES = """\
 model_mpk.tar.gz dump.bin onnx_outputs.npz
@@ -37,7 +39,7 @@ def register(commands: options.Commands) -> None:
         help="the greatest RMS error that agrees (default: 3)",
     )
     parser.add_argument("--json", action="store_true", help="print the findings for a program to read")
-    parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page with pictures")
+    parser.add_argument("--html", metavar="FILE", type=Output, help="also write a page with pictures")
 
 
 def compare(arguments: argparse.Namespace) -> int:
@@ -53,7 +55,6 @@ def compare(arguments: argparse.Namespace) -> int:
         )
     if not 0 <= arguments.steps <= 1e6:
         raise AdmissionError(f"--steps is {arguments.steps}; give a number from 0 to a million.")
-    check_outputs([arguments.html] if arguments.html else [], [arguments.spec, *arguments.inputs])
     read = project.read(arguments.spec, "compared")
     if read.pack is None:
         raise AdmissionError(f"{arguments.spec} is a spec file, which has no MLA. Give a model pack.")
@@ -61,9 +62,15 @@ def compare(arguments: argparse.Namespace) -> int:
 
     files = [each for path in dumps for each in read_arrays(path)]
     ordered = (array_names.for_mla_inputs if arguments.of_inputs else array_names.for_post)(stage, files)
+    check = dump.check_inputs if arguments.of_inputs else dump.check_outputs
+    check(stage, [each.outline.nbytes for each in ordered])
     find = dump.of_inputs if arguments.of_inputs else dump.of_outputs
     tensors = find(stage, read.plans, [each.array for each in ordered])
-    arrays = [Named(each.key or expected.stem, each.array) for each in read_arrays(expected)]
+    counts = {math.prod(each.record.shape) for each in tensors}  # of any other array, only the shape is used
+    arrays = [
+        Named(each.key or expected.stem, each.array if each.outline.size in counts else each.outline)
+        for each in read_arrays(expected)
+    ]
     findings = tool.compare(tensors, arrays, arguments.steps)
 
     found = report.facts(findings, arguments.steps)

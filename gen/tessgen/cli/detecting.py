@@ -10,7 +10,7 @@ from tessgen.reading.project import Project
 from tessrun.arrays.views import Array
 from tessrun.errors import AdmissionError
 
-from . import array_names
+from . import dumps
 from .files import FileArray
 
 _FLAGS = "threshold", "iou", "limit"
@@ -43,9 +43,10 @@ def arrays(
 ) -> dict[str, Array]:
     """The fields of `Detections`, in the image's pixels. In a batch, `samples` says whose each row is."""
     assert project.pack
-    if arguments.fit:
-        raise AdmissionError("--fit is given, but detect takes no frame here. Drop it.")
-    buffers = [each.buffer for each in array_names.for_post(project.pack.stages[-1], inputs)]
+    if arguments.fit or arguments.size:
+        flag = "--fit" if arguments.fit else "--size"
+        raise AdmissionError(f"{flag} is given, but detect takes no frame here. Drop it.")
+    buffers = dumps.buffers(project.pack.stages[-1], inputs)
     found = pipeline.load(project, target).pack.detect(*buffers, **_given(arguments))
     lists = found if isinstance(found, list) else [found]
     joined = {

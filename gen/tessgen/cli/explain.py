@@ -2,12 +2,11 @@
 
 import argparse
 import json
-from pathlib import Path
 
 from tessgen import pipeline
 
 from . import options
-from .files import check_outputs, write_whole
+from .outputs import Output, write_whole
 
 _EXAMPLES = """\
 model_mpk.tar.gz
@@ -20,7 +19,7 @@ def register(commands: options.Commands) -> None:
     options.add_spec(parser)
     parser.add_argument("--json", action="store_true", help="print the facts for a program to read")
     parser.add_argument(
-        "--html", metavar="FILE", type=Path, help="write one page with pictures and each target's source"
+        "--html", metavar="FILE", type=Output, help="write one page with pictures and each target's source"
     )
 
 
@@ -31,7 +30,6 @@ def explain(arguments: argparse.Namespace) -> None:
     target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
     subject = project, arguments.kernel, target
     if arguments.html:
-        check_outputs([arguments.html], [arguments.spec, arguments.pixel_values])
         write_whole({arguments.html: page.of_project(*subject).encode()})
     if arguments.json:
         print(json.dumps(facts.of_project(*subject), indent=2))

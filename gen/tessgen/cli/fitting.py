@@ -1,15 +1,18 @@
 """Fit the frames in files to a pixel kernel's tensor, for `tessgen run`."""
 
 import argparse
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tessgen.planning.describe import counted
 from tessgen.planning.operations import PixelOperation
 from tessgen.planning.plan import Plan
-from tessrun.arrays.views import Array
 from tessrun.errors import AdmissionError, BindingError
+from tessrun.frames.formats import FORMATS, packed
+from tessrun.frames.planes import Planes
 
 from . import pictures
 from .files import FileArray
@@ -20,35 +23,58 @@ _CHROMA_BELOW = ("nv12", "nv21", "i420")  # whose arrays have half as many rows 
 
 @dataclass(frozen=True)
 class Frame:
-    array: Array
+    array: Any  # or Planes
     size: tuple[int, int]
 
 
 @dataclass(frozen=True)
 class Fitting:
-    """What `--fit` and `--fill` ask for."""
+    """What `--fit`, `--fill` and `--size` ask for."""
 
     fit: str | None
     fill: int | tuple[int, ...] | str | None
+    size: list[int] | None
 
     def __post_init__(self) -> None:
         if self.fill is not None and self.fit is None:
             raise AdmissionError("--fill is given without --fit, which makes the border. Add --fit.")
+        if self.size and min(self.size) < 1:
+            raise AdmissionError(f"--size is {self.size}; give a height and a width of at least 1.")
+
+    @property
+    def filling(self) -> dict[str, Any]:
+        """The argument `fill`, if there is one. Without it, the kernel or the pack chooses."""
+        return {} if self.fill is None else {"fill": self.fill}
+
+    def asker(self, given: list[FileArray]) -> str | None:
+        """The flag or the picture that shows these files to be frames, if any."""
+        flag = "--fit" if self.fit else "--size" if self.size else None
+        return flag or next((str(each.path) for each in given if each.picture), None)
+
+    def named_format(self, given: list[FileArray]) -> str | None:
+        """The format that the endings of raw frames state."""
+        named = sorted({each.path.suffix[1:].lower() for each in given if self.size} & FORMATS.keys())
+        if len(named) > 1:
+            raise AdmissionError(
+                f"the frames are {' and '.join(named)}; a run has one format. Run each alone."
+            )
+        return named[0] if named else None
 
     def check(self, given: list[FileArray], plans: list[Plan]) -> None:
-        """Refuse `--fit` and pictures if none of these kernels takes a frame."""
-        asker = "--fit" if self.fit else next((str(each.path) for each in given if each.picture), None)
-        if asker and not any(isinstance(plan.op, PixelOperation) for plan in plans):
+        """Refuse `--fit`, `--size` and pictures if none of these kernels takes a frame."""
+        if (asker := self.asker(given)) and not any(isinstance(plan.op, PixelOperation) for plan in plans):
             raise BindingError(
                 f"{asker} is for a pixel kernel, or the pre of a pack that takes an image; this is neither. "
-                "Pass the tensor in an .npy, without --fit."
+                "Pass the tensor in an .npy, without --fit or --size."
             )
+        if self.size and not any(each.raw for each in given):
+            raise BindingError("--size is for a raw frame, and these files state their own sizes. Drop it.")
 
     def is_needed(self, given: list[FileArray], plans: list[Plan]) -> bool:
         """Whether these kernels get placements. Otherwise the arrays go to them as they are."""
         self.check(given, plans)
         formats = (plan.op.pixels.format for plan in plans if isinstance(plan.op, PixelOperation))
-        return bool(self.fit) or any(each.picture for each in given) or any(formats)
+        return bool(self.asker(given)) or any(formats)
 
     def frame(self, given: FileArray, plan: Plan) -> Frame:
         assert isinstance(plan.op, PixelOperation)
@@ -59,10 +85,12 @@ class Fitting:
                 f"Use the format 'rgb', or pass an .npy of the {format} frame."
             )
         channels = 3 if format else plan.input.shape[-1]
-        array = pictures.with_channels(given.array, channels) if given.picture else given.array
+        if given.raw:
+            return self._raw_frame(given, plan, format, channels)
+        array = given.outline
         while array.ndim > 3 and len(array) == 1:
             array = array[0]
-        found = "raw bytes" if given.raw else f"{array.dtype}{list(given.array.shape)}"
+        found = f"{array.dtype}{list(given.outline.shape)}"
         if array.dtype != np.uint8 or array.ndim not in (2, 3) or not array.size:
             raise BindingError(
                 f"{given.path} holds {found}; a frame is uint8, with a height and a width. "
@@ -76,13 +104,37 @@ class Fitting:
                     "and width. Save it in that shape, or name its own format."
                 )
             height = height // 3 * 2
+        self._check_size(given, plan, height, width)
+        pixels = given.array.reshape(array.shape)
+        return Frame(pictures.with_channels(pixels, channels) if given.picture else pixels, (height, width))
+
+    def _raw_frame(self, given: FileArray, plan: Plan, name: str | None, channels: int) -> Frame:
+        """Its planes follow one another, with no gaps."""
+        if not self.size:
+            raise BindingError(
+                f"{given.path} holds raw bytes, which do not say how large the frame is. Give --size H W."
+            )
+        (height, width), format = self.size, FORMATS[name] if name else packed(None, "-" * channels)
+        extents = [plane.extents(height, width) for plane in format.planes]
+        ends = list(itertools.accumulate(rows * row_bytes for rows, row_bytes in extents))
+        if given.outline.size != ends[-1]:
+            raise BindingError(
+                f"{given.path} holds {given.outline.size} bytes; one {height}x{width} frame of "
+                f"{name or counted(channels, 'channel')} has exactly {ends[-1]}. Check --size H W and "
+                "--format, and that its rows are not padded."
+            )
+        self._check_size(given, plan, height, width)
+        parts = zip(np.split(given.array, ends[:-1]), extents, format.planes, strict=True)
+        planes = [part.reshape(rows, -1, plane.bytes) for part, (rows, _), plane in parts]
+        return Frame(Planes(*planes) if len(planes) > 1 else planes[0], (height, width))
+
+    def _check_size(self, given: FileArray, plan: Plan, height: int, width: int) -> None:
         rows, columns = plan.output.shape[-3:-1]
         if not self.fit and (height, width) != (rows, columns):
             raise BindingError(
                 f"{given.path} is {height}x{width}, and the tensor is {rows}x{columns}. "
                 f"Give --fit, with one of {', '.join(_FITS)}."
             )
-        return Frame(array, (height, width))
 
     def place(self, taker: Any, frame: Frame, **where: int) -> Any:
         """A frame's placement, from the kernel or the stage that will take it."""
@@ -96,7 +148,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "--fill",
         type=_fill,
         metavar="V",
-        help="the border: a pixel value, R,G,B, or zero for the tensor's own zero (default: 0)",
+        help="the border: a pixel value, R,G,B, or zero for the tensor's own zero "
+        "(default: the detector family's own, or else 0)",
+    )
+    frames.add_argument(
+        "--size", type=int, nargs=2, metavar=("H", "W"), help="of a raw frame; implies --pixels"
     )
 
 

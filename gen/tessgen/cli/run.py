@@ -23,15 +23,17 @@ from tessrun.kernels.buffers import allocate_bytes
 from tessrun.specs import Strided, TensorSpec
 from tessrun.specs.layouts import dense_strides
 
-from . import array_names, detecting, fitting, options
-from .files import FileArray, check_outputs, read_arrays, write_whole
+from . import array_names, detecting, dumps, fitting, options
+from .files import FileArray, read_arrays
 from .fitting import Fitting
+from .outputs import Output, write_whole
 
 _EXAMPLES = """\
 model_mpk.tar.gz post dump.bin -o heads.npz
 model_mpk.tar.gz detect dump.bin --detect yolov8 -o found.npz
 model_mpk.tar.gz pre frame.npy -o mla_input.bin
 model_mpk.tar.gz pre photo.jpg --fit letterbox --fill 114 -o mla_input.bin
+model_mpk.tar.gz pre frame.yuv --format nv12 --size 1080 1920 --fit letterbox -o mla_input.bin
 kernels.toml camera frame.npy -o tiles.bin"""
 
 
@@ -55,13 +57,13 @@ def register(commands: options.Commands) -> None:
         metavar="INPUT",
         type=Path,
         nargs="+",
-        help=".npy, .npz, a picture, or raw storage such as .bin",
+        help=".npy, .npz, a picture, a raw frame, or raw storage such as .bin",
     )
     parser.add_argument(
         "-o",
         "--output",
         metavar="FILE",
-        type=Path,
+        type=Output,
         action="append",
         required=True,
         help="one .npz for all results, or once for each result; BF16 is written as uint16 bits",
@@ -79,15 +81,14 @@ def register(commands: options.Commands) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Convert files through a kernel, or through a pack's pre, post or detect."""
     target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
-    check_outputs(arguments.output, [arguments.spec, arguments.pixel_values, *arguments.inputs])
     inputs = [each for path in arguments.inputs for each in read_arrays(path)]
-    how = Fitting(arguments.fit, arguments.fill)
+    how = Fitting(arguments.fit, arguments.fill, arguments.size)
     detects = detecting.is_asked(arguments, project)
-    implies_pixels = (
-        arguments.what != "post" and not detects and (how.fit or any(each.picture for each in inputs))
-    )
-    if implies_pixels and project.pack and not any(map(_takes_frames, project.plans.values())):
-        project = options.read_project(argparse.Namespace(**vars(arguments) | {"pixels": True}))
+    if project.pack and arguments.what != "post" and not detects and how.asker(inputs):
+        format = arguments.format or how.named_format(inputs)
+        if format != arguments.format or not any(map(_takes_frames, project.plans.values())):
+            implied = {"pixels": True, "format": format}
+            project = options.read_project(argparse.Namespace(**vars(arguments) | implied))
     if project.pack and arguments.what in ("pre", "post"):
         results = _through_stage(project, arguments.what, arguments.stage, target, inputs, how)
     elif arguments.stage is not None:
@@ -120,7 +121,7 @@ def _through_kernel(name: str, plan: Plan, target: str, inputs: list[FileArray],
         )
     frame = how.frame(named[0], plan) if how.is_needed(named, [plan]) else None
     source, kernel = frame.array if frame else _source(named[0], plan.input), api.prepare(plan, target)
-    placing = {"place": how.place(kernel, frame), "fill": how.fill or 0} if frame else {}
+    placing = {"place": how.place(kernel, frame), **how.filling} if frame else {}
     (result,) = _as_bits(lambda out: [kernel(source, out=out[0] if out else None, **placing)], [plan.output])
     return _Result(name, plan.output, result)
 
@@ -138,7 +139,7 @@ def _through_stage(
             for index, buffer in enumerate(buffers)
         ]
     how.check(inputs, [])
-    given = [each.buffer for each in array_names.for_post(record, inputs)]
+    given = dumps.buffers(record, inputs)
     stage = pipeline.load(project, target).pack.stages[number]
     specs = [TensorSpec(head.tensor.shape, head.tensor.dtype) for head in record.outputs]
     heads = _as_bits(lambda out: stage.post(*given, out=out), specs)
@@ -172,8 +173,7 @@ def _pre(project: Project, number: int, target: str, inputs: list[FileArray], ho
         places[record.inputs[index].name] = [
             how.place(stage, frame, sample=sample, input=index) for sample, frame in enumerate(own)
         ]
-    fill: Any = how.fill or 0
-    return stage.pre(*arguments, place=places, fill=fill)
+    return stage.pre(*arguments, place=places, **how.filling)
 
 
 def _as_bits(call: Callable[[list[Array] | None], list[Array]], specs: list[TensorSpec]) -> list[Array]:
@@ -204,10 +204,10 @@ def _model_inputs(stage: StageRecord, inputs: list[FileArray], but: Container[in
     arrays = []
     for index, (given, tensor) in enumerate(zip(inputs, stage.inputs, strict=True)):
         if index in but:
-            arrays.append(given.array)
+            arrays.append(given.outline)
             continue
         spec = TensorSpec(tensor.shape, tensor.dtype)
-        is_frame = given.array.dtype == np.uint8 and tensor.dtype == "uint8"  # which may have any size
+        is_frame = given.outline.dtype == np.uint8 and tensor.dtype == "uint8"  # which may have any size
         if given.raw or not is_frame:
             _check(given, spec, f"the input {brief_repr(tensor.name)}")
         arrays.append(_view(given.array, spec) if given.raw else given.array)
@@ -221,16 +221,18 @@ def _source(given: FileArray, spec: TensorSpec) -> Array | memoryview:
 
 
 def _check(given: FileArray, spec: TensorSpec, taker: str) -> None:
-    array, found = given.array, f"{given.path} holds {given.array.dtype}{list(given.array.shape)}"
+    array, found = given.outline, f"{given.path} holds {given.outline.dtype}{list(given.outline.shape)}"
     if given.picture:
         raise BindingError(f"{given.path} is a picture; {taker} takes {spec}. Pass that in an .npy.")
     if given.raw or spec.tiled:
         if array.dtype not in (np.int8, np.uint8):
             raise BindingError(f"{found}; {spec} is raw storage. Pass a .bin, or its bytes as int8 or uint8.")
         if array.nbytes != spec.nbytes:
+            is_image = given.raw and not spec.tiled and len(spec.shape) > 2
+            frame = " For a raw frame, give --size H W, and its --format." if is_image else ""
             raise BindingError(
                 f"{given.path} holds {array.nbytes} bytes; {spec} takes exactly {spec.nbytes}. "
-                f"Check that the file is whole, and is for {taker}."
+                f"Check that the file is whole, and is for {taker}.{frame}"
             )
         return
     fits = spec.shape in (array.shape, (1, *array.shape)) or array.shape == (1, *spec.shape)

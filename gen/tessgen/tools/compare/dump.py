@@ -122,13 +122,25 @@ def _sides(plan: Plan, tensor: TensorRecord) -> tuple[TensorSpec, TensorSpec, tu
     return source, result, plan.origin[:-1]
 
 
-def of_outputs(stage: StageRecord, plans: Mapping[str, Plan], buffers: Sequence[Array]) -> list[Dumped]:
-    """The heads, from the MLA's buffers or from one buffer for each head."""
-    call = stage.post if len(buffers) == len(stage.mla_outputs) else stage.post_by_head
-    sizes = [each.nbytes for each in buffers]
+def check_outputs(stage: StageRecord, sizes: list[int]) -> Call:
+    """Refuse the wrong sizes for the MLA's outputs. Returns the form of `post` that takes them."""
+    call = stage.post if len(sizes) == len(stage.mla_outputs) else stage.post_by_head
     if len(sizes) != len(call.input_bytes) or not all(_fits(call, *each) for each in enumerate(sizes)):
         forms = [stage.post.input_bytes, stage.post_by_head.input_bytes]
         raise _wrong_size(stage, sizes, "outputs", forms, [head.tensor for head in stage.outputs])
+    return call
+
+
+def check_inputs(stage: StageRecord, sizes: list[int]) -> None:
+    """Refuse the wrong sizes for the MLA's inputs."""
+    if sizes != [size * stage.batch for size in stage.mla_inputs]:
+        raise _wrong_size(stage, sizes, "inputs", [stage.mla_inputs], stage.inputs)
+
+
+def of_outputs(stage: StageRecord, plans: Mapping[str, Plan], buffers: Sequence[Array]) -> list[Dumped]:
+    """The heads, from the MLA's buffers or from one buffer for each head."""
+    sizes = [each.nbytes for each in buffers]
+    call = check_outputs(stage, sizes)
     memory, starts = _joined(buffers, stage.batch)
     found = []
     for number, (head, step) in enumerate(zip(stage.outputs, call.steps, strict=True)):
@@ -148,9 +160,7 @@ def of_outputs(stage: StageRecord, plans: Mapping[str, Plan], buffers: Sequence[
 
 def of_inputs(stage: StageRecord, plans: Mapping[str, Plan], buffers: Sequence[Array]) -> list[Dumped]:
     """What each kernel of `pre` gave the MLA."""
-    sizes = [each.nbytes for each in buffers]
-    if sizes != [size * stage.batch for size in stage.mla_inputs]:
-        raise _wrong_size(stage, sizes, "inputs", [stage.mla_inputs], stage.inputs)
+    check_inputs(stage, [each.nbytes for each in buffers])
     memory, starts = _joined(buffers, stage.batch)
     found = []
     for step in stage.steps:
