@@ -91,3 +91,14 @@ def test_top_k_and_argmax(case):
 def test_refusals(model, method, options, message):
     with pytest.raises(tg.BindingError, match=message):
         getattr(model[0].outputs[0], method)(model[1], **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"threads": 3}, {"group": 12}, {"best": 2}, {"capacity": 2}])
+def test_candidates_hold_only_their_own_bytes(case, options):
+    head, raw, decoded = case
+    for threshold in np.quantile(decoded.max(-1), [0.5, 0.99], method="lower"):
+        try:
+            found = head.candidates(raw, threshold=threshold, **options)
+        except tg.CapacityError as error:
+            found = error.candidates
+        assert all(array.base is None for array in found)

@@ -179,7 +179,7 @@ class Selector:
         status = self._released("candidates")(*span, threshold, *pointers, room, found)
         self._check(0 if status == Status.OVER_CAPACITY else status, span)
         count = found[0]
-        return Candidates(positions[:count], channels[:count], values[:count]), count
+        return Candidates(positions[:count].copy(), channels[:count].copy(), values[:count].copy()), count
 
     def _select(
         self, samples: Samples, query: tuple[Any, ...], room: int, parts: int
@@ -205,7 +205,7 @@ class Selector:
             arrays.positions[own] += at // parts * self._positions * groups
         joined = [np.concatenate([array[own] for own in lists]) for array in arrays]
         kept = np.argsort(-joined[2], kind="stable")[:room] if query[1] and len(lists) > 1 else slice(room)
-        return Candidates(*(array[kept] for array in joined)), sum(found)
+        return Candidates(*(array[kept].copy() for array in joined)), sum(found)
 
     def _candidate_arrays(self, room: int) -> tuple[Candidates, list[Any]]:
         arrays = Candidates(np.empty(room, np.int64), np.empty(room, np.int32), np.empty(room, np.float32))
