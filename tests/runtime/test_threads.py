@@ -249,3 +249,34 @@ def test_the_pool_is_clean_under_thread_sanitizer(tmp_path):
     # The sanitizer cannot map its shadow under the wider address randomization of newer kernels.
     fixed = ["setarch", "-R"] if run("setarch", "-R", "true", check=False).returncode == 0 else []
     assert run(*fixed, tmp_path / "program").stderr == ""
+
+
+PINNING = """
+import os, sys, threading
+allowed = sorted(os.sched_getaffinity(0))
+if sys.argv[1] == "process":
+    os.sched_setaffinity(0, allowed := allowed[:1])
+import numpy as np, net
+raw, others = np.zeros(net.mla_output_bytes[0], np.int8), set(os.listdir("/proc/self/task"))
+
+def pinned():
+    others.add(str(threading.get_native_id()))
+    os.sched_setaffinity(0, allowed[:1])
+    net.post(raw, threads=3)
+
+if sys.argv[1] == "main":
+    pinned()
+    os.sched_setaffinity(0, allowed)
+    net.post(raw, threads=3)
+else:
+    (caller := threading.Thread(target=pinned)).start()
+    caller.join()
+print([sorted(os.sched_getaffinity(int(x))) == allowed for x in set(os.listdir("/proc/self/task")) - others])
+"""
+
+
+@pytest.mark.parametrize("pinned", ["thread", "main", "process"])
+def test_workers_have_the_processors_of_the_process_and_not_of_one_caller(folders, pinned):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("there is one processor")
+    assert python(PINNING, pinned, cwd=folders["native"]).stdout == "[True, True]\n"
