@@ -55,7 +55,7 @@ function(tessgen_generate name)
     set(folder "${CMAKE_CURRENT_BINARY_DIR}/tessgen")
     execute_process(
         COMMAND "${TESSGEN_EXECUTABLE}" build "${spec}" --name "${name}" --target "${given_TARGET}" --sources-only
-                -o "${folder}/new" ${given_OPTIONS}
+                -o "${folder}" ${given_OPTIONS}
         WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
         RESULT_VARIABLE failed OUTPUT_QUIET ERROR_VARIABLE said)
     if(failed)
@@ -65,16 +65,13 @@ function(tessgen_generate name)
     endif()
     message(STATUS "tessgen: generated ${name} for ${given_TARGET}")
 
-    # A file that is the same keeps its date, and is not compiled again.
-    file(GLOB_RECURSE written RELATIVE "${folder}/new" "${folder}/new/${name}/*")
-    foreach(file IN LISTS written)
-        configure_file("${folder}/new/${file}" "${folder}/${file}" COPYONLY)
-    endforeach()
-
     set(watched "${spec}" "${TESSGEN_EXECUTABLE}")
     if(IS_DIRECTORY "${spec}")
-        file(GLOB_RECURSE manifests "${spec}/*.json")
-        list(APPEND watched ${manifests})
+        file(GLOB_RECURSE manifests "${spec}/*.[jJ][sS][oO][nN]")
+        file(GLOB archives CONFIGURE_DEPENDS "${spec}/*.tar" "${spec}/*.*z" "${spec}/*.*bz2" "${spec}/*.zip"
+             "${spec}/*/*_mpk.*")
+        list(FILTER manifests INCLUDE REGEX "[mM][pP][kK][.]....$")
+        list(APPEND watched ${manifests} ${archives})
     endif()
     foreach(option IN LISTS given_OPTIONS)
         if(option MATCHES "^(--[a-z-]+=)?(.*[.][nN][pP][yY])$")
@@ -83,7 +80,7 @@ function(tessgen_generate name)
         endif()
     endforeach()
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${watched})
-    add_subdirectory("${folder}/${name}" "${folder}/objects/${name}")
+    add_subdirectory("${folder}/${name}" "${folder}/${name}-objects")
 endfunction()
 
 cmake_policy(POP)

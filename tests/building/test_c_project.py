@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 
 import pytest
 
@@ -11,7 +12,7 @@ from support.commands import WITH_TESSGEN, run, tessgen
 from support.paths import EXAMPLES, ROOT
 from support.tools import PLATFORMS, emulator, need_program, need_target
 from tessgen.emitting.environment import templates_folder
-from tessrun import cpu
+from tessrun import __version__, cpu
 
 COMPILERS = {"gcc": "aarch64-linux-gnu-gcc", "clang": "clang --target=aarch64-linux-gnu"}
 SPEC = """
@@ -181,3 +182,66 @@ def test_the_header_has_shapes_and_a_table_of_heads(compiler, tmp_path):
     shape, *heads = run(tmp_path / "a.out").stdout.splitlines()
     assert shape.startswith("22 a buffer")
     assert heads == ["dequantize_2/bbox_0 20 4800 0 0.0740 -66", f"{name} 3 720 960 0.0039 -128"]
+
+
+def configured(folder, lines, *flags):
+    """Configure a project of these lines, which can find tessgen."""
+    folder.mkdir(exist_ok=True)
+    (folder / "CMakeLists.txt").write_text(
+        f"cmake_minimum_required(VERSION 3.19)\nproject(user C)\n{lines}\n"
+    )
+    command = need_program("cmake"), "-S", folder, "-B", folder / "out", *flags
+    return run(*command, f"-Dtessgen_DIR={templates_folder() / 'cmake'}", env=WITH_TESSGEN, check=False)
+
+
+def test_find_package_takes_this_version_or_an_earlier_one(tmp_path):
+    wanted = {"0.2": 1, f"{__version__} EXACT": 1, "0.1...99": 1, "0.1 EXACT": 0, f"{__version__}.1": 0}
+    wanted |= {"99": 0, f"0.1...<{__version__}": 0}
+    lines = [
+        f'set(tessgen_DIR "{templates_folder() / "cmake"}" CACHE PATH "" FORCE)\n'
+        f'find_package(tessgen {version} QUIET)\nmessage("found ${{tessgen_FOUND}}")'
+        for version in wanted
+    ]
+    found = re.findall(r"found (\d)", configured(tmp_path, "\n".join(lines)).stderr)
+    assert dict(zip(wanted, map(int, found), strict=True)) == wanted
+
+
+@pytest.mark.slow
+def test_a_generated_target_is_installed_without_stale_sources_and_used(tmp_path):
+    library, user, prefix = tmp_path / "library", tmp_path / "user", tmp_path / "prefix"
+    library.mkdir()
+    lines = """find_package(tessgen REQUIRED)
+tessgen_generate(net SPEC net.toml)
+install(TARGETS net EXPORT net)
+install(EXPORT net FILE netConfig.cmake NAMESPACE net:: DESTINATION lib/cmake/net)"""
+    for text in (SPEC.replace("halves", "stale"), SPEC + SPEC.replace("halves", "others")):
+        (library / "net.toml").write_text(text)
+        done = configured(library, lines, f"-DCMAKE_INSTALL_PREFIX={prefix}", "-DCMAKE_UNITY_BUILD=ON")
+        assert (done.returncode, done.stderr) == (0, "")
+    assert not list(library.rglob("stale.c"))
+    run("cmake", "--build", library / "out", "--target", "install")
+    shutil.rmtree(library)
+    user.mkdir()
+    (user / "main.c").write_text(MAIN)
+    lines = "find_package(net REQUIRED)\nadd_executable(p main.c)\ntarget_link_libraries(p PRIVATE net::net)"
+    assert configured(user, lines, f"-DCMAKE_PREFIX_PATH={prefix}").returncode == 0
+    run("cmake", "--build", user / "out")
+    run(user / "out/p")
+
+
+UNITY = """
+#include "{source}"
+int theirs(int x) {{ return x; }}
+_Static_assert(!__builtin_has_attribute(theirs, optimize), "a pragma is still on");
+"""
+
+
+@pytest.mark.slow
+def test_each_a65_source_restores_its_pragma(tmp_path):
+    flags = "--target", "a65", "--sources-only", "--format", "nv12", "--detect", "yolov8"
+    assert tessgen("build", EXAMPLES / "detector_mpk.json", "-o", tmp_path, *flags) == 0
+    sources = list(tmp_path.glob("detector/src/*.c"))
+    assert len(sources) > 2
+    for source in sources:
+        command = need_program(COMPILERS["gcc"]), *PLATFORMS["a65"].flags, "-O2", "-fsyntax-only", "-xc", "-"
+        run(*command, input=UNITY.format(source=source))

@@ -6,6 +6,7 @@
 
 /* The core reorders instructions itself. When gcc does too, it runs out of registers, and copies and spills. */
 #if __GNUC__ >= 12 && !defined(__clang__)
+#pragma GCC push_options
 #pragma GCC optimize("no-schedule-insns")
 #endif
 #include <stdalign.h>
@@ -194,4 +195,8 @@ int tessgen_kernel(const void *input, size_t input_bytes, void *output, size_t o
 
 #ifdef __cplusplus
 }
+#endif
+
+#if __GNUC__ >= 12 && !defined(__clang__)
+#pragma GCC pop_options
 #endif

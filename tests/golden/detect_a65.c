@@ -6,6 +6,7 @@
 
 /* The core reorders instructions itself. When gcc does too, it runs out of registers, and copies and spills. */
 #if __GNUC__ >= 12 && !defined(__clang__)
+#pragma GCC push_options
 #pragma GCC optimize("no-schedule-insns")
 #endif
 #include <stdalign.h>
@@ -1068,4 +1069,8 @@ int detector_detect(const struct detector_source *inputs, size_t input_count,
 
 #ifdef __cplusplus
 }
+#endif
+
+#if __GNUC__ >= 12 && !defined(__clang__)
+#pragma GCC pop_options
 #endif

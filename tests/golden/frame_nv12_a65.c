@@ -8,6 +8,7 @@
 
 /* The core reorders instructions itself. When gcc does too, it runs out of registers, and copies and spills. */
 #if __GNUC__ >= 12 && !defined(__clang__)
+#pragma GCC push_options
 #pragma GCC optimize("no-schedule-insns")
 #endif
 #include <stdalign.h>
@@ -1145,4 +1146,8 @@ int tessgen_kernel_scene(const struct tessgen_scene *scene,
 
 #ifdef __cplusplus
 }
+#endif
+
+#if __GNUC__ >= 12 && !defined(__clang__)
+#pragma GCC pop_options
 #endif

@@ -56,7 +56,8 @@ class Source:
     context: dict[str, Any]
 
     def text(self) -> str:
-        return folded(c_definitions.prune(render(self.template, **self.context)))
+        ending = render(self.context["isa_part"]("ending"))
+        return folded(c_definitions.prune(render(self.template, **self.context) + ending))
 
 
 @dataclass(frozen=True)
