@@ -48,6 +48,22 @@ def source(library: str, kernel: str, request: Request, target: str) -> str:
         return cpu.source(library, kernel, request, INSTRUCTION_SETS[target])
 
 
+def sources(project: Project, kernel: str | None, target: str) -> list[str]:
+    """That of one kernel or of the detector, which stands alone; or for None, all of a project's."""
+    requests = project.only(kernel)
+    if target == EV74 or kernel is None:
+        bundle = generate(project, target)
+        paths = (bundle.contents["kernels"][name]["source"] for name in requests)
+        return [bundle.files[path] for path in (dict.fromkeys(paths) if target == EV74 else bundle.files)]
+    if project.pack and (detector := project.detector_for(kernel)):
+        return [
+            cpu.detector_source(
+                project.name, project.requests, project.pack, INSTRUCTION_SETS[target], detector
+            )
+        ]
+    return [source(project.name, kernel, requests[kernel], target)]
+
+
 def generate(project: Project, target: str) -> Bundle:
     """Lower and render a whole library."""
     with forks.GUARD:

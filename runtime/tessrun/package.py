@@ -80,9 +80,7 @@ class Library:
         specs = spec_from(record["input"]), spec_from(record["output"])
         source = functools.partial(read_file, record["source"])
         # A kernel for a pixel format has only the entries that take a scene.
-        entries = self._compiled.entries(
-            record["entry"] + (record["scene"]["suffix"] if has_format(record) else "")
-        )
+        entries = self._compiled.entries(record["scene"]["entry"] if has_format(record) else record["entry"])
         kernel = CLASSES[kind_of(record)](
             name, *specs, self.contents["target"], record["route"], source, entries
         )

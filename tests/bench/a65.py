@@ -16,6 +16,7 @@ from bench.workloads import DEQUANTIZE, QUANTIZE
 from support.manifests import written
 from support.requests import pixel_plan, plan_of
 from tessgen import pipeline, reference
+from tessgen.tools.verify import detector
 from tessgen.reading import project
 from tessgen.tools.bench.timing import usual_input
 
@@ -236,7 +237,7 @@ def of_detector(masks):
     setup += "const struct tessgen_detect_options options = {.25f, .45f, 300};"
     arrays = "(struct tessgen_detection *)out, 0, (uint8_t *)out + 36 * 300, 300, &count"
     call = f"model_detect(&source, 1, &options, 0, room, sizeof room, {arrays})"
-    files = {path: bundle.files[path] for path in bundle.sources["detect"]}
+    files = detector.alone(bundle).files
     return functools.partial(
         ports.trace, raw, 300 * (36 + 160 * 160), call, bundle.declarations, setup, files
     ), None

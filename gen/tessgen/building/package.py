@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tessgen.emitting.bundle import Bundle
-from tessgen.emitting.c_format import folded
 from tessgen.emitting.entries import DETECT, DETECT_STRUCTS, SCENE_STRUCTS
 from tessgen.emitting.environment import render
 from tessrun import cpu
@@ -130,9 +129,9 @@ def _texts(bundle: Bundle, binding: _Binding) -> dict[str, str]:
         "statuses": MEANINGS,
         "spec_from": spec_from,
     }
-    templates = {"__init__.py": "package/__init__.py.j2"} | bundle.package_templates
-    texts = {path: render(template, **context) for path, template in templates.items()}
-    texts |= {path: folded(text) for path, text in texts.items() if path.endswith(".h")}
+    texts = bundle.headers(bundle)
+    texts["CMakeLists.txt"] = render("package/CMakeLists.txt.j2", sources=[*texts, *bundle.files], **context)
+    texts["__init__.py"] = render("package/__init__.py.j2", **context)
     if binding.declarations:
         texts[binding.declarations] = extension.declarations_module("_declarations", bundle.declarations)
     return texts | bundle.files | {CONTENTS: json.dumps(contents, indent=1) + "\n", "py.typed": ""}

@@ -1,15 +1,13 @@
 """Compile many sources as a few translation units, and link them.
 
-An intrinsics header costs twenty times what a small kernel does, so sources share a unit. Each stands
-alone and uses the same private names as the others, which the unit renames around each `#include`.
+An intrinsics header costs twenty times what a small kernel does, so sources share a unit. A pack's
+files have been joined already.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tessgen.emitting import c_definitions
-from tessgen.emitting.environment import render
+from tessgen.emitting import joining
 
 from . import binaries, forks
 from .toolchain import Compiler
@@ -39,13 +37,14 @@ def compile_objects(
     # The count depends on the sources alone, so that a build is the same on every machine.
     fewest, most = _SOURCES_A_UNIT
     count = max(1 + (len(sources) >= fewest), -(-len(sources) // most))
+    count = len(sources) if any(path.endswith(".h") for path in files) else count
     units = {}  # by the object that each becomes
     for index in range(count if sources else 0):
         members = sources[index::count]
         unit = members[0] if len(members) == 1 else f"unit{index}.c"
         if len(members) > 1:
             with forks.GUARD:
-                write_files(folder, {unit: _joined({path: files[path] for path in members})})
+                write_files(folder, joining.join({unit: {Path(x).stem: files[x] for x in members}}))
         units[f"unit{index}.o"] = unit
     compiler.run_each([[*flags, "-c", unit, "-o", output] for output, unit in units.items()], folder)
     return list(units)
@@ -60,9 +59,3 @@ def link(compiler: Compiler, folder: Path, objects: Sequence[str]) -> bytes:
     library = (folder / "library.so").read_bytes()
     binaries.require_machine(library, compiler)
     return library
-
-
-def _joined(sources: Mapping[str, str]) -> str:
-    headers = (header for text in sources.values() for header in re.findall(r"^#include (<.*>)", text, re.M))
-    members = [(path, *c_definitions.private_names(text)) for path, text in sources.items()]
-    return render("building/unit.c.j2", headers=list(dict.fromkeys(headers)), members=members)

@@ -12,7 +12,8 @@ import numpy as np
 
 from tessgen import pipeline
 from tessgen.planning.describe import counted
-from tessgen.planning.detection import ACTIVATIONS, FAMILIES, OFFSETS, ORDERS, ROLES, Detect
+from tessgen.planning.detection import ACTIVATIONS, OFFSETS, ORDERS, ROLES, Detect
+from tessgen.planning.families import FAMILIES
 from tessgen.planning.pixels import MATRICES, Pixels
 from tessgen.planning.priors import SCHEMES
 from tessgen.reading import project, recipe

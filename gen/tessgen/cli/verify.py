@@ -1,16 +1,18 @@
 """`tessgen verify`."""
 
 import argparse
-import functools
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from tessgen import pipeline
 from tessgen.planning.describe import counted
 from tessgen.reading import recipe
 from tessgen.reading.packs.boundary import Options
+from tessgen.reading.project import Project
+from tessgen.reading.specfile import suggestion
 from tessrun.contents import CONTENTS
-from tessrun.errors import AdmissionError
+from tessrun.errors import AdmissionError, brief_repr
 
 from . import options
 
@@ -24,41 +26,45 @@ def register(commands: options.Commands) -> None:
 
 def verify(arguments: argparse.Namespace) -> int:
     """Run each kernel against the reference, bit for bit. SPEC may also be a built package."""
-    from tessgen.tools.verify import Verifier, verify_detector
+    from tessgen.tools.verify import Verifier
 
-    if (arguments.spec / CONTENTS).is_file():
-        return _verify_built(arguments)
-    if inside := sorted(arguments.spec.glob(f"*/{CONTENTS}")):
+    folder = arguments.spec if (arguments.spec / CONTENTS).is_file() else None
+    if not folder and (inside := sorted(arguments.spec.glob(f"*/{CONTENTS}"))):
         raise AdmissionError(f"{arguments.spec} holds built packages. Name one, such as {inside[0].parent}.")
-    target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
-    requests = project.only(arguments.kernel)
-    with Verifier(requests.values(), target) as verifier:
-        trials: dict[str, Callable[[], str]] = {}
-        for name, request in requests.items():
-            progress = functools.partial(_show_progress, name) if arguments.exhaustive else None
-            trials[name] = functools.partial(verifier.verify, request, progress)
-        if project.detector_for(arguments.kernel):
-            trials["detect"] = functools.partial(verify_detector, project, target)
+    target, project = (
+        _built(arguments) if folder else (pipeline.resolve(arguments.target), options.read_project(arguments))
+    )
+    if not folder and not project.pack:
+        project = replace(project, requests=project.only(arguments.kernel))
+    with Verifier(project, target, folder, _show_progress if arguments.exhaustive else None) as verifier:
+        chosen = arguments.kernel
+        trials = {
+            name: trial
+            for name, trial in verifier.trials.items()
+            if chosen in (None, name, name.replace("pre_scenes", "pre"))
+        }
+        if chosen and not trials:
+            raise AdmissionError(
+                f"there is no kernel {brief_repr(chosen)}. {suggestion(chosen, verifier.trials)}"
+            )
         return _run(trials, target, verifier.where)
 
 
-def _verify_built(arguments: argparse.Namespace) -> int:
-    from tessgen.tools.verify.built import BuiltPackage
+def _built(arguments: argparse.Namespace) -> tuple[str, Project]:
+    from tessgen.tools.verify.built import target_of
 
     if arguments.exhaustive or options.pack_options(arguments) != Options():
         raise AdmissionError(
             f"{arguments.spec} is a built package, which is verified as it was built. Drop the flags, or "
             "give the SPEC that it was built from."
         )
-    project = options.read_project(arguments, recipe.of_package(arguments.spec))
-    project.only(arguments.kernel)
-    with BuiltPackage(arguments.spec, project) as built:
-        if arguments.target not in ("native", built.target):
-            raise AdmissionError(
-                f"--target is {arguments.target}, but it is built for {built.target}. Drop it."
-            )
-        trials = {name: trial for name, trial in built.trials.items() if arguments.kernel in (None, name)}
-        return _run(trials, built.target, built.where)
+    project, target = (
+        options.read_project(arguments, recipe.of_package(arguments.spec)),
+        target_of(arguments.spec),
+    )
+    if arguments.target not in ("native", target):
+        raise AdmissionError(f"--target is {arguments.target}, but it is built for {target}. Drop it.")
+    return target, project
 
 
 def _run(trials: Mapping[str, Callable[[], str]], target: str, where: str) -> int:

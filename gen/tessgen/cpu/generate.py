@@ -1,21 +1,24 @@
 """Turn named requests into a bundle for one instruction set."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
-from tessgen.emitting import c_definitions, names
+from tessgen.emitting import joining, names
 from tessgen.emitting.bundle import Bundle, kernel_record
-from tessgen.emitting.entries import SCENE_STRUCTS
+from tessgen.emitting.entries import DETECT_STRUCTS, SCENE_STRUCTS
 from tessgen.loops.notes import Notes
 from tessgen.planning.detection import Detector
 from tessgen.planning.plan import Request
-from tessrun.contents.kernels import has_format
+from tessrun.contents import FORMAT
 from tessrun.contents.packs import PackRecord
 
+from . import headers
 from .isa import INSTRUCTION_SETS
 from .isa.record import InstructionSet
 from .kernels import KINDS
 from .kernels import detector as detector_kernel
 from .kernels import pack as pack_kernel
+from .lowering.pack import holders
 from .render import Subject
 
 
@@ -27,50 +30,48 @@ def generate(
     detector: Detector | None = None,
 ) -> Bundle:
     """Lower and render every request."""
-    files: dict[str, str] = {}
     records, sources, entries, declarations, symbols = {}, {}, {}, [], []
+    private = pack.raw_kernels if pack else set()
     for kernel, request in requests.items():
-        subject = Subject(request, kernel, f"{name}_{kernel}", isa, requests)
-        generated, symbol = KINDS[request.kind](subject), subject.symbol
-        files |= {path: source.text() for path, source in generated.sources.items()}
-        record = kernel_record(request.plan, generated.notes.route, subject.path)
+        symbol = f"{name}_untile_{kernel.removesuffix('_raw')}" if kernel in private else f"{name}_{kernel}"
+        # A pack's heads share their selections.
+        kind = "tensor" if pack and request.kind == "head" else request.kind
+        generated = KINDS[kind](Subject(request, kernel, symbol, isa, requests))
+        record = kernel_record(request.plan, generated.notes.route, f"src/{kernel}.c")
         records[kernel] = record | {"entry": symbol} | generated.record
-        sources[kernel], entries[kernel] = list(generated.sources), generated.entries
-        declarations += [family.declarations(symbol) for family in generated.entries]
-        if symbol in c_definitions.private_names(files[subject.path])[0]:
+        sources[kernel], entries[kernel] = generated.source, generated.entries
+        for prefix, family in generated.entries:
+            declarations.append(family.declarations(prefix))
+            symbols += [(prefix + suffix, f"the kernel {kernel!r}") for suffix in family.suffixes]
+        if symbol in joining.names_in(generated.source.text):
             symbols.append((symbol, "the emitted code"))
-        suffixes = (suffix for family in generated.entries for suffix in family.suffixes)
-        symbols += [(symbol + suffix, f"the kernel {kernel!r}") for suffix in suffixes]
     names.check_symbols(symbols)
-    if detector or any("scene" in record for record in records.values()):
-        declarations.insert(0, f"{SCENE_STRUCTS}\n")
-    # A runtime that reads only format 1 knows no pixel formats.
-    format = 2 if any(map(has_format, records.values())) else pack.format if pack else 1
+    shared = [SCENE_STRUCTS] * (bool(detector) or any("scene" in record for record in records.values()))
     bundle = Bundle(
         name=name,
         platform=isa.platform,
-        files=files,
-        declarations="".join(declarations),
-        contents={"format": format, "name": name, "target": isa.name, "kernels": records},
-        package_templates={
-            f"include/{name}.h": "package/header.h.j2",
-            "CMakeLists.txt": "package/CMakeLists.txt.j2",
-        },
-        sources=sources,
+        files={f"src/{kernel}.c": source.text for kernel, source in sources.items()},
+        declarations="\n".join([*shared, *[DETECT_STRUCTS] * bool(detector), "".join(declarations)]),
+        contents={"format": FORMAT, "name": name, "target": isa.name, "kernels": records},
+        headers=headers.of,
         entries=entries,
         alternatives=tuple(each.platform for each in INSTRUCTION_SETS.values()),
     )
     if pack is None:
         return bundle
-    bundle = pack_kernel.generate(bundle, pack)
-    return detector_kernel.generate(bundle, detector, pack.stages[-1], requests, isa) if detector else bundle
+    return replace(pack_kernel.generate(bundle, sources, pack, requests, isa, detector), headers=lambda _: {})
 
 
 def source(library: str, kernel: str, request: Request, isa: InstructionSet) -> str:
     """All of one kernel, as one source."""
-    subject = Subject(request, kernel, f"{library}_{kernel}", isa)
-    generated = KINDS[request.kind](subject)
-    return (generated.joined or generated.sources[subject.path]).text()
+    return KINDS[request.kind](Subject(request, kernel, f"{library}_{kernel}", isa)).source.text
+
+
+def detector_source(
+    name: str, requests: Mapping[str, Request], pack: PackRecord, isa: InstructionSet, detector: Detector
+) -> str:
+    """A pack's `detect`, as one source."""
+    return detector_kernel.source(name, detector, holders(pack, requests, isa), pack.stages[-1], isa).text
 
 
 def notes(request: Request, isa: InstructionSet) -> Notes:

@@ -1,5 +1,6 @@
 """Render a schedule as a C source that stands alone."""
 
+import functools
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -43,9 +44,12 @@ class Subject:
     isa: InstructionSet
     neighbours: Collection[str] = ()  # the names of its library's kernels
 
-    @property
-    def path(self) -> str:
-        return f"src/{self.name}.c"
+    def symbol_for(self, family: Family, infix: str) -> str:
+        """What further entries begin with. It gets `infix` if one would have the name of another kernel."""
+        taken, more = {name.lower() for name in self.neighbours}, ""
+        while any(f"{self.name}{more}{suffix}".lower() in taken for suffix in family.suffixes):
+            more += infix
+        return self.symbol + more
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class Source:
     template: str
     context: dict[str, Any]
 
+    @functools.cached_property
     def text(self) -> str:
         ending = render(self.context["isa_part"]("ending"))
         return folded(c_definitions.prune(render(self.template, **self.context) + ending))
@@ -65,10 +70,9 @@ class Generated:
     """What a kind of kernel makes of a request."""
 
     notes: Notes
-    sources: dict[str, Source]  # by path
-    entries: tuple[Family, ...]
+    source: Source
+    entries: tuple[tuple[str, Family], ...]  # each with what its names begin with
     record: Record = field(default_factory=dict)  # its own keys in the package's contents
-    joined: Source | None = None  # all of it as one source, if it has several
 
 
 def source(template: str, subject: Subject, schedule: Schedule, summary: str, **own: Any) -> Source:

@@ -1,5 +1,6 @@
 """A bundle: all the text of a library of kernels, whether it is loaded in process or written as a package."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tessgen.planning import describe
@@ -40,9 +41,10 @@ class Bundle:
     files: dict[str, str]  # by relative path; those that end in `.c` are compiled
     declarations: str  # for cffi
     contents: Record  # what `tessrun` needs to make the kernels
-    package_templates: dict[str, str]  # further files that only a package gets: path, template
-    sources: dict[str, list[str]]  # by kernel, the paths of its own files
-    entries: dict[str, tuple[Family, ...]]  # by kernel, on a CPU
+    headers: Callable[["Bundle"], dict[str, str]]  # further files, which only a package needs
+    entries: dict[
+        str, tuple[tuple[str, Family], ...]
+    ]  # by kernel, on a CPU; with what their names begin with
     pack_entries: dict[str, Family] = field(default_factory=dict)  # by what their names begin with
     alternatives: tuple[Platform, ...] = ()  # every CPU target, for advice where this is the wrong one
 

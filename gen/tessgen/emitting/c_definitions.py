@@ -7,20 +7,20 @@ each piece by how it begins. It raises on a piece that it cannot classify, and n
 import functools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-_COMMENT = r"/\*(?>.*?\*/)|//(?>(?:\\\n|[^\n])*)"
-_STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
-_DIRECTIVE = rf"^[ \t]*#(?:{_COMMENT}|{_STRING}|\\\n|[^\n])*"
+COMMENT = r"/\*(?>.*?\*/)|//(?>(?:\\\n|[^\n])*)"
+STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
+_DIRECTIVE = rf"^[ \t]*#(?:{COMMENT}|{STRING}|\\\n|[^\n])*"
 _LINKAGE = r'extern\s*"C"\s*\{'
 _STRAYS = ("/*", '"', "'", "#")  # tokens by themselves only if they begin none of the above
 _TOKEN = re.compile(
-    rf"""{_LINKAGE}|{_DIRECTIVE}|{_COMMENT}|{_STRING}|/\*|[{{}};"'#]""", re.DOTALL | re.MULTILINE
+    rf"""{_LINKAGE}|{_DIRECTIVE}|{COMMENT}|{STRING}|/\*|[{{}};"'#]""", re.DOTALL | re.MULTILINE
 )
-_NOT_CODE = re.compile(rf"{_COMMENT}|{_STRING}|\\\n", re.DOTALL)
-_REST_OF_LINE = re.compile(rf"(?:[ \t]*(?:{_COMMENT}))*[ \t]*(?:\n|\Z)|", re.DOTALL)
+_NOT_CODE = re.compile(rf"{COMMENT}|{STRING}|\\\n", re.DOTALL)
+_REST_OF_LINE = re.compile(rf"(?:[ \t]*(?:{COMMENT}))*[ \t]*(?:\n|\Z)|", re.DOTALL)
 # Up to the last blank line that is not inside a comment. A comment after it belongs to what follows.
-_LOOSE_TEXT = re.compile(rf"(?:(?>\s*(?:{_COMMENT}))*[ \t]*\n|\s*)(?:[ \t]*\n)+|\n*", re.DOTALL)
+_LOOSE_TEXT = re.compile(rf"(?:(?>\s*(?:{COMMENT}))*[ \t]*\n|\s*)(?:[ \t]*\n)+|\n*", re.DOTALL)
 _BRACKETS = re.compile(r"\([^(){}\[\]]*\)|\{[^(){}\[\]]*\}|\[[^(){}\[\]]*\]")
 _WORD = re.compile(r"(?<![.\w])[A-Za-z_]\w*")
 _PRIVATE = ("static", "INLINE", "typedef")
@@ -44,39 +44,42 @@ class Piece:
 
     text: str
     names: tuple[str, ...] = ()  # the private names that it defines; text with none always stays
-    is_macro: bool = False
+    is_directive: bool = False
+    nesting: int = 0  # how it changes the depth of `#if`
 
 
 def scan(source: str) -> list[Piece]:
     """Each definition with its comments, and the text in between."""
     pieces, conditions = [], 0
     for text in _split(source):
-        loose, piece, nesting = _classify(text)
-        conditions += nesting
+        loose, piece = _classify(text)
+        conditions += piece.nesting
         # A macro or a struct under a condition stands in for one that the including code may have.
-        is_shared = conditions and (piece.is_macro or _NOT_CODE.sub("", piece.text).split()[:1] == ["struct"])
-        pieces += [loose, Piece(piece.text) if is_shared else piece]
+        is_shared = conditions and (
+            piece.is_directive or _NOT_CODE.sub("", piece.text).split()[:1] == ["struct"]
+        )
+        pieces += [loose, replace(piece, names=()) if is_shared else piece]
     if conditions:
         raise ScanError("#if and #endif do not match", source)
     return pieces
 
 
 @functools.lru_cache(maxsize=4096)  # most definitions are the same in every kernel
-def _classify(text: str) -> tuple[Piece, Piece, int]:
-    """The text before a definition, the definition, and how it changes the depth of `#if`."""
+def _classify(text: str) -> tuple[Piece, Piece]:
+    """The text before a definition, and the definition."""
     loose = _LOOSE_TEXT.match(text)
     assert loose is not None
     own = text[loose.end() :]
     code = _NOT_CODE.sub(" ", own).strip()
     directive = re.match(r"#\s*(\w*)\s*(\w*)", code)
     if directive is None:
-        return Piece(loose[0]), Piece(own, _private_names(code)), 0
+        return Piece(loose[0]), Piece(own, _private_names(code))
     if "##" in code:
         raise ScanError("cannot tell which names a macro that pastes tokens uses", code)
     if directive[1] == "define" and not directive[2]:
         raise ScanError("a macro has no name", code)
-    piece = Piece(own, (directive[2],), is_macro=True) if directive[1] == "define" else Piece(own)
-    return Piece(loose[0]), piece, directive[1].startswith("if") - (directive[1] == "endif")
+    names = (directive[2],) if directive[1] == "define" else ()
+    return Piece(loose[0]), Piece(own, names, True, directive[1].startswith("if") - (directive[1] == "endif"))
 
 
 def _split(source: str) -> Iterator[str]:
@@ -157,12 +160,3 @@ def prune(source: str) -> str:
         unreached = [piece for piece in unreached if used.isdisjoint(piece.names)]
     dropped = set(unreached)
     return re.sub(r"\n{3,}", "\n\n", "".join(piece.text for piece in pieces if piece not in dropped))
-
-
-def private_names(source: str) -> tuple[list[str], list[str]]:
-    """What a source defines for itself alone: its identifiers, and its macros."""
-    names: dict[str, None] = {}
-    macros: dict[str, None] = {}
-    for piece in scan(source):
-        (macros if piece.is_macro else names).update(dict.fromkeys(piece.names))
-    return list(names), list(macros)

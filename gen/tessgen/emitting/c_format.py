@@ -4,6 +4,8 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
+from tessgen.planning.floats import float32_text, nearest_float32
+
 _WIDTH = 120
 _LINE = 96  # leaves room for the indentation of a few loops
 
@@ -31,14 +33,31 @@ def call(function: str, arguments: Sequence[str]) -> str:
     return f"{function}(" + f",\n{' ' * (len(function) + 1)}".join(arguments) + ")"
 
 
-def columns(rows: Sequence[Sequence[object]], headings: Sequence[str]) -> str:
+def signature(function: str, groups: Sequence[str]) -> str:
+    """As `call`, with as many groups of parameters on each line as fit."""
+    lines = [groups[0]]
+    for group in groups[1:]:
+        fits = len(f"{function}({lines[-1]}, {group});") <= _WIDTH
+        lines[-1:] = [f"{lines[-1]}, {group}"] if fits else [lines[-1], group]
+    return f"{function}(" + f",\n{' ' * (len(function) + 1)}".join(lines) + ")"
+
+
+def c_number(value: object) -> str:
+    """An integer, an FP32 value, or text that is C already."""
+    if isinstance(value, float):
+        return f"{float32_text(nearest_float32(value) or 0)}f"
+    return "INT32_MIN" if value == -(2**31) else str(value)
+
+
+def columns(rows: Sequence[Sequence[object]], headings: Sequence[str], labels: Sequence[str] = ()) -> str:
     """The rows of an array of structs, aligned under a comment that names their fields."""
-    cells = [[f"{cell}," for cell in row[:-1]] + [str(row[-1])] for row in rows]
+    cells = [[f"{c_number(cell)}," for cell in row[:-1]] + [c_number(row[-1])] for row in rows]
     widths = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
     sides = [">" if isinstance(cell, int) else "<" for cell in rows[0]]
     formats = [f"{side}{width}" for side, width in zip(sides, widths, strict=True)]
     lines = (" ".join(map(format, row, formats)) for row in (headings, *cells))
-    return "\n".join([f"/* {next(lines)} */", *(f"{{  {line} }}," for line in lines)])
+    heading, notes = f"/* {next(lines)} */", [f" /* {label} */" for label in labels] or [""] * len(rows)
+    return "\n".join([heading, *(f"{{  {line} }},{note}" for line, note in zip(lines, notes, strict=True))])
 
 
 def folded(source: str) -> str:
@@ -56,7 +75,7 @@ def _folded(line: str) -> Iterator[str]:
         yield from textwrap.wrap(
             line, _WIDTH, subsequent_indent=margin, break_long_words=False, break_on_hyphens=False
         )
-    elif opening and comment.endswith("*/") and code.rstrip().endswith(";"):  # the comment goes above
+    elif opening and comment.endswith("*/") and code.rstrip().endswith((";", "},")):  # the comment goes above
         yield from _folded(indent + opening + comment)
         yield from _folded(code.rstrip())
     else:

@@ -7,10 +7,9 @@ all written from it. Deployed programs call these functions, so a row is only ev
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from .c_format import call
+from .c_format import signature
 
 
 @dataclass(frozen=True)
@@ -52,16 +51,10 @@ class Entry:
         """The parameters' names, as a call passes them on."""
         return ", ".join(parameter.name for parameter in self.parameters)
 
-    def with_type(self, old: str, new: str) -> Entry:
-        """The same, where the suffix of a struct has changed."""
-        return replace(
-            self, groups=tuple(each.replace(f"SYMBOL{old} ", f"SYMBOL{new} ") for each in self.groups)
-        )
-
     def signature(self, symbol: str, types: str | None = None) -> str:
         """`int SYMBOL_suffix(...)`. The names of structs begin with `types`, by default the symbol."""
         groups = [group.replace("SYMBOL", types or symbol) for group in self.groups]
-        return call(f"int {symbol}{self.suffix}", groups)
+        return signature(f"int {symbol}{self.suffix}", groups)
 
 
 @dataclass(frozen=True)
@@ -85,10 +78,12 @@ class Family:
     entries: tuple[Entry, ...]
     structs: tuple[Struct, ...] = ()
     shares_structs: bool = False  # they are the same in every package, and their names begin with `tessgen`
-    infix: str = ""  # what each suffix begins with, where the plain ones are taken
 
     def __getitem__(self, suffix: str) -> Entry:
-        return {entry.suffix: entry for entry in self.entries}[self.infix + suffix]
+        return {entry.suffix: entry for entry in self.entries}[suffix]
+
+    def __add__(self, other: Family) -> Family:
+        return Family(self.entries + other.entries, self._own_structs + other._own_structs)
 
     @property
     def suffixes(self) -> list[str]:
@@ -104,22 +99,14 @@ class Family:
             self, entries=tuple(replace(each, groups=(group, *each.groups)) for each in self.entries)
         )
 
-    def clear_of(self, kernel: str, others: Collection[str], infix: str) -> Family:
-        """The entries of `kernel`, renamed if need be. Other kernels had their names before these existed."""
-        taken = {other.lower() for other in others}
-        if not any(kernel.lower() + suffix in taken for suffix in self.suffixes):
-            return self
-        entries = tuple(replace(each, suffix=infix + each.suffix) for each in self.entries)
-        structs = tuple(replace(each, suffix=infix + each.suffix) for each in self._own_structs)
-        for old, new in zip(self._own_structs, structs, strict=True):
-            entries = tuple(each.with_type(old.suffix, new.suffix) for each in entries)
-        renamed = replace(self, entries=entries, structs=structs or self.structs, infix=infix + self.infix)
-        return renamed.clear_of(kernel, taken, infix)
+    def only(self, *suffixes: str) -> Family:
+        """Some of the entries, and no struct."""
+        return Family(tuple(self[suffix] for suffix in suffixes))
 
-    def declarations(self, symbol: str) -> str:
-        """For a header, or for cffi."""
-        types = "".join(f"\n{struct.definition(symbol)}\n" for struct in self._own_structs)
-        return types + "".join(f"{entry.signature(symbol)};\n" for entry in self.entries)
+    def declarations(self, symbol: str, types: str | None = None) -> str:
+        """For a header, or for cffi. The names of structs begin with `types`, by default the symbol."""
+        structs = "".join(f"\n{struct.definition(types or symbol)}\n" for struct in self._own_structs)
+        return structs + "".join(f"{entry.signature(symbol, types)};\n" for entry in self.entries)
 
 
 _INPUT = "const void *input, size_t input_bytes"
@@ -237,32 +224,16 @@ _CANDIDATES = ("int64_t *positions, int32_t *channels, float *values", "size_t c
 _VALUES = "float *values, size_t value_bytes"
 _ARGMAX = "size_t group, int32_t *indices, size_t index_bytes"
 
-SELECTION = Family(
-    (
-        Entry(
-            "_candidates",
-            ("float threshold", *_CANDIDATES),
-            "Lists the positions whose best channel exceeds `threshold`. `*found` counts them all.",
-        ),
-        Entry(
-            "_gather",
-            ("const int64_t *positions, size_t count", _VALUES),
-            "Decodes all channels at each of `count` positions.",
-        ),
-        Entry(
-            "_argmax",
-            (_ARGMAX,),
-            "Finds the best of each `group` channels in turn, as its index within the group.",
-        ),
-    )
-).after(_INPUT)
-
 _QUERY = ("const struct SYMBOL_query *query", _INPUT, *_CANDIDATES)
 _CHANNELS = "const int32_t *channels, size_t channel_count"
 
-FURTHER_SELECTION = Family(
+SELECTION = Family(
     (
-        Entry("_select", _QUERY, "As `candidates`, among the groups and the channels of a query."),
+        Entry(
+            "_select",
+            _QUERY,
+            "Lists the positions whose best channel exceeds a threshold, and counts them all.",
+        ),
         Entry("_select_check", _QUERY, "Returns the status of that call's checks, and touches no buffer."),
         Entry(
             "_select_part",
@@ -277,12 +248,17 @@ FURTHER_SELECTION = Family(
         Entry(
             "_gather_channels",
             (_INPUT, "size_t group, const int64_t *positions, size_t count", _CHANNELS, _VALUES),
-            "As `gather`, where each `group` channels count as a position. Null `channels` are all of those.",
+            "Decodes `channels`, or all, at each of `positions`. Each `group` channels count as a position.",
         ),
         Entry(
             "_gather_window",
             (_INPUT, "size_t first, size_t rows, size_t columns, size_t pitch", _CHANNELS, _VALUES),
             "Decodes `channels`, or all, in rows of positions from `first` on that begin `pitch` apart.",
+        ),
+        Entry(
+            "_argmax",
+            (_INPUT, _ARGMAX),
+            "Finds the best of each `group` channels, as its index in the group.",
         ),
         Entry("_argmax_check", (_INPUT, _ARGMAX), "Returns what `argmax` would, and touches no buffer."),
         Entry("_argmax_part", (_INPUT, _ARGMAX, _PART), _RUNS_A_PART),
@@ -300,8 +276,16 @@ FURTHER_SELECTION = Family(
     ),
 )
 
-# The families whose names a pack's kernels keep clear of. One more would rename the kernels of some packs.
-OF_KERNELS = (TENSOR, PLACED, SELECTION)
+# Of a pack. `input` is the MLA's buffer that holds the head, or the head's own bytes, with every sample.
+HEAD = Family(
+    (
+        Entry("_decode", _BUFFERS, "Gives one head as `post` does."),
+        Entry("_raw", _BUFFERS, "Gives one head in its shape, but still as the MLA's own values."),
+    )
+).after("size_t head")
+HEAD_SELECTION = replace(
+    SELECTION, entries=tuple(each for each in SELECTION.entries if not each.suffix.endswith("_check"))
+).after("size_t head")
 
 _SOURCES = "const struct SYMBOL_source *inputs, size_t input_count"
 _LISTS = _SOURCES, "const struct SYMBOL_target *outputs, size_t output_count"

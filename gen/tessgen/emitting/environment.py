@@ -8,9 +8,9 @@ from typing import Any
 import jinja2
 
 from tessgen.planning.describe import counted
-from tessgen.planning.floats import float32_text, nearest_float32
+from tessgen.planning.floats import float32_text
 
-from .c_format import address, c_comment, call, columns, times
+from .c_format import address, c_comment, c_number, call, columns, times
 
 
 def python_text(text: str) -> str:
@@ -54,9 +54,10 @@ def environment() -> jinja2.Environment:
         counted=counted,
         float32=float32_text,
         float32_literal=lambda bits: f"{float32_text(bits)}f",
-        c_float=lambda value: f"{float32_text(nearest_float32(value) or 0)}f",
+        c_float=lambda value: c_number(float(value)),
+        c_name=lambda declaration: re.findall(r"\w+", declaration)[-1],
+        c_number=c_number,
         python_text=python_text,
-        int32=lambda value: "INT32_MIN" if value == -(2**31) else str(value),
         lane=lambda lane: f"{lane:2}" if lane < 16 else "NO",
         times=times,
         zip=zip,

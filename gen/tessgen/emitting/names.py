@@ -72,13 +72,14 @@ class Namer:
     """Names a pack's kernels after its nodes, so that no two share a C symbol or a file."""
 
     _SUFFIXES = (
-        *(suffix for family in entries.OF_KERNELS for suffix in family.suffixes),
+        *(suffix for family in (entries.TENSOR, entries.SCENE) for suffix in family.suffixes),
         *(f"_raw{suffix}" for suffix in entries.TENSOR.suffixes),
         "_packet",
         "_raw_packet",
     )
     _OURS = re.compile(
         "".join(f"{suffix[1:]}|" for suffix in entries.PACK.suffixes)
+        + "".join(f"head{suffix}|" for suffix in (entries.HEAD + entries.HEAD_SELECTION).suffixes)
         + r"model_.*|stage\d+(_.*)?|mla(_(in|out)put.*)?|batch|fingerprint|t|.*_t"
     )
 

@@ -13,12 +13,12 @@ from tessgen.loops.notes import MoveNote, Note, Notes
 from tessgen.planning.conversions import DEQUANTIZE
 from tessgen.planning.operations import CORE
 from tessgen.planning.plan import Plan, Request
-from tessrun.contents import EV74, Record
-from tessrun.contents.packs import PackRecord, pack_record
+from tessrun.contents import EV74, Record, spec_from
+from tessrun.contents.packs import PackRecord, pack_from, pack_record
 from tessrun.errors import AdmissionError
 from tessrun.ev74 import model, packet, status
 from tessrun.ev74.library import INTERFACE
-from tessrun.status import Status
+from tessrun.status import MEANINGS, Status
 
 from . import codec, control, lower, workers
 from .workers import Worker
@@ -57,13 +57,17 @@ def generate(name: str, requests: Mapping[str, Request], pack: PackRecord | None
             "kernels": records,
         }
         | ({"pack": pack_record(pack)} if pack else {}),
-        package_templates={
-            f"include/{name}.h": "ev74/package/header.h.j2",
-            "CMakeLists.txt": "package/CMakeLists.txt.j2",
-        },
-        sources={kernel: [record["source"]] for kernel, record in records.items()},
+        headers=_headers,
         entries={},
     )
+
+
+def _headers(bundle: Bundle) -> dict[str, str]:
+    contents = bundle.contents
+    pack = pack_from(contents["pack"]) if "pack" in contents else None
+    context = {"name": bundle.name, "kernels": contents["kernels"], "pack": pack, "spec_from": spec_from}
+    header = render("ev74/package/header.h.j2", bundle=bundle, statuses=MEANINGS, **context)
+    return {f"include/{bundle.name}.h": folded(header)}
 
 
 def source(request: Request) -> str:

@@ -8,6 +8,7 @@ operations   the operations, and the table of what each admits
 plan         an admitted request
 admission    the only place that judges one
 priors       the default boxes of SSD
+families     the families of detector, as records
 detection    the families of detector, and the plan of one
 describe     a plan in words
 """

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
 from tessrun.errors import AdmissionError, brief_repr
 from tessrun.frames.placement import Size
 
-from .pixel_range import AROUND_ZERO, ZERO_TO_ONE, Numbers
+from .families import ALIASES, FAMILIES, Family
 from .priors import SCHEMES
 
 Key = int | str  # a head, as `Pack.head` takes it
@@ -19,42 +19,6 @@ ROLES: tuple[Role, ...] = ("boxes", "scores", "keypoints", "coefficients")
 ACTIVATIONS = ("none", "sigmoid", "softmax")
 OFFSETS = ("xy", "yx")
 ORDERS = ("anchor_major", "class_major")
-
-
-class Family(NamedTuple):
-    """How a family's heads become boxes. Each field chooses among pieces that all families share."""
-
-    name: str
-    box: Literal["bins", "distances", "offsets"]  # a template in `cpu/kernels/detector/boxes`
-    box_channels: int  # for each anchor
-    every_class: bool  # is a candidate; otherwise only an anchor's best
-    first_class: int  # those before it are background
-    iou: float  # at which it suppresses unless told; 1 is never
-    keypoint: tuple[float, float] | None  # a point is a * gain + (cell + shift) strides; masks go with this
-    numbers: Numbers  # of its publishers' pixels
-    fill: int  # and of their letterbox
-    misnames_logits: bool = False  # the vendor's heads named `class_prob` may hold them
-
-    @property
-    def has_priors(self) -> bool:
-        """Whether a cell has several anchors, each with a prior."""
-        return self.box == "offsets"
-
-
-FAMILIES = {
-    family.name: family
-    for family in (
-        Family("yolov8", "bins", 64, False, 0, 0.7, (2.0, 0.0), ZERO_TO_ONE, fill=114),
-        Family(
-            "yolo26", "distances", 4, True, 0, 0.7, (1.0, 0.5), ZERO_TO_ONE, fill=114, misnames_logits=True
-        ),
-        Family("ssd", "offsets", 4, True, 1, 0.45, None, AROUND_ZERO, fill=0),
-    )
-}
-# These have the heads of YOLOv8.
-ALIASES = {f"yolo{v}{number}": "yolov8" for v in ("", "v") for number in (8, 9, 11, 12)} | {
-    "yolov26": "yolo26"
-}
 
 
 @dataclass(frozen=True)
@@ -114,7 +78,6 @@ class Level:
     strides: tuple[float, float]  # along x and y
     per_cell: int  # anchors
     heads: Mapping[Role, int]  # by their index among the outputs
-    activation: str
     first_anchor: int
 
     @property
@@ -130,6 +93,7 @@ class Detector:
     size: Size  # of the image
     classes: int  # with any background
     levels: tuple[Level, ...]  # the finest first
+    activation: str
     iou: float
     keypoints: int = 0
     prototypes: int | None = None  # their head

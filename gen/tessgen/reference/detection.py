@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tessgen.planning.families import FAMILIES, Curve, Family, Point
+
 F32 = np.float32
 Floats = NDArray[np.float32]
 Integers = NDArray[np.integer[Any]]
@@ -38,7 +40,7 @@ class Found(NamedTuple):
 
 
 def detect(
-    family: str,
+    family: str | Family,
     size: Pair,
     boxes: Sequence[Floats],
     scores: Sequence[Floats],
@@ -66,25 +68,29 @@ def detect(
     `strides` has one number for each level of a YOLO. With `placements`, which are those of this sample, a
     box that shows in none of them is no candidate.
     """
-    _check_choice("family", family, ("yolov8", "yolo26", "ssd"))
+    if isinstance(family, str):
+        _check_choice("family", family, FAMILIES)
+        family = FAMILIES[family]
     _check_choice("offsets", offsets, ("xy", "yx"))
     activations = [activation] * len(scores) if isinstance(activation, str) else activation
-    counts = [head.size // (64 if family == "yolov8" else 4) for head in boxes]
+    counts = [head.size // (4 * family.bins) for head in boxes]
     grids = [head.shape[:2] for head in boxes]
     if iou is None:
-        iou = _default_iou(family, priors)
+        iou = _PUBLISHERS_IOU.get(priors, family.iou) if isinstance(priors, str) else family.iou
 
     def by_anchor(heads: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         return [head.reshape(count, -1) for head, count in zip(heads, counts, strict=True)]
 
     with np.errstate(all="ignore"):
         raw = np.concatenate(by_anchor(boxes))
-        if family == "ssd":
-            corners = _ssd_boxes(raw if offsets == "xy" else raw[:, [1, 0, 3, 2]], priors, size, grids)
+        if family.has_priors:
+            rows = _prior_rows(priors, size, grids, len(raw))
+            origins, units = rows[:, :2], rows[:, 2:]
         else:
-            cells = np.concatenate([_cells(grid) for grid in grids])
-            steps = _strides(size, grids, strides).repeat(counts)[:, None]
-            corners = _yolo_boxes(_mean_bins(raw) if family == "yolov8" else raw, cells, steps)
+            origins = np.concatenate([_cells(grid) for grid in grids])
+            units = _strides(size, grids, strides).repeat(counts)[:, None]
+        raw = _mean_bins(raw) if family.bins > 1 else raw
+        corners = _boxes(family, raw if offsets == "xy" else raw[:, [1, 0, 3, 2]], origins, units, size)
 
         values = by_anchor(scores)
         chances = np.concatenate([_activate(*level) for level in zip(values, activations, strict=True)])
@@ -100,8 +106,8 @@ def detect(
 
         points = masks = None
         if keypoints is not None:
-            triples = np.concatenate(by_anchor(keypoints)).reshape(len(cells), -1, 3)
-            points = _keypoints(family, triples[anchors], cells[anchors, None], steps[anchors, None])
+            triples = np.concatenate(by_anchor(keypoints)).reshape(len(raw), -1, 3)
+            points = _keypoints(family, triples[anchors], origins[anchors, None], units[anchors, None])
         weights, basis = (coefficients, prototypes) if exact is None else exact
         if weights is not None and basis is not None:
             masks = _masks(corners[anchors], np.concatenate(by_anchor(weights))[anchors], basis, size)
@@ -168,15 +174,6 @@ def exp(x: Floats) -> Floats:
         return np.where(x < -87, F32(0), np.where(x > 88, F32(np.inf), np.ldexp(p, n.astype(np.int32))))
 
 
-def _default_iou(family: str, whose: str | Floats | None) -> float:
-    if family != "ssd":
-        return 0.7
-    if not isinstance(whose, str):
-        return 0.45
-    _check_choice("priors", whose, _PUBLISHERS_IOU)
-    return _PUBLISHERS_IOU[whose]
-
-
 def _sigmoid(x: Floats) -> Floats:
     return F32(1) / (F32(1) + exp(-x))
 
@@ -200,14 +197,13 @@ def _activate(values: Floats, activation: str) -> Floats:
     return _sigmoid(values) if activation == "sigmoid" else values
 
 
-def _eligible(family: str, values: Floats, classes: Collection[int] | None) -> Flags:
+def _eligible(family: Family, values: Floats, classes: Collection[int] | None) -> Flags:
     """Which classes of which anchors are candidates, if their scores and boxes allow."""
     labels = np.arange(values.shape[1])
     eligible = np.ones(values.shape, np.bool_)
-    if family == "yolov8":
+    if not family.every_class:
         eligible &= (labels == values.argmax(axis=1)[:, None]) & ~_has_nan(values)
-    if family == "ssd":
-        eligible &= labels != 0
+    eligible &= labels >= family.first_class
     if classes is not None:
         eligible &= np.isin(labels, list(classes))
     return eligible
@@ -252,19 +248,34 @@ def _mean_bins(raw: Floats) -> Floats:
     return _sum(e * indices) / _sum(e)
 
 
-def _yolo_boxes(distances: Floats, cells: Floats, strides: Floats) -> Floats:
-    centres = cells + F32(0.5)
-    return np.hstack([(centres - distances[:, :2]) * strides, (centres + distances[:, 2:]) * strides])
-
-
-def _ssd_boxes(offsets: Floats, whose: str | Floats | None, size: Pair, grids: Sequence[Pair]) -> Floats:
+def _prior_rows(whose: str | Floats | None, size: Pair, grids: Sequence[Pair], count: int) -> Floats:
     rows = priors(whose, size, grids) if isinstance(whose, str) else whose
-    if rows is None or rows.shape != offsets.shape:
-        raise ValueError(f"priors has shape {getattr(rows, 'shape', None)}; it must have {offsets.shape}.")
-    centres = rows[:, :2] + (offsets[:, :2] * F32(0.1)) * rows[:, 2:]
-    halves = (exp(offsets[:, 2:] * F32(0.2)) * rows[:, 2:]) * F32(0.5)
-    corners = np.stack([centres - halves, centres + halves], axis=1)
-    return _clipped(corners, np.zeros(2, F32), np.array(size[::-1], F32))
+    if rows is None or rows.shape != (count, 4):
+        raise ValueError(f"priors has shape {getattr(rows, 'shape', None)}; it must have {(count, 4)}.")
+    return rows
+
+
+def _curved(curve: Curve, values: Floats) -> Floats:
+    return values if curve == "none" else exp(values) if curve == "exp" else _sigmoid(values)
+
+
+def _points(family: Family, rule: Point, values: Floats, origins: Floats, units: Floats) -> Floats:
+    """`origins` and `units` are cells and strides, or the centres and the sizes of priors."""
+    moves = _curved(rule.curve, values) * F32(rule.gain)
+    return origins + moves * units if family.has_priors else (moves + (origins + F32(rule.shift))) * units
+
+
+def _boxes(family: Family, values: Floats, origins: Floats, units: Floats, size: Pair) -> Floats:
+    rule, other = family.box
+    first = _points(family, rule, values[:, :2], origins, units)
+    if isinstance(other, Point):
+        corners = np.stack([first, _points(family, other, values[:, 2:], origins, units)], axis=1)
+    else:
+        halves = (_curved(other.curve, values[:, 2:] * F32(other.gain)) * units) * F32(0.5)
+        corners = np.stack([first - halves, first + halves], axis=1)
+    if family.clips:
+        return _clipped(corners, np.zeros(2, F32), np.array(size[::-1], F32))
+    return corners.reshape(-1, 4)
 
 
 def _suppress(boxes: Floats, groups: Integers, iou: np.float32, limit: int) -> list[int]:
@@ -294,10 +305,11 @@ def _overlap(a: Floats, b: Floats, iou: np.float32) -> Flags:
     return overlap
 
 
-def _keypoints(family: str, triples: Floats, cells: Floats, strides: Floats) -> Floats:
-    pairs = triples[..., :2]
-    points = pairs * F32(2) + cells if family == "yolov8" else pairs + (cells + F32(0.5))
-    return _canonical(np.concatenate([points * strides, _sigmoid(triples[..., 2:])], axis=2))
+def _keypoints(family: Family, triples: Floats, origins: Floats, units: Floats) -> Floats:
+    if family.keypoint is None:
+        raise ValueError(f"keypoints are given, but {family.name} has none. Leave them out.")
+    points = _points(family, family.keypoint, triples[..., :2], origins, units)
+    return _canonical(np.concatenate([points, _sigmoid(triples[..., 2:])], axis=2))
 
 
 def _masks(boxes: Floats, coefficients: NDArray[Any], prototypes: NDArray[Any], size: Pair) -> Flags:

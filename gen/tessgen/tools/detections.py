@@ -8,6 +8,7 @@ import numpy as np
 
 from tessgen import reference
 from tessgen.planning.detection import Detector, Level
+from tessgen.planning.families import DISTANCES
 from tessgen.planning.plan import Plan
 from tessgen.reading.project import Project
 from tessgen.reference.detection import Found
@@ -75,8 +76,8 @@ class Outputs:
         else:
             heads["strides"] = [level.strides[0] for level in levels]
         options = {"iou": detector.iou} | options
-        heads |= {"activation": [level.activation for level in levels], "offsets": detector.offsets}
-        return reference.detect(detector.family.name, detector.size, **heads, **options)
+        heads |= {"activation": detector.activation, "offsets": detector.offsets}
+        return reference.detect(detector.family, detector.size, **heads, **options)
 
     def objects(self, rng: np.random.Generator, count: int, around: int = 8) -> Values:
         """A sample as a network gives it: `count` objects, each seen by about `around` anchors."""
@@ -84,9 +85,9 @@ class Outputs:
         values = {head: rng.normal(0, 1, self.shape(head)).astype(np.float32) for head in detector.roles}
         for level in detector.levels:
             scores = values[level.heads["scores"]].reshape(-1, detector.classes)
-            scores[:] = _before(level.activation, rng.uniform(0.0001, 0.004, scores.shape))
+            scores[:] = _before(detector.activation, rng.uniform(0.0001, 0.004, scores.shape))
             if detector.family.first_class:
-                scores[:, 0] = _before(level.activation, np.full(len(scores), 0.9))
+                scores[:, 0] = _before(detector.activation, np.full(len(scores), 0.9))
         for _ in range(count):
             _add_object(detector, detector.levels[rng.integers(len(detector.levels))], values, rng, around)
         return values
@@ -146,12 +147,12 @@ def _add_object(
     )
     for cell in np.argsort(np.square(cells + 0.5 - centre).sum(axis=1))[:around]:
         probability = rng.uniform(0.3, 0.95, 1)
-        scores[cell, label] = _before(level.activation, probability)[0]
+        scores[cell, label] = _before(detector.activation, probability)[0]
         if detector.family.first_class:
-            scores[cell, 0] = _before(level.activation, 1 - probability)[0]
+            scores[cell, 0] = _before(detector.activation, 1 - probability)[0]
         y, x = cells[cell] + 0.5 - centre
         distances = np.array([half[1] + x, half[0] + y, half[1] - x, half[0] - y]) + rng.normal(0, 0.1, 4)
-        if detector.family.box == "bins":
+        if detector.family.bins > 1:
             boxes[cell] = np.maximum(8 - 4 * np.square(np.arange(16) - distances[:, None]), -3).reshape(-1)
-        elif detector.family.box == "distances":
+        elif detector.family.box == DISTANCES:
             boxes[cell] = distances

@@ -185,6 +185,17 @@ class PackRecord(NamedTuple):
     types_digest: str | None = None  # absent from the packages of 0.1.0, which read no stated types
 
     @property
+    def stages_by_heads(self) -> list[StageRecord]:
+        """In the order in which C numbers their heads: the model's own outputs come first."""
+        return self.stages[::-1]
+
+    @property
+    def raw_kernels(self) -> set[str]:
+        """Those that only untile a head which another decodes."""
+        forms = [x for stage in self.stages for head in stage.outputs for x in (head, head.padded) if x]
+        return {form.raw_kernel for form in forms if form.raw_kernel != form.kernel}
+
+    @property
     def format(self) -> int:
         """That of its package. A runtime that reads only format 1 knows no fills and no reverse, and in a
         batch it neither takes frames nor selects."""

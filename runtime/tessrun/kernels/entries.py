@@ -25,7 +25,7 @@ class Compiled:
     def entries(self, symbol: str, run: str | None = None) -> Entries:
         """Those whose names begin with `symbol`. `run` is the name of the plain one, if it has another."""
         names = run or symbol, f"{symbol}_check", f"{symbol}_part"
-        whole, check, part = (getattr(self.lib, name) for name in names)
+        whole, check, part = (getattr(self.lib, name, None) for name in names)
         return Entries(whole, check, part, self, symbol)
 
 
@@ -45,6 +45,9 @@ class Entries:
         symbol: str = "",
     ) -> None:
         self.run, self.check, self.part, self.library, self._symbol = run, check, part, library, symbol
+
+    def call(self, arguments, threads):
+        return self.run(*arguments)
 
     @functools.cached_property
     def addresses(self) -> list[int]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
+
 from tessrun.arrays.types import Buffer, Choice, Integer, Integers, Real
 from tessrun.arrays.views import Array
 from tessrun.contents import Record
 
 from .entries import Compiled
-from .selection import Candidates, Samples, Selector, TopK
+from .selection import Candidates, Selected, Selector, TopK
 from .tensor import Kernel
 
 
@@ -16,8 +18,10 @@ class SelectKernel(Kernel):
 
     def _attach(self, library: Compiled, record: Record) -> None:
         axis, shape = record["channel_axis"], self.output.shape
-        self._shape = shape[:axis] + shape[axis + 1 :]
-        self._selector = Selector(library, record, self.name, self._input, self._shape, shape[axis])
+        positions, symbol = shape[:axis] + shape[axis + 1 :], record["selector"]
+        entries = symbol, f"struct {symbol}_query", (), self._input.mismatch
+        head = Selected(self.name, positions, shape[axis], record.get("greatest", math.inf), *entries)
+        self._selector = Selector(library, head)
 
     def candidates(
         self,
@@ -35,8 +39,8 @@ class SelectKernel(Kernel):
         With `group`, each run of so many channels is a position. Only its `channels` compete. If there are
         more than `capacity`, this raises `CapacityError`. With `best`, it keeps so many, the best first.
         """
-        samples = self._samples(input)
-        return self._selector.candidates(samples, threshold, capacity, group, channels, best, threads)
+        span = self._input.take(input)
+        return self._selector.candidates(span, threshold, capacity, group, channels, best, threads)
 
     def gather(
         self,
@@ -48,18 +52,14 @@ class SelectKernel(Kernel):
         window: Integers | None = None,
     ) -> Array:
         """The FP32 `channels`, or all, at each of `positions`, in a `window`, or else everywhere."""
-        return self._selector.gather(self._samples(input), positions, group, channels, window)
+        return self._selector.gather(self._input.take(input), positions, group, channels, window)
 
     def argmax(
         self, input: Buffer, group: Integer | None = None, out: Buffer | None = None, *, threads: Integer = 1
     ) -> Array:
         """The `int32` index of the greatest channel, or with `group` of the greatest in each such run."""
-        return self._selector.argmax(self._samples(input), group, out, threads)
+        return self._selector.argmax(self._input.take(input), group, out, threads)
 
     def top_k(self, input: Buffer, k: Integer) -> TopK:
         """Each position's `k` greatest channels and their values, the greatest first."""
-        return self._selector.top_k(self._samples(input), k)
-
-    def _samples(self, input: Buffer) -> Samples:
-        span = self._input.take(input)
-        return Samples([span], self._shape, span)
+        return self._selector.top_k(self._input.take(input), k)

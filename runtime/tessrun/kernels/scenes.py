@@ -72,7 +72,7 @@ class Scenes:
 
     def __init__(self, library: Compiled, record: Record, size: Size) -> None:
         own, self._size = record["scene"], size
-        self.entries = library.entries(record["entry"] + own["suffix"])
+        self.entries = library.entries(own["entry"])
         self.workspace_bytes: int = own["workspace_bytes"]
         self._fill: int = own.get("fill", 0)
         self.format = FORMATS.get(own["format"]) or NO_FORMAT

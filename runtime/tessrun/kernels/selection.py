@@ -1,24 +1,23 @@
-"""Call a head's selection entries, for one sample or a batch."""
+"""Call the selection entries for one head."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tessrun.arrays.views import Array
-from tessrun.contents import Record
-from tessrun.errors import BindingError, CapacityError, warn_caller
+from tessrun.errors import BindingError, CapacityError, Error, warn_caller
 from tessrun.specs import TensorSpec
-from tessrun.status import Status, error_for
+from tessrun.status import error_for
 
 from . import arguments
-from .buffers import Port, Span, address_of, first_byte
-from .entries import Call, Compiled, Entries
-from .threads import admit_threads, has_pool, run_on_threads
+from .buffers import Port, Span, ffi
+from .entries import Compiled
+from .threads import admit_threads
 
-_TOO_OLD = "this was built by tessgen 0.1.0, which cannot select in that way. Build it again."
 _OUT_ADVICE = "Give it that shape.", "Pass a contiguous one."
 
 
@@ -41,12 +40,17 @@ class TopK(NamedTuple):
     values: Array
 
 
-class Samples(NamedTuple):
-    """A head's bytes in each sample, and the shape of all their positions."""
+class Selected(NamedTuple):
+    """A head, and the entries that select from it."""
 
-    spans: list[Span]
-    shape: tuple[int, ...]
-    held: Any  # what keeps those bytes alive
+    name: str
+    shape: tuple[int, ...]  # of its positions, in all samples
+    channels: int
+    greatest: float  # of its values
+    symbol: str  # what the entries' names begin with
+    query: str  # the type that `_select` takes
+    first: tuple[int, ...] = ()  # the arguments that say which head it is
+    mismatch: Callable[..., Error | None] = lambda *span: None  # explains a refused input
 
 
 def out_of_reach(threshold: float, name: str, greatest: float) -> str:
@@ -59,49 +63,54 @@ def out_of_reach(threshold: float, name: str, greatest: float) -> str:
 
 
 class Selector:
-    """The entries of one head. The packages of 0.1.0 have only `_candidates`, `_gather` and `_argmax`."""
+    """Each method makes one C call on the `span` that holds the head."""
 
-    def __init__(
-        self, library: Compiled, record: Record, name: str, input: Port, shape: tuple[int, ...], channels: int
-    ) -> None:
-        self._library, self._name, self._input = library, name, input
-        self._positions, self._channels = math.prod(shape), channels
-        self._symbol, self._infix = record["entry"], record.get("infix")
-        self._entries: dict[str, Entries] = {}
-        self.greatest: float = record.get("greatest", math.inf)  # until a warning has been given
-        self._new, self._from_buffer = library.ffi.new, library.ffi.from_buffer
-        self._longs, self._ints, self._floats, self._sizes = (
-            library.ffi.typeof(f"{type}[]") for type in ("int64_t", "int32_t", "float", "size_t")
+    def __init__(self, library: Compiled, head: Selected) -> None:
+        self._head, self._first, self._shape = head, head.first, head.shape
+        self._positions, self._channels = math.prod(head.shape), head.channels
+        self._greatest = head.greatest  # until a warning has been given
+        self._select, self._argmax = (library.entries(head.symbol + x) for x in ("_select", "_argmax"))
+        self._top_k, self._gather_channels, self._gather_window = (
+            getattr(library.lib, head.symbol + x) for x in ("_top_k", "_gather_channels", "_gather_window")
+        )
+        self._new, self._from_buffer, self._null = library.ffi.new, library.ffi.from_buffer, library.ffi.NULL
+        self._query, self._longs, self._ints, self._floats, self._sizes = map(
+            library.ffi.typeof, (f"{head.query} *", "int64_t[]", "int32_t[]", "float[]", "size_t[]")
         )
 
     def candidates(
-        self,
-        samples: Samples,
-        threshold: Any,
-        capacity: Any,
-        group: Any,
-        channels: Any,
-        best: Any,
-        threads: Any,
+        self, span: Span, threshold: Any, capacity: Any, group: Any, channels: Any, best: Any, threads: Any
     ) -> Candidates:
-        limit = arguments.number(threshold, "threshold")
-        size = self._group(group)
+        limit, size = arguments.number(threshold, "threshold"), self._group(group)
         first, end = (0, size) if channels is None else arguments.channel_range(channels, size)
         if capacity is not None and best is not None:
             raise BindingError("capacity and best are both given; each says how many to keep. Give one.")
-        rows, most = self._positions * (self._channels // size), capacity if best is None else best
-        room = rows * len(samples.spans)
+        groups, most = self._channels // size, capacity if best is None else best
+        room, parts = self._positions * groups, 1 if threads == 1 else admit_threads(threads)
         if most is not None:
             room = min(room, arguments.count(most, "capacity" if best is None else "best", 0))
-        parts = self._threads(threads)
-        if limit >= self.greatest < math.inf:
-            greatest, self.greatest = self.greatest, math.inf
-            warn_caller(out_of_reach(threshold, self._name, greatest))
+        if limit >= self._greatest < math.inf:
+            greatest, self._greatest = self._greatest, math.inf
+            warn_caller(out_of_reach(threshold, self._head.name, greatest))
 
-        if end - first == self._channels and best is None and parts == len(samples.spans) == 1:
-            result, count = self._plain_candidates(samples.spans[0], limit, room)
+        # Each part lists its own candidates.
+        each, found = min(room, -(-self._positions // parts) * groups), self._new(self._sizes, parts)
+        arrays = (
+            np.empty(each * parts, np.int64),
+            np.empty(each * parts, np.int32),
+            np.empty(each * parts, np.float32),
+        )
+        query = self._new(self._query, (limit, best is not None, size, first, end))
+        pointers = map(self._from_buffer, (self._longs, self._ints, self._floats), arrays)
+        call = *self._first, query, *span, *pointers, each, found
+        self._check(self._select.part(*call, 0, 1) if parts == 1 else self._select.call(call, parts), span)
+        count = sum(found)
+        if parts == 1:
+            result = Candidates(arrays[0][:count].copy(), arrays[1][:count].copy(), arrays[2][:count].copy())
         else:
-            result, count = self._select(samples, (limit, best is not None, size, first, end), room, parts)
+            kept = np.concatenate([at * each + np.arange(min(own, each)) for at, own in enumerate(found)])
+            kept = kept if best is None else kept[np.argsort(-arrays[2][kept], kind="stable")]
+            result = Candidates(*(array[kept[:room]] for array in arrays))
         if count > room and best is None:
             error = CapacityError(
                 f"{count} positions exceed {threshold}; the capacity is {room}. Raise either, or catch "
@@ -111,146 +120,79 @@ class Selector:
             raise error
         return result
 
-    def gather(self, samples: Samples, positions: Any, group: Any, channels: Any, window: Any) -> Array:
+    def gather(self, span: Span, positions: Any, group: Any, channels: Any, window: Any) -> Array:
         size = self._group(group)
         listed = None if channels is None else arguments.channel_list(channels, size)
         if positions is None and group is None:
-            return self._gather_window(samples, listed, window)
+            return self._in_window(span, listed, window)
         if positions is None:
             raise BindingError("group is given without positions. Pass those, or reshape the whole result.")
         if window is not None:
             raise BindingError("positions and window are both given; each says where to read. Give one.")
-        given, rows = arguments.indices(positions, "positions"), self._positions * (self._channels // size)
-        indices, count = given.astype(np.int64), rows * len(samples.spans)
+        given, count = arguments.indices(positions, "positions"), self._positions * (self._channels // size)
+        indices = given.astype(np.int64)
         if given.size and (wrong := given[indices.view(np.uint64) >= count]).size:
             raise BindingError(
-                f"the position {wrong[0]} is out of range; this head has {count}, in {samples.shape}"
+                f"the position {wrong[0]} is out of range; this head has {count}, in {self._shape}"
                 f"{f' and groups of {size}' if group else ''}. Use positions from a head of the same size."
             )
-        if len(samples.spans) == 1:
-            return self._gather(samples.spans[0], indices, size, listed)
-        values = np.empty((given.size, size if listed is None else listed.size), np.float32)
-        for sample, span in enumerate(samples.spans):
-            own = indices // rows == sample
-            values[own] = self._gather(span, indices[own] % rows, size, listed)
-        return values
+        return self._at(span, indices, size, listed)
 
-    def argmax(self, samples: Samples, group: Any, out: Any, threads: Any) -> Array:
+    def argmax(self, span: Span, group: Any, out: Any, threads: Any) -> Array:
         size = self._group(group)
-        shape = samples.shape if group is None else (*samples.shape, self._channels // size)
+        shape = self._shape if group is None else (*self._shape, self._channels // size)
         result: Array = np.empty(shape, np.int32) if out is None else out
         if out is None:
-            target = first_byte(result)
+            indices = self._from_buffer(self._ints, result), result.nbytes
         else:
             port = Port(TensorSpec(shape, "int32"), "output", True, _OUT_ADVICE)
-            target, nbytes = port.take(out)
-            if mismatch := port.mismatch(target, nbytes):
+            pointer, nbytes = port.take(out)
+            if mismatch := port.mismatch(pointer, nbytes):
                 raise mismatch
-            last, length = samples.spans[-1]
-            if -port.nbytes < address_of(target) - address_of(samples.spans[0][0]) and (
-                address_of(target) < address_of(last) + min(length, self._input.nbytes)
-            ):
-                raise error_for(Status.OVERLAP)  # C sees only one sample at a time
-        indices, count = self._library.ffi.cast("int32_t *", target), self._positions * self._channels // size
-        calls = [(*span, size, indices + at * count, 4 * count) for at, span in enumerate(samples.spans)]
-        if self._infix is None:
-            self._threads(threads)
-            status = self._released("argmax")(*calls[0])
-        else:
-            status = run_on_threads([(self._parts("argmax"), call) for call in calls], self._threads(threads))
-        self._check(status, samples.spans[0])
+            indices = ffi.cast("void *", pointer), nbytes
+        self._check(self._argmax.call((*self._first, *span, size, *indices), threads), span)
         return result
 
-    def top_k(self, samples: Samples, k: Any) -> TopK:
+    def top_k(self, span: Span, k: Any) -> TopK:
         if arguments.count(k, "k", 1) > self._channels:
             raise BindingError(f"k is {k}; this head has {self._channels} channels. Ask for at most so many.")
-        result = TopK(np.empty((*samples.shape, k), np.int32), np.empty((*samples.shape, k), np.float32))
-        channels, values = map(self._from_buffer, (self._ints, self._floats), result)
-        count = self._positions * int(k)
-        for at, span in enumerate(samples.spans):
-            self._check(
-                self._further("top_k")(*span, k, channels + at * count, values + at * count, count), span
-            )
+        result = TopK(np.empty((*self._shape, k), np.int32), np.empty((*self._shape, k), np.float32))
+        pointers = map(self._from_buffer, (self._ints, self._floats), result)
+        self._check(self._top_k(*self._first, *span, k, *pointers, result.values.size), span)
         return result
 
-    def _plain_candidates(self, span: Span, threshold: float, room: int) -> tuple[Candidates, int]:
-        (positions, channels, values), pointers = self._candidate_arrays(room)
-        found = self._new(self._sizes, 1)
-        status = self._released("candidates")(*span, threshold, *pointers, room, found)
-        self._check(0 if status == Status.OVER_CAPACITY else status, span)
-        count = found[0]
-        return Candidates(positions[:count].copy(), channels[:count].copy(), values[:count].copy()), count
-
-    def _select(
-        self, samples: Samples, query: tuple[Any, ...], room: int, parts: int
-    ) -> tuple[Candidates, int]:
-        """Each part of each sample lists its own candidates. This joins the lists."""
-        entries, groups = self._parts("select"), self._channels // query[2]
-        each = min(room, -(-self._positions // parts) * groups)
-        struct = self._new(f"struct {self._symbol}{self._infix}_query *", query)
-        arrays, pointers = self._candidate_arrays(each * parts * len(samples.spans))
-        found = self._new(self._sizes, parts * len(samples.spans))
-        calls: list[Call] = [
-            (entries, (struct, *span, *(at + n * parts * each for at in pointers), each, found + n * parts))
-            for n, span in enumerate(samples.spans)
-        ]
-        if parts == 1:  # the plain entry counts too many candidates as a failure
-            assert entries.part is not None
-            status = max(entries.part(*call, 0, 1) for _, call in calls)
-        else:
-            status = run_on_threads(calls, parts)
-        self._check(status, samples.spans[0])
-        lists = [slice(at * each, at * each + min(count, each)) for at, count in enumerate(found)]
-        for at, own in enumerate(lists[parts:], parts):
-            arrays.positions[own] += at // parts * self._positions * groups
-        joined = [np.concatenate([array[own] for own in lists]) for array in arrays]
-        kept = np.argsort(-joined[2], kind="stable")[:room] if query[1] and len(lists) > 1 else slice(room)
-        return Candidates(*(array[kept].copy() for array in joined)), sum(found)
-
-    def _candidate_arrays(self, room: int) -> tuple[Candidates, list[Any]]:
-        arrays = Candidates(np.empty(room, np.int64), np.empty(room, np.int32), np.empty(room, np.float32))
-        return arrays, list(map(self._from_buffer, (self._longs, self._ints, self._floats), arrays))
-
-    def _gather(self, span: Span, positions: Array, group: int, channels: Array | None) -> Array:
-        values = np.empty((positions.size, group if channels is None else channels.size), np.float32)
-        wanted = self._from_buffer(self._longs, positions), positions.size
-        result = self._from_buffer(self._floats, values), values.nbytes
-        if channels is None and group == self._channels:
-            self._check(self._released("gather")(*span, *wanted, *result), span)
-        elif values.size:
-            self._check(
-                self._further("gather_channels")(*span, group, *wanted, *self._listed(channels), *result),
-                span,
-            )
+    def _at(self, span: Span, positions: Array, group: int, channels: Array | None) -> Array:
+        values = np.empty((*positions.shape, group if channels is None else channels.size), np.float32)
+        if values.size:
+            wanted = group, self._from_buffer(self._longs, positions), positions.size, *self._listed(channels)
+            result = self._from_buffer(self._floats, values), values.nbytes
+            self._check(self._gather_channels(*self._first, *span, *wanted, *result), span)
         return values
 
-    def _gather_window(self, samples: Samples, channels: Array | None, window: Any) -> Array:
-        function, width = (
-            self._further("gather_window"),
-            self._channels if channels is None else channels.size,
-        )
-        if window is None:
-            shape, height, pitch = samples.shape, 1, self._positions
-            left, top, right, bottom = 0, 0, pitch, 1
-        else:
-            left, top, right, bottom = arguments.window(window, samples.shape[len(samples.spans) > 1 :])
-            *outer, height, pitch = samples.shape
-            shape = (*outer, bottom - top, right - left)
-        values = np.empty((*shape, width), np.float32)
-        to, count = self._from_buffer(self._floats, values), (bottom - top) * (right - left) * width
-        for image in range(values.size // count if count else 0):
-            sample, start = divmod(image * height * pitch, self._positions)
-            span, rows = (
-                samples.spans[sample],
-                (start + top * pitch + left, bottom - top, right - left, pitch),
+    def _in_window(self, span: Span, channels: Array | None, window: Any) -> Array:
+        shape, rows = self._shape, (0, 1, self._positions, self._positions)
+        if window is not None:
+            left, top, right, bottom = arguments.window(window, shape)
+            *outer, _, pitch = shape
+            if math.prod(outer) > 1:  # it lies in several images
+                every = np.arange(self._positions).reshape(shape)
+                return self._at(span, every[..., top:bottom, left:right].copy(), self._channels, channels)
+            shape, rows = (
+                (*outer, bottom - top, right - left),
+                (top * pitch + left, bottom - top, right - left, pitch),
             )
-            self._check(function(*span, *rows, *self._listed(channels), to + image * count, 4 * count), span)
+        values = np.empty((*shape, self._channels if channels is None else channels.size), np.float32)
+        if values.size:
+            result = self._from_buffer(self._floats, values), values.nbytes
+            self._check(
+                self._gather_window(*self._first, *span, *rows, *self._listed(channels), *result), span
+            )
         return values
 
     def _listed(self, channels: Array | None) -> tuple[Any, int]:
-        if channels is None:
-            return self._library.ffi.NULL, 0
-        return self._from_buffer(self._ints, channels), channels.size
+        return (
+            (self._null, 0) if channels is None else (self._from_buffer(self._ints, channels), channels.size)
+        )
 
     def _group(self, group: Any) -> int:
         size = self._channels if group is None else arguments.count(group, "group", 1)
@@ -260,28 +202,6 @@ class Selector:
             )
         return size
 
-    def _threads(self, threads: Any) -> int:
-        """How many to use. Without the native pool, that is one."""
-        if threads == 1:
-            return 1
-        count = admit_threads(threads)
-        return count if self._infix is not None and has_pool(self._parts("argmax")) else 1
-
-    def _released(self, name: str) -> Any:
-        return getattr(self._library.lib, f"{self._symbol}_{name}")
-
-    def _further(self, name: str) -> Any:
-        if self._infix is None:
-            raise BindingError(_TOO_OLD)
-        return getattr(self._library.lib, f"{self._symbol}{self._infix}_{name}")
-
-    def _parts(self, name: str) -> Entries:
-        if name not in self._entries:
-            self._further(f"{name}_part")
-            run = f"{self._symbol}_argmax" if name == "argmax" else None
-            self._entries[name] = self._library.entries(f"{self._symbol}{self._infix}_{name}", run)
-        return self._entries[name]
-
     def _check(self, status: int, span: Span) -> None:
         if status:
-            raise self._input.mismatch(*span) or error_for(status)
+            raise self._head.mismatch(*span) or error_for(status)

@@ -21,10 +21,11 @@ from tessrun.kernels.entries import Compiled
 from tessrun.kernels.frame import TOO_OLD, PixelKernel
 from tessrun.kernels.origin import Origin, Reloadable
 from tessrun.kernels.tensor import Kernel
+from tessrun.kernels.threads import admit_threads
 
 from . import calls, frames, storage
 from .reverse import Reverse
-from .tensors import Head, Tensor, find, in_order
+from .tensors import Head, HeadCalls, Tensor, find, in_order
 
 
 class Stage(Reloadable):
@@ -35,12 +36,17 @@ class Stage(Reloadable):
     """
 
     def __init__(
-        self, package: str, record: StageRecord, kernels: Mapping[str, Kernel], library: Compiled
+        self,
+        package: str,
+        record: StageRecord,
+        kernels: Mapping[str, Kernel],
+        library: Compiled,
+        first_head: int,
     ) -> None:
         self.name, self._batch, self._fills = record.name, record.batch, record.pre.fills
         # The C entries do a whole call at once. Where there are none, or one refuses, we go kernel by kernel.
         self._whole_pre, self._whole_post = (
-            calls.WholeCall(library, package, record.entries + side, record.batch)
+            calls.WholeCall(library, package, record.entries + side)
             if record.entries and library.has(record.entries + side)
             else None
             for side in ("pre", "post")
@@ -62,8 +68,9 @@ class Stage(Reloadable):
             self._scenes = frames.SceneCall(
                 library, package, symbol, self.inputs, self._images, record.batch, room
             )
+        own = HeadCalls(library if record.entries else None, package, first_head, kernels)
         self.outputs = tuple(
-            Head(head, index, kernels, self._source) for index, head in enumerate(record.outputs)
+            Head(head, index, self._source, own) for index, head in enumerate(record.outputs)
         )
         self.mla_input_bytes = tuple(size * self._batch for size in record.mla_inputs)
         self._forms = [
@@ -139,10 +146,11 @@ class Stage(Reloadable):
         (reads, call), heads = self._source.take(buffers), self.outputs
         results = [head._port.allocate() for head in heads] if out is None else _listed(out, len(heads))
         writes = list(map(Tensor._take, heads, results))
-        if not (self._whole_post and self._whole_post(reads, writes, threads)):
-            steps = (self._source.step(call, head, reads[step.input]) for head, step in enumerate(call.steps))
-            work = [calls.plain(step, self._kernels[step.kernel]) for step in steps]
-            calls.run(work, self._batch, reads, writes, threads)
+        status = self._whole_post(reads, writes, threads) if self._whole_post else None
+        if status != 0:
+            admit_threads(threads)
+            steps = [self._source.step(call, head, reads[step.input]) for head, step in enumerate(call.steps)]
+            calls.by_kernels(self._kernels, steps, self._batch, reads, writes, status)
         return results
 
     def decode_inputs(self, *buffers: Buffer) -> list[Array]:
@@ -221,7 +229,10 @@ class Pack(Reloadable):
     ) -> None:
         self.kernels = dict(kernels)
         self.fingerprint, self._types_digest = record.fingerprint, record.types_digest
-        self.stages = tuple(Stage(package, stage, kernels, library) for stage in record.stages)
+        self.stages = tuple(
+            Stage(package, stage, kernels, library, sum(len(x.outputs) for x in record.stages[at + 1 :]))
+            for at, stage in enumerate(record.stages)
+        )
         first, last = self.stages[0], self.stages[-1]
         self.pre, self.inputs, self.mla_input_bytes = first.pre, first.inputs, first.mla_input_bytes
         self.post, self.outputs, self.mla_output_bytes = last.post, last.outputs, last.mla_output_bytes

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tessrun.arrays.types import Buffer, Choice, Integer, Integers, Real
 from tessrun.arrays.views import Array, as_array, untyped_memory
-from tessrun.contents.packs import HeadRecord, TensorRecord
+from tessrun.contents.packs import HeadRecord, Step, TensorRecord
 from tessrun.errors import BindingError
 from tessrun.kernels.buffers import Port, Span
-from tessrun.kernels.head import SelectKernel
+from tessrun.kernels.entries import Compiled
 from tessrun.kernels.origin import Reloadable
-from tessrun.kernels.selection import Candidates, Samples, Selector, TopK
+from tessrun.kernels.selection import Candidates, Selected, Selector, TopK
 from tessrun.kernels.tensor import Kernel
 from tessrun.specs import TensorSpec
+from tessrun.status import Status
 
 from . import calls
 from .storage import MlaOutputs
@@ -83,37 +86,33 @@ class Tensor(Reloadable):
         return pointer, port.nbytes
 
 
+class HeadCalls(NamedTuple):
+    """What runs a stage's heads."""
+
+    library: Compiled | None  # None on a device, which has only the kernels
+    package: str
+    first: int  # the number that C gives its first head
+    kernels: Mapping[str, Kernel]
+
+
 class Head(Tensor):
     """One of a model's outputs, which can be decoded alone.
 
     Each method takes what `post` does, or only the buffer that holds this head, or only its own bytes.
     """
 
-    def __init__(
-        self, record: HeadRecord, index: int, kernels: Mapping[str, Kernel], source: MlaOutputs
-    ) -> None:
+    def __init__(self, record: HeadRecord, index: int, source: MlaOutputs, calls: HeadCalls) -> None:
         super().__init__(record.tensor, "output", writes=True)
-        self._source, self._index = source, index
-        forms = [form for form in (record, record.padded) if form]
-        # Each by the name of the kernel in a step.
-        self._kernels = {form.kernel: kernels[form.kernel] for form in forms}
-        self._raw_kernels = {form.kernel: kernels[form.raw_kernel] for form in forms}
-        for kernel in self._kernels.values():
-            if isinstance(kernel, SelectKernel):  # the packages of earlier releases do not say
-                kernel._selector.greatest = self.range[1]
-        self._no_selection = record.no_selection or "the EV74 does not select; build for a CPU target"
-        self._positions = positions = tuple(record.positions)
-        if source.batch > 1:
-            self._positions = (source.batch, *positions[positions[:1] == (1,) :])
+        self._source, self._index, self._calls, self._head = source, index, calls, record
         self._raw_port = self._port_for(self.mla_dtype, self._port.role, writes=True)
 
     def decode(self, *buffers: Buffer, out: Buffer | None = None) -> Array:
         """This head, as `post` gives it."""
-        return self._convert(self._kernels, self._port, buffers, out)
+        return self._convert(buffers, out, is_raw=False)
 
     def raw(self, *buffers: Buffer, out: Buffer | None = None) -> Array:
         """This head in its shape, but still as the MLA's own values: INT8 codes, or BF16."""
-        return self._convert(self._raw_kernels, self._raw_port, buffers, out)
+        return self._convert(buffers, out, is_raw=True)
 
     def candidates(
         self,
@@ -131,8 +130,9 @@ class Head(Tensor):
         is a position. Only its `channels` compete. If there are more than `capacity`, this raises
         `CapacityError`, which holds the first of them. With `best`, it keeps so many, the best first.
         """
-        selector, samples = self._selector(buffers)
-        return selector.candidates(samples, threshold, capacity, group, channels, best, threads)
+        return self._selector.candidates(
+            self._span(buffers), threshold, capacity, group, channels, best, threads
+        )
 
     def gather(
         self,
@@ -146,37 +146,48 @@ class Head(Tensor):
 
         A window is (left, top, right, bottom). The channels are the result's last axis.
         """
-        selector, samples = self._selector(buffers)
-        return selector.gather(samples, positions, group, channels, window)
+        return self._selector.gather(self._span(buffers), positions, group, channels, window)
 
     def argmax(
         self, *buffers: Buffer, group: Integer | None = None, out: Buffer | None = None, threads: Integer = 1
     ) -> Array:
         """The `int32` index of the greatest channel, or with `group` of the greatest in each such run."""
-        selector, samples = self._selector(buffers)
-        return selector.argmax(samples, group, out, threads)
+        return self._selector.argmax(self._span(buffers), group, out, threads)
 
     def top_k(self, *buffers: Buffer, k: Integer) -> TopK:
         """Each position's `k` greatest channels and their values, the greatest first."""
-        selector, samples = self._selector(buffers)
-        return selector.top_k(samples, k)
+        return self._selector.top_k(self._span(buffers), k)
 
-    def _selector(self, buffers: tuple[Any, ...]) -> tuple[Selector, Samples]:
-        span, step = self._source.take_one(buffers, self._index)
-        kernel = self._kernels[step.kernel]
-        if not isinstance(kernel, SelectKernel):
-            raise BindingError(f"nothing can be selected from the head {self.name!r}: {self._no_selection}.")
-        starts = range(step.input_offset, span[1], span[1] // self._source.batch)
-        spans = [(span[0] + start, kernel._input.nbytes) for start in starts]
-        return kernel._selector, Samples(spans, self._positions, span)
+    @functools.cached_property
+    def _selector(self) -> Selector:
+        library, package = self._calls.library, self._calls.package
+        if why := self._head.no_selection or (
+            not library and "the EV74 does not select; build for a CPU target"
+        ):
+            raise BindingError(f"nothing can be selected from the head {self.name!r}: {why}.")
+        assert library is not None
+        shape, batch = tuple(self._head.positions), self._source.batch
+        channels = self._record.sample_bytes // 4 // math.prod(shape)
+        shape = (batch, *shape[shape[:1] == (1,) :]) if batch > 1 else shape
+        entries = f"{package}_head", f"struct {package}_query", (self._calls.first + self._index,)
+        return Selector(library, Selected(self.name, shape, channels, self.range[1], *entries))
 
-    def _convert(
-        self, kernels: Mapping[str, Kernel], port: Port, buffers: tuple[Any, ...], out: Any
-    ) -> Array:
-        span, step = self._source.take_one(buffers, self._index)
+    def _span(self, buffers: tuple[Any, ...]) -> Span:
+        return self._source.take_one(buffers, self._index)[0]
+
+    def _convert(self, buffers: tuple[Any, ...], out: Any, is_raw: bool) -> Array:
+        (span, step), port = (
+            self._source.take_one(buffers, self._index),
+            self._raw_port if is_raw else self._port,
+        )
         result: Array = port.allocate() if out is None else out
-        work = calls.plain(step._replace(input=0, output=0), kernels[step.kernel])
-        calls.run([work], self._source.batch, [span], [self._take(result, port)])
+        written, (library, package, first, kernels) = self._take(result, port), self._calls
+        entry = library and getattr(library.lib, f"{package}_head_{'raw' if is_raw else 'decode'}")
+        status = entry(first + self._index, *span, *written) if entry else None
+        if status != Status.OK:
+            form = self._head.padded if self._head.padded and step.kernel != self._head.kernel else self._head
+            own = Step(form.raw_kernel if is_raw else form.kernel, 0, step.input_offset, 0, 0)
+            calls.by_kernels(kernels, [own], self._source.batch, [span], [written], status)
         return result
 
 

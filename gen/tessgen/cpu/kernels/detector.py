@@ -1,49 +1,47 @@
 """A pack's `detect`: one source that reads several heads, and writes a list."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from tessgen.cpu.isa.record import InstructionSet
 from tessgen.cpu.lowering import detector as lowering
+from tessgen.cpu.lowering.pack import Holders
 from tessgen.cpu.render import Source, context
 from tessgen.emitting.bundle import Bundle
 from tessgen.emitting.entries import DETECT, DETECT_STRUCTS, PACK, SCENE_STRUCTS
 from tessgen.planning import describe
 from tessgen.planning.detection import Detector
-from tessgen.planning.plan import Request
 from tessrun.contents.detectors import DetectorRecord
 from tessrun.contents.packs import StageRecord
 from tessrun.status import Status
 
-_PATH = "src/pack-detect.c"  # no kernel's own name has a hyphen
 
-
-def generate(
-    bundle: Bundle,
-    detector: Detector,
-    stage: StageRecord,
-    requests: Mapping[str, Request],
-    isa: InstructionSet,
-) -> Bundle:
-    """Add the detector's source, its entry and its record to the bundle of a pack."""
-    name, lowered = bundle.name, lowering.lower(detector, stage, requests, isa)
-    heading = f"{name}: detect, from the MLA's bytes to boxes", describe.detector(detector)
-    variables = context(lowered.schedule, isa, heading, (Status.WRONG_SIZE, Status.OVER_CAPACITY))
+def source(
+    name: str, detector: Detector, holders: Holders, stage: StageRecord, isa: InstructionSet
+) -> Source:
+    lowered = lowering.lower(detector, holders, stage)
+    heading = f"detect: {describe.detector(detector)}"
+    variables = context(lowered.schedule, isa, [heading], (Status.WRONG_SIZE, Status.OVER_CAPACITY))
     variables |= {
         "name": name,
         "detector": detector,
         "family": detector.family,
         "lowered": lowered,
         "stage": stage,
-        "readers": [each.reader for each in lowered.forms],
+        "holders": holders,
+        "heads": holders.heads,
         "kept_bytes": lowering.KEPT_BYTES,
         "entries": DETECT,
         "source_struct": PACK.structs[0],
         "scene_structs": SCENE_STRUCTS,
         "detect_structs": DETECT_STRUCTS,
     }
+    return Source("cpu/kernels/detector/kernel.c.j2", variables)
+
+
+def added_to(bundle: Bundle, detector: Detector) -> Bundle:
+    """The bundle of a pack, with the detector's entry and its record."""
     record = DetectorRecord(
-        entry=f"{name}_detect",
+        entry=f"{bundle.name}_detect",
         family=detector.family.name,
         size=detector.size,
         iou=detector.iou,
@@ -51,15 +49,12 @@ def generate(
         most_candidates=detector.most_candidates,
         keypoints=detector.keypoints,
         mask_size=list(detector.mask_shape[:2]) if detector.mask_shape else None,
-        workspace_bytes=lowered.workspace_bytes,
+        workspace_bytes=lowering.workspace_bytes(detector),
         kept_bytes=lowering.KEPT_BYTES,
-        scores=[(level.heads["scores"], level.activation) for level in detector.levels],
+        scores=[(level.heads["scores"], detector.activation) for level in detector.levels],
     )
     return replace(
         bundle,
-        files=bundle.files | {_PATH: Source("cpu/kernels/detector/kernel.c.j2", variables).text()},
-        declarations=f"{bundle.declarations}{DETECT_STRUCTS}\n{DETECT.declarations(name)}",
-        # A runtime that reads only format 1 cannot detect.
-        contents=bundle.contents | {"format": 2, "detector": record._asdict()},
-        sources=bundle.sources | {"detect": [_PATH]},
+        contents=bundle.contents | {"detector": record._asdict()},
+        pack_entries=bundle.pack_entries | {bundle.name: bundle.pack_entries[bundle.name] + DETECT},
     )

@@ -1,7 +1,5 @@
 """The kernel from a camera frame to a tensor."""
 
-from dataclasses import replace
-
 from tessgen.cpu.lowering import float_state
 from tessgen.cpu.lowering.frame import lower
 from tessgen.cpu.render import Generated, Subject, source
@@ -11,11 +9,7 @@ from tessrun.frames.placement import FITS
 
 def generate(subject: Subject) -> Generated:
     schedule, frame = lower(subject.request.plan, subject.isa)
-    resize, scene_entries = frame.resize, SCENE.clear_of(subject.name, subject.neighbours, "_frames")
-    sources = (
-        replace(each, entries=scene_entries) if each.entries is SCENE else each for each in frame.sources
-    )
-    frame = replace(frame, sources=tuple(sources))
+    resize, symbol = frame.resize, subject.symbol_for(SCENE, "_frames")
     # Taps are found in floating point, whatever the pixel arithmetic is.
     checks = [status for status in float_state.ARITHMETIC if status in subject.isa.float_checks]
     kernel = source(
@@ -25,20 +19,21 @@ def generate(subject: Subject) -> Generated:
         schedule.summary,
         frame=frame,
         entries=TENSOR,
+        scene_symbol=symbol,
         fits=FITS,
         scene_structs=SCENE_STRUCTS,
         statuses=checks,
         float_checks=[status.name for status in checks],
     )
     scene = {
-        "suffix": scene_entries["_scene"].suffix,
+        "entry": f"{symbol}_scene",
         "format": resize.format.name,
         "planes": len(resize.format.planes),
         "workspace_bytes": resize.workspace_bytes,
         "fill": subject.request.fill,
     }
-    families = [each.entries for each in frame.sources]
+    families = [(symbol if each.entries is SCENE else subject.symbol, each.entries) for each in frame.sources]
     if not resize.format.name:  # then a frame can also be a plain tensor
-        families.insert(0, TENSOR)
+        families.insert(0, (subject.symbol, TENSOR))
     record = {"frame_channels": list(resize.channels), "scene": scene}
-    return Generated(schedule.notes, {subject.path: kernel}, tuple(families), record)
+    return Generated(schedule.notes, kernel, tuple(families), record)

@@ -1,84 +1,161 @@
-"""A model pack's `pre` and `post`: tables of steps that call its kernels."""
+"""A model pack as one C file for each job. They are joined from its kernels' sources and their calls."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 
+from tessgen.cpu import headers
+from tessgen.cpu.isa.record import InstructionSet
+from tessgen.cpu.lowering import pack as lowering
+from tessgen.cpu.render import Source, context
+from tessgen.emitting import joining
 from tessgen.emitting.bundle import Bundle
 from tessgen.emitting.c_format import folded
-from tessgen.emitting.entries import PACK, SCENE, SCENE_STRUCTS, Family
+from tessgen.emitting.entries import HEAD, HEAD_SELECTION, PACK, Family
 from tessgen.emitting.environment import render
-from tessrun.contents import Record
-from tessrun.contents.kernels import has_format
-from tessrun.contents.packs import Call, PackRecord, StageRecord, Step, pack_record
+from tessgen.planning.detection import Detector
+from tessgen.planning.plan import Request
+from tessrun.contents.packs import PackRecord, pack_record
 from tessrun.status import Status
 
+from . import detector as detector_kernel
 
-def generate(bundle: Bundle, pack: PackRecord) -> Bundle:
-    """Add a pack's C entries and its record to the bundle of its kernels."""
+_SUMMARIES = {
+    "src/common.h": "what the sources beside this share: vectors, checks and the floating-point state",
+    "src/heads.h": "the heads as rows of tables, and how any of them is read",
+    "src/pre.c": "from the model's inputs to the MLA's bytes",
+    "src/post.c": "from the MLA's bytes to the model's outputs",
+    "src/raw.c": "each head in its shape, but still as the MLA's own values",
+    "src/select.c": "finding and decoding only what is wanted of a head",
+    "src/detect.c": "from the MLA's bytes to boxes",
+    "src/reverse.c": "standing in for the MLA, on a workstation",
+}
+_COMMON, _HEADS, _PRE, _POST, _RAW, _SELECT, _DETECT, _REVERSE = _SUMMARIES
+
+
+def _paths(pack: PackRecord) -> dict[str, str]:
+    """The file of each kernel but those of the reverse."""
+    forms = [x for stage in pack.stages for head in stage.outputs for x in (head, head.padded) if x]
+    paths = {form.raw_kernel: _RAW for form in forms} | {form.kernel: _POST for form in forms}
+    return paths | {step.kernel: _PRE for stage in pack.stages for step in stage.steps}
+
+
+def generate(
+    bundle: Bundle,
+    sources: Mapping[str, Source],
+    pack: PackRecord,
+    requests: Mapping[str, Request],
+    isa: InstructionSet,
+    detector: Detector | None,
+) -> Bundle:
+    """Add a pack's files, entries and record to the bundle of its kernels, whose `sources` these are."""
     name, kernels, several = bundle.name, bundle.contents["kernels"], len(pack.stages) > 1
-    symbols = [f"{name}_stage{index}" if several else name for index in range(len(pack.stages))]
-    stages = {
-        symbol: stage._replace(entries=f"{symbol}_", workspace_bytes=_workspace_bytes(stage, kernels))
-        for stage, symbol in zip(pack.stages, symbols, strict=True)
+    stages, jobs = [], list[lowering.Job]()
+    for index, stage in enumerate(pack.stages):
+        label = f"stage{index}_" * several
+        own = lowering.jobs(stage, f"{name}_{label}"[:-1], label, kernels)
+        room = max(job.workspace_bytes or 0 for job in own)
+        stages.append(stage._replace(entries=f"{name}_{label}", workspace_bytes=room or None))
+        jobs += own
+    pack, holders = pack._replace(stages=stages), lowering.holders(pack, requests, isa)
+    # The pack's own calls are the first stage's `pre` and the last one's `post`.
+    aliases = [x for x in jobs if several and x.symbol == jobs[-1 if x.suffix == "_post" else 0].symbol]
+    families = {symbol: Family(()) for symbol in (name, *(job.symbol for job in jobs))}
+    families[name] = Family((), PACK.structs)
+    for symbol, job in [*((job.symbol, job) for job in jobs), *((name, job) for job in aliases)]:
+        families[symbol] += job.entries
+
+    variables = {
+        "name": name,
+        "kernels": kernels,
+        "holders": holders,
+        "entries": PACK,
+        "isa_part": isa.template,
     }
-    # The pack's own are the first stage's `pre` and the last one's `post`.
-    families = {name: _entries(pack.stages[0], kernels)}
-    families |= {symbol: _entries(stage, kernels) for symbol, stage in stages.items()}
-    source = render(
-        "cpu/kernels/pack/kernel.c.j2",
-        name=name,
-        target_name=bundle.platform.name,
-        stages=stages,
-        kernels=kernels,
-        symbols={kernel: record["entry"] for kernel, record in kernels.items()},
-        images={symbol: _images(stage, kernels) for symbol, stage in stages.items()},
-        besides_images={symbol: _besides_images(stage, kernels) for symbol, stage in stages.items()},
-        has_fills=any(stage.fills for stage in pack.stages),
-        has_padded=any(stage.post.padded_steps for stage in pack.stages),
-        has_scenes=any(stage.workspace_bytes for stage in stages.values()),
-        families=families,
-        entries=PACK,
-        scene=SCENE,
-        scene_structs=SCENE_STRUCTS,
-        statuses=Status,
+    variables |= {"has_fills": any(stage.fills for stage in stages)}
+    variables |= {"has_padded": any(stage.post.padded_steps for stage in stages)}
+    files: dict[str, dict[str, Source]] = {path: {} for path in _SUMMARIES}
+    paths = _paths(pack)
+    for kernel, source in sources.items():
+        kernels[kernel]["source"] = path = paths.get(kernel, _REVERSE)
+        files[path][kernel] = source
+    for path, is_post in ((_PRE, False), (_POST, True)):
+        own, also = ([x for x in each if (x.suffix == "_post") == is_post] for each in (jobs, aliases))
+        files[path]["calls"] = Source(
+            "cpu/kernels/pack/calls.c.j2", variables | {"jobs": own, "aliases": also}
+        )
+    if holders.count:
+        families[f"{name}_head"] = HEAD
+        for path, entry, at in ((_POST, HEAD["_decode"], 0), (_RAW, HEAD["_raw"], 1)):
+            chosen = [
+                (kernels[pair[at]]["entry"], requests[pair[at]].plan.output) for pair in holders.kernels
+            ]
+            files[path]["head"] = Source(
+                "cpu/kernels/pack/head.c.j2", variables | {"entry": entry, "chosen": chosen}
+            )
+    if heads := holders.heads:
+        families[f"{name}_head"] += HEAD_SELECTION
+        selecting = {"heads": heads, "selection": HEAD_SELECTION, "selector": f"{name}_head"}
+        common = context(heads.schedule, isa, ())
+        files[_SELECT]["select"] = Source("cpu/kernels/pack/select.c.j2", variables | common | selecting)
+
+    bundle = replace(bundle, contents=bundle.contents | {"pack": pack_record(pack)}, pack_entries=families)
+    if detector:
+        bundle = detector_kernel.added_to(bundle, detector)
+        files[_DETECT]["detect"] = detector_kernel.source(name, detector, holders, stages[-1], isa)
+    declared = (family.declarations(symbol, name) for symbol, family in bundle.pack_entries.items())
+    bundle = replace(bundle, declarations=bundle.declarations + "".join(declared))
+    public = headers.of(bundle)
+    of_heads = (
+        joining.names_in(render("cpu/kernels/pack/holders.c.j2", holders=holders)) if holders.count else []
     )
-    declarations = [struct.definition(name) for struct in PACK.structs]
-    declarations += [
-        f"{entry.signature(symbol, name)};" for symbol in symbols for entry in families[symbol].entries
-    ]
-    return replace(
-        bundle,
-        files=bundle.files | {"src/pack-boundary.c": folded(source)},
-        declarations=bundle.declarations + "\n".join(declarations) + "\n",
-        contents=bundle.contents | {"pack": pack_record(pack._replace(stages=list(stages.values())))},
-        pack_entries=families,
+    return replace(bundle, files=public | _joined(files, public, of_heads, name, isa))
+
+
+def _joined(
+    files: dict[str, dict[str, Source]],
+    public: dict[str, str],
+    of_heads: list[str],
+    name: str,
+    isa: InstructionSet,
+) -> dict[str, str]:
+    declared = "".join(public.values())
+    known = {"enum status", *re.findall(r"^(struct \w+) \{", declared, re.M)}
+    with_heads: set[str] = set()
+
+    def header_for(users: set[str], names: tuple[str, ...]) -> str:
+        if users <= {_SELECT, _DETECT} or names[0] in of_heads:
+            with_heads.update(users)
+            return _HEADS
+        return _COMMON
+
+    texts = {
+        path: {label: joining.without(_unsigned(source.text), known) for label, source in sources.items()}
+        for path, sources in files.items()
+        if sources
+    }
+    bodies = {_COMMON: ""} | joining.join(
+        texts, header_for, set(re.findall(rf"\b{name}_\w+", declared, re.I))
     )
+    included = {_COMMON: f"../include/{name}.h"} | dict.fromkeys(with_heads, "heads.h")
+    return {
+        path: folded(
+            render(
+                "cpu/kernels/pack/file.c.j2",
+                heading=[f"{name}: {summary}.", f"Generated by tessgen for {isa.name}."],
+                guard=f"{name}_{path[4:-2]}_h".upper() if path.endswith(".h") else None,
+                included=included.get(path, "common.h"),
+                is_first=path == _COMMON,
+                isa_part=isa.template,
+                statuses=Status,
+                body=bodies[path],
+            )
+        )
+        for path, summary in _SUMMARIES.items()
+        if path in bodies
+    }
 
 
-def _images(stage: StageRecord, kernels: Record) -> list[Step]:
-    return [step for step in stage.steps if "scene" in kernels[step.kernel]]
-
-
-def _workspace_bytes(stage: StageRecord, kernels: Record) -> int | None:
-    sizes: list[int] = [kernels[step.kernel]["scene"]["workspace_bytes"] for step in _images(stage, kernels)]
-    return max(sizes, default=None)
-
-
-def _besides_images(stage: StageRecord, kernels: Record) -> Call:
-    """What is left of `pre` where the images come as scenes."""
-    images = _images(stage, kernels)
-    inputs = {step.input for step in images}
-    sizes = [0 if index in inputs else size for index, size in enumerate(stage.pre.input_bytes)]
-    return stage.pre._replace(steps=[step for step in stage.steps if step not in images], input_bytes=sizes)
-
-
-def _entries(stage: StageRecord, kernels: Record) -> Family:
-    """Frames of a pixel format are no tensors, so they can only come as scenes."""
-    images = _images(stage, kernels)
-    absent = ["_pre"] if any(has_format(kernels[step.kernel]) for step in images) else []
-    absent += [] if images else ["_pre_scenes"]
-    kept = (
-        each
-        for each in PACK.entries
-        if each.suffix.removesuffix("_check").removesuffix("_part") not in absent
-    )
-    return replace(PACK, entries=tuple(kept))
+def _unsigned(source: str) -> str:
+    """A file says once who generated it."""
+    return re.sub(r"\A/\* Generated by .*|\n \* Generated by .*\.(?= \*/)", "", source, count=1)

@@ -11,4 +11,4 @@ def generate(subject: Subject) -> Generated:
     if not request.fixed_parameters:
         entries = entries.after(f"uint32_t {request.plan.conversion.factor}_bits, int32_t zero_point")
     kernel = source("cpu/kernels/tensor/kernel.c.j2", subject, schedule, schedule.summary, entries=entries)
-    return Generated(schedule.notes, {subject.path: kernel}, (entries,))
+    return Generated(schedule.notes, kernel, ((subject.symbol, entries),))

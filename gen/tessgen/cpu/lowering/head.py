@@ -1,93 +1,49 @@
-"""Lower a head for selection: how to find any channel of any position, in any layout."""
+"""Lower heads for reading: each is a row of a table, which says where any channel of any position is."""
 
 from __future__ import annotations
 
-import functools
+import itertools
 import math
-from collections.abc import Mapping
+import operator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from tessgen.cpu.isa.record import InstructionSet
-from tessgen.cpu.movers.sides import LANES, Side, Sides
+from tessgen.cpu.movers.sides import LANES, Sides
 from tessgen.loops import routes
 from tessgen.loops.notes import Notes
-from tessgen.loops.regions import PIXEL_LOOPS, TILE_LOOPS, class_label
 from tessgen.planning.conversions import DEQUANTIZE
+from tessgen.planning.floats import FLOAT32
 from tessgen.planning.plan import Plan, Request, dequantized
 from tessrun.specs.layouts import dense_strides
-from tessrun.specs.tiling import BLOCK, C, D, H, TileClass, Tiling, W
+from tessrun.specs.storage import alignment
+from tessrun.specs.tiling import BLOCK, C, TileClass, Tiling
 from tessrun.status import Status
 
 from . import float_state, shortcuts
-from .nests import Index
 from .schedule import Schedule
+from .tables import Row, Table
 
 _SCAN_UNROLL = 8  # groups of channels
+_AXES = "xyzuv"  # of the positions, from the last
+# The columns that reading a position's channels needs.
+_OF_A_PIXEL = {"packing", "channels", "scale", "zero_point", "channel_origin", "channel_stride"}
+_OF_A_PIXEL |= {"channel_tile_stride", "last_channel_tile", "plane", "last_plane", "block_stride"}
 
 
-class Axis(NamedTuple):
-    """An axis of the positions."""
+class Packing(NamedTuple):
+    """How a position's channels lie. Heads that agree in this share their code."""
 
-    name: str
-    extent: int
-    origin: int  # in the input, if the head is a slice of it
-    inner: int  # positions from one index to the next
-    tile_name: str = ""  # of its tile index, if that is a number of its own
-    tile: int = 0
-
-
-class Place(NamedTuple):
-    """Where the positions of one spatial class of tiles are."""
-
-    label: str
-    conditions: list[tuple[str, int]]  # the tile indices that pick it; none for the last, the full tiles
-    offset: Index  # of the first channel
-    last_offset: Index | None = None  # of the first channel in the boundary C tile, if there is one
-    block_stride: int = 0
-
-
-class ChannelTiles(NamedTuple):
-    """The tiles along C, where there are several."""
-
-    extent: int
-    stride: int  # bytes from a full one to the next
-    last: int | None  # the index of the boundary one
-
-
-@dataclass(frozen=True)
-class HeadReader:
-    """Scans and decodes one head. Its C names begin with `prefix`, so one source can hold several.
-
-    Positions are all the axes but the channels', in logical order.
-    """
-
-    prefix: str
-    plan: Plan
-    side: Side
-    axes: list[Axis]
-    places: list[Place]
-    channel_axis: int
-    channel_stride: int
+    dtype: str
+    planar: bool
+    unit: int  # bytes from a channel to the next, where they lie side by side
     loads: Literal["safe", "checked", "gathered"]  # "checked" against the end of the input
     whole_groups: bool  # every group of channels has 16
-    pairs: bool  # two groups are decoded at a time, one in each half of a vector
-    scan_unroll: int
-    channel_tiles: ChannelTiles | None = None
+    compares_codes: bool  # the greatest code is the greatest value: no two of the 256 decode alike
     blocked: bool = False
-    planes: tuple[int, int] = (0, 0)  # from low bytes to high bytes, in a full C tile and in the last
-
-    @property
-    def positions(self) -> int:
-        return math.prod(axis.extent for axis in self.axes)
-
-    @property
-    def channels(self) -> int:
-        return self.plan.output.shape[self.channel_axis]
-
-    @property
-    def channel_origin(self) -> int:
-        return self.plan.origin[self.channel_axis]
+    channel_tile: int = 0  # where there are several
+    has_last_tile: bool = False  # a shorter one
 
     @property
     def aligned(self) -> bool:
@@ -97,129 +53,219 @@ class HeadReader:
     @property
     def contiguous(self) -> bool:
         """Whether all of a position's channels lie side by side."""
-        return self.loads != "gathered" and not self.blocked and not self.channel_tiles
+        return self.loads != "gathered" and not self.blocked and not self.channel_tile
 
-    @functools.cached_property
-    def compares_codes(self) -> bool:
-        """Whether the greatest code is the greatest value: no two of the 256 decode alike."""
-        if self.plan.conversion != DEQUANTIZE:
-            return False
-        return len(set(dequantized(self.plan.parameters, range(-128, 128)).tolist())) == 256
+
+class Axis(NamedTuple):
+    """An axis of the positions."""
+
+    name: str
+    is_cut: bool  # into tiles, in some head
+    boundary: int  # what its shorter last tile adds to the number of a place; 0 if no head has one
+
+
+@dataclass(frozen=True)
+class Heads:
+    """Positions are all the axes but the channels', in logical order, and count through the samples."""
+
+    schedule: Schedule  # with no loops, for the conversions that they share
+    labels: Sequence[str]
+    table: Table
+    places: Table | None  # of each head's classes of tile, if any head has several
+    axes: list[Axis]  # the last first
+    packings: list[Packing]
+    readers: list[tuple[int, int]]  # of each head: its packing and its channels
+    pairs: bool  # two groups are decoded at a time, one in each half of a vector
+    scan_unroll: int
 
     @property
-    def block_stride(self) -> int | None:
-        """The bytes between a pixel's blocks of 16 channels, or None if that depends on its tile."""
-        strides = {place.block_stride for place in self.places}
-        return strides.pop() if len(strides) == 1 else None
+    def dtypes(self) -> set[str]:
+        return {packing.dtype for packing in self.packings}
+
+    @property
+    def has_last_tile(self) -> bool:
+        return any(packing.has_last_tile for packing in self.packings)
+
+    @property
+    def of_a_pixel(self) -> list[str]:
+        columns = (*self.table.columns, *(self.places.columns if self.places else ()))
+        return [name for name in columns if name in _OF_A_PIXEL]
+
+    def readers_of(self, rows: Iterable[int] | None = None) -> list[tuple[int, int]]:
+        return list(dict.fromkeys(self.readers if rows is None else (self.readers[row] for row in rows)))
 
 
-def lower(heads: Mapping[str, Plan], isa: InstructionSet) -> tuple[Schedule, list[HeadReader]]:
-    """A reader for each head, by its prefix, and a schedule without loops for their shared conversions."""
-    quantized = [plan for plan in heads.values() if plan.conversion == DEQUANTIZE]
-    proved = [shortcuts.find(plan, isa)[0] for plan in quantized]
-    common = (
-        {name: value for name, value in proved[0].items() if all(name in each for each in proved)}
-        if proved
-        else {}
+class _Span(NamedTuple):
+    """One head's positions along an axis."""
+
+    logical: int
+    extent: int
+    origin: int = 0  # in the input, if the head is a slice of it
+    tile: int = 0  # if it has several of more than one position
+    last_tile: int | None = None  # the index of a shorter one
+
+
+def channel_axis(plan: Plan) -> int:
+    """A tiled layout's C axis, or else the last."""
+    return plan.tiling.axes[C] if plan.tiling else len(plan.output.shape) - 1
+
+
+def lower(heads: Sequence[tuple[str, Plan, int]], isa: InstructionSet) -> Heads:
+    """Each head comes with its label and its number of samples."""
+    labels, plans, batches = zip(*heads, strict=True)
+    spans, own = [_spans(plan) for plan in plans], [_packing(plan) for plan in plans]
+    axes, count = [], 1  # of places
+    for name, along in zip(_AXES, itertools.zip_longest(*spans, fillvalue=_Span(-1, 1)), strict=False):
+        is_ragged = any(span.last_tile for span in along)
+        axes.append(Axis(name, any(span.tile for span in along), count * is_ragged))
+        count *= 1 + is_ragged
+    packings, rows, places = list(dict.fromkeys(own)), list[Row](), list[Row]()
+    for plan, batch, packing, along in zip(plans, batches, own, spans, strict=True):
+        along += [_Span(-1, 1)] * (len(axes) - len(along))
+        first = {"packing": packings.index(packing), "samples": batch, **_row(plan, packing, axes, along)}
+        own_places = [_place(plan, packing, axes, along, number) for number in range(count)]
+        rows.append(first | ({"first_place": len(places)} if count > 1 else {**own_places[0]}))
+        places += own_places
+    return Heads(
+        _schedule(plans, isa),
+        labels,
+        Table(rows),
+        Table(places) if count > 1 else None,
+        axes,
+        packings,
+        [
+            (packings.index(x), plan.output.shape[channel_axis(plan)])
+            for x, plan in zip(own, plans, strict=True)
+        ],
+        isa.groups == 2,
+        _SCAN_UNROLL if isa.unroll > 1 else 1,
     )
+
+
+def _schedule(plans: Sequence[Plan], isa: InstructionSet) -> Schedule:
+    quantized = [plan for plan in plans if plan.conversion == DEQUANTIZE]
+    proved = [shortcuts.find(plan, isa)[0] for plan in quantized] or [{}]
+    common = {name: value for name, value in proved[0].items() if all(name in each for each in proved)}
     checks = {status for plan in quantized for status in float_state.checks(Request.of(plan), isa, common)}
-    if len(quantized) < len(heads):  # BF16 values and the threshold are compared, and any may be subnormal
+    if len(quantized) < len(plans):  # BF16 values and the threshold are compared, and any may be subnormal
         checks |= {*float_state.ARITHMETIC, Status.FLOAT_FLUSH}
-    lead = (
-        quantized[0] if quantized else next(iter(heads.values()))
-    )  # `struct parameters` follows its conversion
+    lead = (quantized or plans)[0]  # `struct parameters` follows its conversion
     notes = Notes(routes.only_general(routes.NO_WHOLE_TILES), [])
-    schedule = Schedule(lead, Sides.of(lead), (), {}, tuple(sorted(checks)), notes, common)
-    return schedule, [_reader(plan, isa, prefix) for prefix, plan in heads.items()]
+    return Schedule(lead, Sides.of(lead), (), {}, tuple(sorted(checks)), notes, common)
 
 
-def _reader(plan: Plan, isa: InstructionSet, prefix: str) -> HeadReader:
-    """The reader of a plan's input, whose channels are a tiled layout's C axis, or else the last."""
-    tiling, shape, sides = plan.tiling, plan.output.shape, Sides.of(plan)
-    channel = tiling.axes[C] if tiling else len(shape) - 1
-    count, origin = shape[channel], plan.origin[channel]
-    others = [axis for axis in range(len(shape)) if axis != channel and plan.input.shape[axis] > 1]
-    axes = {
-        axis: Axis(
-            f"axis{axis}", shape[axis], plan.origin[axis], math.prod(shape[each] for each in others[at + 1 :])
-        )
-        for at, axis in enumerate(others)
-    }
-    reader = functools.partial(
-        HeadReader,
-        prefix,
-        plan,
-        sides.input,
-        channel_axis=channel,
-        pairs=isa.groups == 2,
-        scan_unroll=_SCAN_UNROLL if isa.unroll > 1 else 1,
+def _packing(plan: Plan) -> Packing:
+    tiling, sides, channel = plan.tiling, Sides.of(plan), channel_axis(plan)
+    origin, whole = plan.origin[channel], plan.output.shape[channel] % LANES == 0
+    values = dequantized(plan.parameters, range(-128, 128)).tolist() if plan.conversion == DEQUANTIZE else ()
+    packing = Packing(
+        plan.input.dtype, sides.input.planar, sides.input.unit, "safe", whole, len(set(values)) == 256
     )
     if tiling is None:
-        strides, whole = dense_strides(plan.input), count % LANES == 0
-        stride = strides[channel] if plan.input.shape[channel] > 1 else sides.input.unit
-        in_line = stride == sides.input.unit and (whole or sides.readable_bytes)
-        offset = Index(0, tuple((each.name, strides[axis]) for axis, each in axes.items()))
-        return reader(
-            list(axes.values()),
-            [Place("", [], offset)],
-            channel_stride=stride,
-            loads="gathered" if not in_line else "safe" if whole else "checked",
-            whole_groups=whole,
-        )
-
-    axes = {axis: _tiled_axis(each, tiling, axis) for axis, each in axes.items()}
-    by_space: dict[tuple[int, ...], list[TileClass]] = {}
-    for tiles in plan.tile_classes:
-        by_space.setdefault(tiles.first[:C], []).append(tiles)
-    # A class that is at the boundary along more axes is tested for first.
-    spaces = sorted(by_space, key=lambda first: first.count(0))
-    full, last = by_space[0, 0, 0][0], by_space[0, 0, 0][-1]
+        in_line = _channel_stride(plan) == sides.input.unit and (whole or sides.readable_bytes)
+        return packing._replace(loads="gathered" if not in_line else "safe" if whole else "checked")
     aligned = origin % LANES == 0 and (tiling.grid[C] == 1 or tiling.tile[C] % LANES == 0)
-    whole = aligned and count % LANES == 0
-    return reader(
-        list(axes.values()),
-        [_place(plan, axes, by_space[space]) for space in spaces],
-        channel_stride=1,
-        loads="safe" if whole or (tiling.padded and origin == 0 and aligned) else "checked",
-        whole_groups=whole,
-        channel_tiles=ChannelTiles(tiling.tile[C], full.steps[C], last.first[C] or None)
-        if tiling.grid[C] > 1
-        else None,
+    return packing._replace(
+        loads="safe" if aligned and (whole or (tiling.padded and origin == 0)) else "checked",
+        whole_groups=aligned and whole,
         blocked=tiling.blocked and tiling.tile[C] > BLOCK,
-        planes=(tiling.strides_in(full).plane, tiling.strides_in(last).plane),
+        channel_tile=tiling.tile[C] if tiling.grid[C] > 1 else 0,
+        has_last_tile=any(tiles.first[C] for tiles in plan.tile_classes),
     )
 
 
-def _tiled_axis(axis: Axis, tiling: Tiling, logical: int) -> Axis:
-    if logical in tiling.outer_axes:
-        return axis
-    at = tiling.axes.index(logical)
-    is_cut = tiling.grid[at] > 1 and tiling.tile[at] > 1
-    return axis._replace(
-        name=PIXEL_LOOPS[at], tile_name=TILE_LOOPS[at] if is_cut else "", tile=tiling.tile[at]
-    )
+def _channel_stride(plan: Plan) -> int:
+    """Of a dense input."""
+    return dense_strides(plan.input)[-1] if plan.input.shape[-1] > 1 else Sides.of(plan).input.unit
 
 
-def _place(plan: Plan, axes: dict[int, Axis], kinds: list[TileClass]) -> Place:
-    """`kinds` holds the full C tiles of one spatial class, and its boundary ones if there are any."""
-    tiling, full = plan.tiling, kinds[0]
-    assert tiling is not None
-    conditions = [(TILE_LOOPS[at], full.first[at]) for at in (D, H, W) if full.first[at]]
-    offset, *last_offset = (_offset(plan, tiling, axes, tiles) for tiles in kinds)
-    block = tiling.strides_in(full).block if tiling.blocked and tiling.tile[C] > BLOCK else 0
-    return Place(class_label(full), conditions, offset, last_offset[0] if last_offset else None, block)
-
-
-def _offset(plan: Plan, tiling: Tiling, axes: dict[int, Axis], tiles: TileClass) -> Index:
-    inside, terms = tiling.strides_in(tiles), []
-    for logical, axis in axes.items():
-        if logical in tiling.outer_axes:
-            slices = math.prod(plan.input.shape[later] for later in tiling.outer_axes if later > logical)
-            terms.append((axis.name, slices * tiling.slice_bytes))
+def _spans(plan: Plan) -> list[_Span]:
+    """From the last axis on. Those that a dense input runs through at one stride are merged."""
+    tiling, spans = plan.tiling, list[_Span]()
+    for logical in reversed(range(len(plan.output.shape))):
+        span = _Span(logical, plan.output.shape[logical], plan.origin[logical])
+        if logical == channel_axis(plan) or plan.input.shape[logical] == 1:
             continue
-        at = tiling.axes.index(logical)
-        if tiles.counts[at] > 1:
-            terms.append((axis.tile_name or axis.name, tiles.steps[at]))
-        if tiles.extents[at] > 1:
-            terms.append((axis.name, (inside.depth, inside.row, inside.column)[at]))
-    return Index(tiles.offset, tuple(terms))
+        if tiling is None:
+            strides = dense_strides(plan.input)
+            if spans and strides[logical] == spans[-1].extent * strides[spans[-1].logical]:
+                span = spans[-1]._replace(extent=spans.pop().extent * span.extent)
+        elif logical in tiling.axes and tiling.grid[at := tiling.axes.index(logical)] > 1 < tiling.tile[at]:
+            last = max(tiles.first[at] for tiles in plan.tile_classes)
+            span = span._replace(tile=tiling.tile[at], last_tile=last or None)
+        spans.append(span)
+    return spans or [_Span(-1, 1)]
+
+
+def _row(plan: Plan, packing: Packing, axes: list[Axis], spans: list[_Span]) -> Row:
+    channel, is_int8 = channel_axis(plan), plan.conversion == DEQUANTIZE
+    row: dict[str, int | float | None] = {
+        "positions": math.prod(span.extent for span in spans),
+        "channels": plan.output.shape[channel],
+        "scale": FLOAT32.value(plan.parameters.factor_bits) if is_int8 else None,
+        "zero_point": plan.parameters.zero_point if is_int8 else None,
+        "head_alignment": alignment(plan.input, writes=False),
+        "channel_origin": plan.origin[channel],
+        "channel_stride": _channel_stride(plan) if packing.loads == "gathered" else None,
+    }
+    for axis, span in zip(axes, spans, strict=True):
+        row[f"{axis.name}_extent"] = span.extent if axis != axes[-1] else None
+        row[f"{axis.name}_origin"] = span.origin if span.tile else 0
+        if axis.is_cut:
+            row[f"{axis.name}_tile"] = span.tile or span.extent
+        if axis.boundary:  # where none is shorter, an index that no tile has
+            row[f"{axis.name}_last_tile"] = span.last_tile or plan.input.shape[span.logical]
+    if tiling := plan.tiling:
+        full, last = _classes(plan, (0, 0, 0))
+        row["last_channel_tile"] = last.first[C] or None
+        row["plane"] = tiling.strides_in(full).plane if packing.planar else None
+        row["last_plane"] = tiling.strides_in(last).plane if packing.planar and last.first[C] else None
+    return row
+
+
+def _classes(plan: Plan, first: Sequence[int]) -> tuple[TileClass, TileClass]:
+    """The full C tiles of one spatial class, and its last ones."""
+    kinds = [tiles for tiles in plan.tile_classes if tiles.first[:C] == tuple(first)]
+    return kinds[0], kinds[-1]
+
+
+def _place(plan: Plan, packing: Packing, axes: list[Axis], spans: list[_Span], number: int) -> Row:
+    """The strides in one spatial class of tiles. `number` says along which axes it is the last."""
+    tiling, named = plan.tiling, list(zip(axes, spans, strict=True))
+    if tiling is None:
+        strides = dense_strides(plan.input)
+        steps = {
+            f"{axis.name}_stride": strides[span.logical] if span.extent > 1 else None for axis, span in named
+        }
+        return {"start": sum(map(operator.mul, plan.origin[:-1], strides))} | steps
+    first = [0, 0, 0]
+    for axis, span in named:
+        if number & axis.boundary and span.last_tile:
+            first[tiling.axes.index(span.logical)] = span.last_tile
+    full, last = _classes(plan, first)
+    place = _strides(plan, tiling, full, named)
+    if packing.has_last_tile:
+        place |= {f"last_{name}": value for name, value in _strides(plan, tiling, last, named).items()}
+    return place | {
+        "block_stride": tiling.strides_in(full).block if packing.blocked else None,
+        "channel_tile_stride": full.steps[C] if packing.channel_tile else None,
+    }
+
+
+def _strides(
+    plan: Plan, tiling: Tiling, tiles: TileClass, named: list[tuple[Axis, _Span]]
+) -> dict[str, int | None]:
+    inside, start, found = tiling.strides_in(tiles), tiles.offset, dict[str, int | None]()
+    for axis, span in named:
+        stride, tile_stride = 0, None
+        if span.logical in tiling.outer_axes:
+            later = (plan.input.shape[each] for each in tiling.outer_axes if each > span.logical)
+            stride = math.prod(later) * tiling.slice_bytes
+        elif span.logical >= 0:
+            at = tiling.axes.index(span.logical)
+            stride = (inside.depth, inside.row, inside.column)[at] if tiling.tile[at] > 1 else tiles.steps[at]
+            tile_stride = tiles.steps[at] * (tiles.counts[at] > 1) if span.tile else None
+        start += 0 if span.tile else span.origin * stride
+        found[f"{axis.name}_stride"] = stride if span.logical >= 0 else None
+        found[f"{axis.name}_tile_stride"] = tile_stride
+    return {"start": start} | found

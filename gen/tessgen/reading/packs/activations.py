@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from tessgen.planning.detection import Family, field_or_flag
+from tessgen.planning.detection import field_or_flag
+from tessgen.planning.families import Family
 from tessgen.planning.priors import Scheme
 from tessrun.contents.packs import TensorRecord
 from tessrun.errors import AdmissionError

@@ -7,7 +7,8 @@ from typing import Literal
 from tessgen.emitting import names
 from tessgen.emitting.entries import DETECT
 from tessgen.planning import pixel_range
-from tessgen.planning.detection import FAMILIES, Detect
+from tessgen.planning.detection import Detect
+from tessgen.planning.families import FAMILIES
 from tessgen.planning.operations import Dequantizing, PixelOperation, Quantizing
 from tessgen.planning.pixels import Pixels
 from tessgen.planning.plan import Plan, Request

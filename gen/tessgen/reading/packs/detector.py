@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from tessgen.planning.detection import FAMILIES, ROLES, Detect, Detector, Family, Level, field_or_flag
+from tessgen.planning.detection import ROLES, Detect, Detector, Level, field_or_flag
+from tessgen.planning.families import DISTANCES, FAMILIES, Family
 from tessgen.planning.plan import Request
 from tessgen.planning.priors import SCHEMES
 from tessrun.contents.packs import HeadRecord, PackRecord
@@ -55,7 +56,7 @@ def _plan(detect: Detect, heads: list[HeadRecord], size: Size) -> Detector:
         strides = [(size[1] / columns, size[0] / rows) for rows, columns in grids]
     else:
         name, strides = None, [(each, each) for each in anchors.strides_of(detect.strides, size, grids)]
-    if family.box == "distances":
+    if (family.box, family.bins) == (DISTANCES, 1):
         _check_distances([level["boxes"] for level in found.levels], heads, size)
     scheme, first = SCHEMES.get(name or ""), found.levels[0]
     scores = [heads[level["scores"].number].tensor for level in found.levels]
@@ -63,10 +64,10 @@ def _plan(detect: Detect, heads: list[HeadRecord], size: Size) -> Detector:
     levels: list[Level] = []
     for level, grid, stride, count in zip(found.levels, grids, strides, counts, strict=True):
         numbers = {role: output.number for role, output in level.items()}
-        levels.append(Level(grid, stride, count, numbers, activation, sum(each.anchors for each in levels)))
+        levels.append(Level(grid, stride, count, numbers, sum(each.anchors for each in levels)))
     classes = first["scores"].channels // counts[0]
     points = _keypoints(detect, first.get("keypoints"), classes)
-    detector = Detector(family, size, classes, tuple(levels), (scheme or family).iou, points)
+    detector = Detector(family, size, classes, tuple(levels), activation, (scheme or family).iou, points)
     if masks := found.prototypes:
         detector = replace(detector, prototypes=masks.number, mask_shape=(*masks.grid, masks.channels))
     if family.has_priors:

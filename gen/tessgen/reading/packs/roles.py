@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from tessgen.planning.detection import ROLES, Family, Role, field_or_flag
+from tessgen.planning.detection import ROLES, Role, field_or_flag
+from tessgen.planning.families import Family
 from tessrun.errors import AdmissionError
 from tessrun.frames.placement import Size
 

@@ -150,8 +150,8 @@ def _detector(detector: Detector, stage: StageRecord) -> Record:
             tensor = stage.outputs[index].tensor
             heads.append(_tensor(tensor) | {"index": index, "role": role, "level": number})
             if role == "scores":
-                greatest = greatest_score(tensor.range[1], level.activation)
-                heads[-1] |= {"activation": level.activation, "greatest_score": min(greatest, 1.0)}
+                greatest = greatest_score(tensor.range[1], detector.activation)
+                heads[-1] |= {"activation": detector.activation, "greatest_score": min(greatest, 1.0)}
     if (masks := detector.prototypes) is not None:
         heads.append(
             _tensor(stage.outputs[masks].tensor) | {"index": masks, "role": "prototypes", "level": None}

@@ -103,12 +103,12 @@ def _tab(package: str, kernel: str, request: Request, target: str) -> Record:
         bundle = pipeline.generate(Project(package, {kernel: request}), target)
     except AdmissionError as error:
         return {"target": target, "lines": {"refused": [str(error)]}, "source": None}
-    paths = bundle.sources[kernel]
-    source = "\n".join(bundle.files[path] for path in paths)
+    path = bundle.contents["kernels"][kernel]["source"]
+    source = bundle.files[path]
     return {
         "target": target,
         "lines": lines,
-        "path": " and ".join(paths),
+        "path": path,
         "length": source.count("\n"),
         "source": _highlighted(source),
     }

@@ -8,15 +8,18 @@ tensor, frame, scenes, head, detector, pack  what each kind of kernel is tried o
 """
 
 import contextlib
-from collections.abc import Callable, Collection
+import itertools
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
-from tessgen import pipeline
 from tessgen.planning.plan import Request
 from tessgen.reading.project import Project
 from tessrun.errors import DeviceError
 
-from . import detector, frame, head, tensor, trials
-from .runner import KernelFaultError, Runner
+from . import built, frame, head, pack, tensor, trials
+from .runner import KernelFaultError
 
 FAULTS = trials.MismatchError, KernelFaultError, DeviceError
 # For each kind: its trials, and the further plan that those need compiled, if any.
@@ -28,27 +31,41 @@ KINDS = {
 
 
 class Verifier(contextlib.ExitStack):
-    """Kernels compiled together for a resolved target. Use it in `with`."""
+    """Use it in `with`. Each of `trials` says what it found exact, or raises one of `FAULTS`.
 
-    def __init__(self, requests: Collection[Request], target: str) -> None:
+    It compiles a project for a resolved target, or else takes the binary in `folder`. With `progress`, an
+    FP32 input is tried on all its 2^32 patterns.
+    """
+
+    def __init__(
+        self,
+        project: Project,
+        target: str,
+        folder: Path | None = None,
+        progress: Callable[[str, float], None] | None = None,
+    ) -> None:
         super().__init__()
-        further = [Request.of(plan_for(each.plan)) for each in requests if (plan_for := KINDS[each.kind][1])]
-        # Names by number, so that no kernel's own name can clash with that of a further one.
-        self._names = {request: f"kernel{index}" for index, request in enumerate([*requests, *further])}
-        project = Project("verify", {name: request for request, name in self._names.items()})
-        self._kernels = self.enter_context(trials.compiled(project, target))
-        self.where = self._kernels.where
-
-    def verify(self, request: Request, progress: Callable[[float], None] | None = None) -> str:
-        """Say what a kernel was found exact on, or raise one of `FAULTS`.
-
-        With `progress`, an FP32 input is tried on all its 2^32 patterns.
-        """
-        trial = trials.Trial(self._kernels, self._names[request], request.plan, self._names, progress)
-        return KINDS[request.kind][0](trial)
-
-
-def verify_detector(project: Project, target: str) -> str:
-    """Say what a pack's `detect` was found exact on, or raise one of `FAULTS`."""
-    with Runner(detector.alone(pipeline.generate(project, target))) as runner:
-        return detector.verify(runner, project)
+        further = {
+            Request.of(of(each.plan)): None
+            for each in project.requests.values()
+            if (of := KINDS[each.kind][1])
+        }
+        # A built package has only its own kernels.
+        free = (
+            name for number in itertools.count() if (name := f"model_whole{number}") not in project.requests
+        )
+        names = {} if folder else dict(zip(further, free, strict=False))
+        whole = replace(project, requests=project.requests | {name: each for each, name in names.items()})
+        kernels = self.enter_context(
+            built.kernels(project, target, folder) if folder else trials.compiled(whole, target)
+        )
+        self.where = kernels.where
+        self.trials: dict[str, Callable[[], str]] = {
+            name: partial(
+                KINDS[x.kind][0],
+                trials.Trial(kernels, name, x.plan, names, progress and partial(progress, name)),
+            )
+            for name, x in project.requests.items()
+        }
+        if kernels.runner:
+            self.trials |= pack.trials(kernels.runner, project)

@@ -2,61 +2,36 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 
 from tessgen import pipeline
 from tessgen.building import package, runtime
 from tessgen.emitting.bundle import Bundle
-from tessgen.planning.plan import Plan
 from tessgen.reading.project import Project
-from tessrun.contents import CONTENTS, EV74, Record
-from tessrun.contents.packs import pack_from
+from tessrun.contents import CONTENTS, EV74, FORMAT, Record
 from tessrun.errors import AdmissionError, brief_repr
 from tessrun.package import open_package
 
-from . import KINDS, detector, pack, trials
+from . import trials
 from .runner import Runner
 from .trials import MismatchError
 
 
-class BuiltPackage(contextlib.ExitStack):
-    """Use it in `with`. Each of `trials` says what it found exact, or raises one of `FAULTS`."""
-
-    def __init__(self, folder: Path, project: Project) -> None:
-        super().__init__()
-        contents = _contents(folder)
-        self.target = pipeline.resolve(contents["target"])
-        bundle = pipeline.generate(project, self.target)
-        _check_files(bundle, folder, contents)
-        runner = None
-        if self.target == EV74:
-            kernels = trials.modelled(open_package(str(folder / "__init__.py"), 1).kernels)
-        else:
-            library = (folder / contents["binary"]).read_bytes()
-            runner = self.enter_context(Runner(bundle, library=library))
-            kernels = trials.Kernels(runner.run, runner.where, runner)
-        self.where = kernels.where
-        self.trials: dict[str, Callable[[], str]] = {
-            name: partial(KINDS[each.kind][0], trials.Trial(kernels, name, each.plan, {}, None))
-            for name, each in project.requests.items()
-        }
-        if runner and project.pack:
-            self.trials |= _of_stages(runner, bundle, project.plans)
-        if runner and project.detector:
-            self.trials["detect"] = partial(detector.verify, runner, project)
+def target_of(folder: Path) -> str:
+    return pipeline.resolve(_contents(folder)["target"])
 
 
-def _of_stages(runner: Runner, bundle: Bundle, plans: Mapping[str, Plan]) -> dict[str, Callable[[], str]]:
-    found: dict[str, Callable[[], str]] = {}
-    for stage in pack_from(bundle.contents["pack"]).stages:
-        symbol, room = str(stage.entries).removesuffix("_"), stage.workspace_bytes or 0
-        for suffix, call in (("_pre", stage.pre), ("_pre_scenes", stage.pre), ("_post", stage.post)):
-            if suffix in bundle.pack_entries[symbol].suffixes:
-                name = f"{symbol}{suffix}".removeprefix(f"{bundle.name}_")
-                found[name] = partial(pack.verify, runner, symbol, suffix, call, plans, room)
-    return found
+@contextlib.contextmanager
+def kernels(project: Project, target: str, folder: Path) -> Iterator[trials.Kernels]:
+    """Those of a package's binary, once its files are known to be what the project gives."""
+    contents, bundle = _contents(folder), pipeline.generate(project, target)
+    _check_files(bundle, folder, contents)
+    if target == EV74:
+        yield trials.modelled(open_package(str(folder / "__init__.py"), FORMAT).kernels)
+        return
+    with Runner(bundle, library=(folder / contents["binary"]).read_bytes()) as runner:
+        yield trials.Kernels(runner.run, runner.where, runner)
 
 
 def _check_files(bundle: Bundle, folder: Path, contents: Record) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tessgen import reference
 from tessgen.emitting.bundle import Bundle
+from tessgen.emitting.entries import DETECT
 from tessgen.reading.project import Project
 from tessgen.tools.detections import Outputs
 from tessrun.arrays.views import Array
@@ -31,7 +32,8 @@ _UNWRITTEN = 0xA5
 
 def alone(bundle: Bundle) -> Bundle:
     """A pack's bundle with no source but the detector's."""
-    return replace(bundle, files={path: bundle.files[path] for path in bundle.sources["detect"]}, entries={})
+    files = {path: text for path, text in bundle.files.items() if path.endswith((".h", "/detect.c"))}
+    return replace(bundle, files=files, entries={}, pack_entries={bundle.name: DETECT})
 
 
 def verify(runner: Runner, project: Project, seed: int = 0) -> str:

@@ -1,19 +1,21 @@
 """Hold a head's selections to NumPy on the fully decoded tensor."""
 
 import struct
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tessgen import reference
 from tessgen.planning.plan import Plan
 from tessrun.arrays.views import Array
+from tessrun.contents import Record
+from tessrun.contents.packs import pack_from
 from tessrun.specs import MlaCBlocked, MlaTiled
 from tessrun.status import Status
 
 from . import samples, tensor
-from .runner import Runner
+from .runner import PACK, Runner
 from .trials import MismatchError, Trial, differences
 
 _Call = Callable[..., list[Array]]  # an entry, by its suffix, on one source
@@ -26,28 +28,62 @@ _TYING_WORDS = np.array(
 
 def verify(trial: Trial) -> str:
     """Try a head's selections, and its decoding as that of any tensor. Say on what."""
-    tried = tensor.verify(trial)
-    if trial.kernels.runner is None:  # only a CPU selects
+    tried, runner = tensor.verify(trial), trial.kernels.runner
+    if runner is None:  # only a CPU selects
         return tried
-    try_selections(trial.kernels.runner, trial.name, trial.plan)
+    held = list(forms_of(runner.contents, trial.name))
+    for holder in held or [None]:
+        try_selections(runner, trial.name, trial.plan, holder)
     return f"selections, {tried}"
 
 
-def try_selections(runner: Runner, kernel: str, plan: Plan) -> None:
+class Holder(NamedTuple):
+    """A buffer that a pack's head may come in."""
+
+    number: int  # of the head
+    batch: int
+    nbytes: int  # of each sample
+    offset: int
+
+
+def forms_of(contents: Record, kernel: str) -> Iterator[Holder]:
+    """Each buffer from which a pack's kernel reads."""
+    first = 0
+    for stage in pack_from(contents["pack"]).stages_by_heads if "pack" in contents else ():
+        yield from {
+            Holder(first + step.output, stage.batch, sizes[step.input], step.input_offset): None
+            for call in (stage.post, stage.post_by_head)
+            for steps, sizes in ((call.steps, call.input_bytes), (call.padded_steps, call.padded_input_bytes))
+            for step in steps
+            if step.kernel == kernel
+        }
+        first += len(stage.outputs)
+
+
+def try_selections(runner: Runner, kernel: str, plan: Plan, holder: Holder | None = None) -> None:
     """On random bytes, on bytes with many ties, and on low values with high padding."""
     rng = np.random.default_rng(0)
     for turn in range(3):
-        _try_source(runner, kernel, plan, rng, turn)
+        _try_source(runner, kernel, plan, rng, turn, holder)
 
 
-def _try_source(runner: Runner, kernel: str, plan: Plan, rng: np.random.Generator, turn: int) -> None:
-    source = _source(plan, rng, turn)
-    decoded = _decoded(plan, source)
+def _try_source(
+    runner: Runner, kernel: str, plan: Plan, rng: np.random.Generator, turn: int, holder: Holder | None
+) -> None:
+    if holder:
+        whole = np.full((holder.batch, holder.nbytes), 0x7F, np.uint8)
+        own = whole[:, holder.offset :][:, : plan.input.nbytes]
+        own[:] = [_source(plan, rng, turn) for _ in own]
+        source, decoded = whole.reshape(-1), np.concatenate([_decoded(plan, each) for each in own])
+    else:
+        source = _source(plan, rng, turn)
+        decoded = _decoded(plan, source)
+    owner, head = (f"{PACK}_head", [holder.number]) if holder else (kernel, [])
 
     def call(suffix: str, *arguments: Array | int, status: Status = Status.OK) -> list[Array]:
-        first = 1 if "_select" in suffix else 0  # a query comes before the head
-        given = *arguments[:first], source, source.nbytes, *arguments[first:]
-        return runner.call(kernel, suffix, turn != 1, *given, status=status)
+        first = 1 if "_select" in suffix else 0  # a query comes before the head's bytes
+        given = *head, *arguments[:first], source, source.nbytes, *arguments[first:]
+        return runner.call(owner, suffix, turn != 1, *given, status=status)
 
     _try_gather(call, decoded, np.append(rng.integers(0, len(decoded), 9), len(decoded) - 1).astype(np.int64))
     channels = decoded.shape[1]
@@ -63,7 +99,7 @@ def _try_source(runner: Runner, kernel: str, plan: Plan, rng: np.random.Generato
     best = np.take_along_axis(decoded, indices[:, None], 1)[:, 0]
     del decoded
     for threshold in (rng.choice(best), np.float32(-np.inf), np.float32(0), np.float32(np.nan)):
-        _try_candidates(call, best, indices, threshold, has_room=turn > 0)
+        _try_candidates(call, best, indices, channels, threshold, has_room=turn > 0)
 
 
 def _try_gather(call: _Call, decoded: Array, positions: Array) -> None:
@@ -71,7 +107,9 @@ def _try_gather(call: _Call, decoded: Array, positions: Array) -> None:
     step = max(len(decoded), samples.PART // decoded.shape[1])
     for some in np.split(positions, range(step, positions.size, step)):
         nbytes = some.size * decoded[0].nbytes
-        (gathered,) = call("_gather", some, some.size, np.zeros(nbytes, np.uint8), nbytes)
+        (gathered,) = call(
+            "_gather_channels", decoded.shape[1], some, some.size, 0, 0, np.zeros(nbytes, np.uint8), nbytes
+        )
         _compare(f"gather at {some.tolist()}", gathered.view(decoded.dtype), decoded[some].reshape(-1))
         del gathered  # before the next is made
 
@@ -116,12 +154,15 @@ def _try_query(call: _Call, decoded: Array, group: int, rng: np.random.Generator
         items += zip(-values[kept], kept + start, channels[kept] + first, strict=True)
     expected: list[Array] = [np.zeros(7, type) for type in (np.int64, np.int32, np.float32)]
     expected.append(np.zeros(1, np.int64))
-    query = np.frombuffer(struct.pack("<fi3Q", threshold, 1, group, first, last + 1), np.uint8)
-    results = call("_select", query, *expected[:3], 7, expected[3])
+    results = call("_select", _query(threshold, True, group, first, last + 1), *expected[:3], 7, expected[3])
     for at, (value, position, channel) in enumerate(sorted(items)[:7]):
         expected[0][at], expected[1][at], expected[2][at], expected[3][0] = position, channel, -value, at + 1
     for actual, column in zip(results, expected, strict=True):
         _compare(f"the best of the channels {first} to {last} in groups of {group}", actual, column)
+
+
+def _query(threshold: float, best: bool, group: int, first: int, end: int) -> Array:
+    return np.frombuffer(struct.pack("<fi3Q", threshold, best, group, first, end), np.uint8)
 
 
 def _top_k(rows: Array, k: int) -> Array:
@@ -146,13 +187,15 @@ def _try_top_k(call: _Call, decoded: Array, k: int) -> None:
         )
 
 
-def _try_candidates(call: _Call, best: Array, indices: Array, threshold: np.float32, has_room: bool) -> None:
+def _try_candidates(
+    call: _Call, best: Array, indices: Array, group: int, threshold: np.float32, has_room: bool
+) -> None:
     above = best > threshold
     found = int(np.count_nonzero(above))
     capacity, count = found + 1 if has_room else found // 2, np.array([found], np.int64)
     positions, channels, values, counted = call(
-        "_candidates",
-        int(threshold.view(np.uint32)),
+        "_select",
+        _query(float(threshold), False, group, 0, group),
         *(np.zeros(capacity, dtype) for dtype in (np.int64, np.int32, best.dtype)),
         capacity,
         ~count,

@@ -1,6 +1,7 @@
 """Hold a stage's whole `pre` and `post` to the reference: each kernel at its offsets, for every sample."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ from tessgen import reference
 from tessgen.planning.operations import PixelOperation
 from tessgen.planning.pixels import frame_channels
 from tessgen.planning.plan import Plan
+from tessgen.reading.project import Project
 from tessrun.arrays.views import Array
-from tessrun.contents.packs import Call
+from tessrun.contents.packs import Call, pack_from
 from tessrun.frames.placement import Placement
 
-from . import samples, scenes
+from . import detector, samples, scenes
 from .runner import PACK, Linked, Runner
 from .trials import MismatchError, differences
 
@@ -28,7 +30,24 @@ class _Scene(NamedTuple):
     fill: list[int]
 
 
-def verify(runner: Runner, symbol: str, suffix: str, call: Call, plans: Mapping[str, Plan], room: int) -> str:
+def trials(runner: Runner, project: Project) -> dict[str, Callable[[], str]]:
+    """Those of a pack's own entries, by their names."""
+    found: dict[str, Callable[[], str]] = {}
+    for stage in pack_from(runner.contents["pack"]).stages if project.pack else ():
+        symbol, room = str(stage.entries)[len(project.name) : -1], stage.workspace_bytes or 0
+        for suffix, call in (("_pre", stage.pre), ("_pre_scenes", stage.pre), ("_post", stage.post)):
+            if runner.has(PACK + symbol, suffix):
+                found[f"{symbol}{suffix}"[1:]] = partial(
+                    _verify, runner, symbol, suffix, call, project.plans, room
+                )
+    if project.detector:
+        found["detect"] = partial(detector.verify, runner, project)
+    return found
+
+
+def _verify(
+    runner: Runner, symbol: str, suffix: str, call: Call, plans: Mapping[str, Plan], room: int
+) -> str:
     """Try one entry, and say on what. `pre_scenes` takes a workspace of `room` bytes."""
     rng, takes_scenes = np.random.default_rng(0), suffix == "_pre_scenes"
     images = {step.input: plans[step.kernel] for step in call.steps if plans[step.kernel].kind == "frame"}

@@ -16,14 +16,13 @@ import numpy as np
 
 from tessgen.building import binaries, toolchain, units
 from tessgen.emitting.bundle import Bundle
-from tessgen.emitting.entries import DETECT
 from tessgen.emitting.environment import render
 from tessrun import cpu
 from tessrun.arrays.views import Array
 from tessrun.errors import Error
 from tessrun.status import Status
 
-PACK = "/"  # in place of a kernel's name for `detect`, and in front of a stage's symbol for its entries
+PACK = "/"  # in place of a kernel's name, stands for the package's in the symbol of a pack's entries
 _MOST_PARAMETERS = 16
 _NULL = 2**64 - 1  # the word for a null pointer
 
@@ -112,16 +111,12 @@ class Runner:
         compiler: toolchain.Compiler | None = None,
         library: bytes | None = None,
     ) -> None:
-        calls = {
-            (kernel, entry.suffix): (bundle.contents["kernels"][kernel]["entry"], entry)
-            for kernel, families in bundle.entries.items()
-            for family in families
-            for entry in family.entries
-        }
-        if "detector" in bundle.contents:
-            calls[PACK, "_detect"] = bundle.name, DETECT["_detect"]
-        for symbol, family in bundle.pack_entries.items() if library else ():
-            calls |= {(PACK + symbol, each.suffix): (symbol, each) for each in family.entries}
+        families = [(kernel, *each) for kernel, own in bundle.entries.items() for each in own]
+        families += [
+            (symbol.replace(bundle.name, PACK, 1), symbol, each)
+            for symbol, each in bundle.pack_entries.items()
+        ]
+        calls = {(key, x.suffix): (symbol, x) for key, symbol, family in families for x in family.entries}
         self._calls = {key: (index, entry) for index, (key, (_, entry)) in enumerate(calls.items())}
         self.contents, self.records = bundle.contents, bundle.contents["kernels"]
         self._folder = tempfile.TemporaryDirectory(prefix="tessgen-")
@@ -139,6 +134,9 @@ class Runner:
             else link_program(bundle, main, folder, library)
         )
         self.where = "emulated by qemu" if len(self._command) > 1 else "native"
+
+    def has(self, kernel: str, suffix: str) -> bool:
+        return (kernel, suffix) in self._calls
 
     def run(
         self, kernel: str, input: Array, prefill: Array, at_end: bool = True, part: int = 0, parts: int = 1
