@@ -74,9 +74,9 @@ def _why_not_direct(
     return None
 
 
-def rewrite(plan: Plan, route: str, only: list[Region] | None = None) -> list[Region | Fill]:
-    """A plan's regions, or `only` some, and its alignment gaps, shaped as the route visits them."""
-    work: list[Region | Fill] = [*(regions(plan) if only is None else only), *gap_fills(plan)]
+def rewrite(plan: Plan, route: str) -> list[Region | Fill]:
+    """A plan's regions and its alignment gaps, shaped as the route visits them."""
+    work: list[Region | Fill] = [*regions(plan), *gap_fills(plan)]
     if route == "general":
         return [_merged(item) for item in work]
     if route == "direct_call":

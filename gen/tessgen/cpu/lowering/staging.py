@@ -16,7 +16,7 @@ from tessgen.cpu.movers.copy import Copy, End
 from tessgen.cpu.movers.mover import Choice
 from tessgen.cpu.movers.sides import LANES, Sides
 from tessgen.loops import rewrites
-from tessgen.loops.regions import CHANNEL, Loop, Region, regions
+from tessgen.loops.regions import CHANNEL, Fill, Loop, Region, regions
 from tessgen.planning.describe import counted
 from tessgen.planning.plan import Plan
 from tessrun.specs.layouts import dense_strides
@@ -55,31 +55,33 @@ class _Part(NamedTuple):
     width: int  # in each step of a loop called "chunk", if they have one
 
 
-def take(plan: Plan, sides: Sides, isa: InstructionSet) -> tuple[list[Staged], list[Region]]:
-    """The leaves that go through a stage, and the regions that do not."""
-    every, tiling = regions(plan), plan.tiling
+def take(
+    plan: Plan, work: list[Region | Fill], sides: Sides, isa: InstructionSet
+) -> tuple[list[Staged], list[Region | Fill]]:
+    """The leaves that go through a stage, and the rest of the general route's `work`."""
+    tiling = plan.tiling
     if tiling is None or math.prod(plan.output.shape) < _WORTH_STAGING:
-        return [], every
+        return [], work
     channels, tile = plan.output.shape[tiling.axes[C]], tiling.tile[C]
     # Compact BF16 keeps its own pixels, so that a tile's row is one run.
     as_in_tiles = tiling.itemsize > 1 and not tiling.padded and channels == tile == tiling.extents[C]
     format = _Format(channels, tile, channels * (1 + as_in_tiles), tiling.itemsize > 1 and not as_in_tiles)
     bands: dict[tuple[int, ...], list[Region]] = {}
-    for region in every:
+    for region in regions(plan):  # not merged, since a stage needs their rows and columns
         bands.setdefault(region.start[:W], []).append(region)
 
     leaves: list[Staged] = []
     burst = _BURST if isa.writes_once else 0  # with caches, one row at a time is faster
-    for key, band in list(bands.items()):
-        merged = (rewrites.with_loops(each, rewrites.merge(each.loops)) for each in band)
+    for key, band in bands.items():
+        merged = [each for each in work if isinstance(each, Region) and each.start[:W] == key]
         choices = [choice for each in merged for choice in choosing.choose(each, sides, isa)]
         if not isa.writes_once and _keeps_up(choices, plan, channels):
             continue
         found = [_Stager(plan, sides, isa, format, part).leaf() for part in _parts(band, format, burst)]
         if found and sum(cost for _, cost in found) < _MARGIN * choosing.cost(choices):
             leaves += [leaf for leaf, _ in found]
-            del bands[key]
-    return leaves, [region for region in every if region.start[:W] in bands]
+            work = [each for each in work if each not in merged]
+    return leaves, work
 
 
 def _keeps_up(choices: Sequence[Choice], plan: Plan, channels: int) -> bool:

@@ -20,9 +20,9 @@ def lower(request: Request, isa: InstructionSet) -> Schedule:
     """Schedule a request for an instruction set."""
     plan, sides = request.plan, Sides.of(request.plan)
     ranked = routes.choose(plan)
-    staged, direct = staging.take(plan, sides, isa) if ranked[-1].name == "general" else ([], None)
-    work = routes.rewrite(plan, ranked[-1].name, direct)
-    leaves = memory.with_prefetches(plan, isa.caches, [*staged, *_leaves(plan, work, sides, isa)])
+    work = routes.rewrite(plan, ranked[-1].name)
+    staged, direct = staging.take(plan, work, sides, isa) if ranked[-1].name == "general" else ([], work)
+    leaves = memory.with_prefetches(plan, isa.caches, [*staged, *_leaves(plan, direct, sides, isa)])
     non_temporal, store_notes = memory.non_temporal(plan, isa.caches, leaves, sides)
     prefetch = memory.prefetch_distance(plan, isa.caches, leaves)
     is_fast = plan.conversion in isa.fast_paths
@@ -39,9 +39,9 @@ def lower(request: Request, isa: InstructionSet) -> Schedule:
     alignment = isa.store_alignment if sides.output.converts and non_temporal <= 1 else 0
     proved, shortcut_notes = shortcuts.find(plan, isa) if request.fixed_parameters else ({}, [])
 
-    moves, every = schedule.move_notes(body), routes.rewrite(plan, ranked[-1].name) if staged else work
+    moves = schedule.move_notes(body)
     paths = [
-        *choosing.notes((item for item in every if isinstance(item, Region)), moves, sides, isa),
+        *choosing.notes((item for item in work if isinstance(item, Region)), moves, sides, isa),
         *([fast_path.NOTE] if is_fast else []),
         *store_notes,
         schedule.sharing_note(body),
