@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 
 import numpy as np
 import pytest
@@ -88,6 +89,15 @@ def test_short_loops_around_a_stage_are_shared_as_one(target, monkeypatch):
     assert written.sum(1).max() < 0.15 * before.size
     whole = np.choose(written.argmax(0), parts)
     assert_same_bytes(whole, expected_bytes(each, source, before), "all parts")
+
+
+def test_the_offsets_of_a_stages_copies_have_names():
+    source = tg.emit(plan("CastTess", (1, 50, 50, 3), F32, BF16, tg.MlaCBlocked((8, 4, 3))), "a65")
+    calls = re.findall(r"copy_runs\w*\(stage[^;]*;", source)
+    assert calls
+    assert not [call for call in calls if re.search(r"\+ \d", call)]
+    assert "stage_start = 144, out_start = 12288; /* boundary tiles in W */" in source
+    assert "in_high_plane = 1408," in source
 
 
 def written_elements(plan):

@@ -10,12 +10,11 @@ _WIDTH = 120
 _LINE = 96  # leaves room for the indentation of a few loops
 
 
-def address(base: str, offset: int, terms: Iterable[tuple[str, str | int]] = ()) -> str:
+def address(base: str, offset: str | int, terms: Iterable[tuple[str, str | int]] = ()) -> str:
     """`base + index * stride + ... + offset`, without the terms that are zero."""
     text = " + ".join(filter(None, [base, *(times(index, stride) for index, stride in terms if stride)]))
-    if not text:
-        return str(offset)
-    return text if offset == 0 else f"{text} {'+' if offset > 0 else '-'} {abs(offset)}"
+    last = f" + {offset}".replace("+ -", "- ") if offset else ""
+    return text + last if text else str(offset)
 
 
 def times(index: str | int, stride: str | int) -> str:

@@ -1,6 +1,5 @@
-"""Name the strides of a loop nest, so that its addresses read as sums of named terms."""
+"""Name a loop nest's strides, and where its staged regions start, so that addresses read as named terms."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -12,58 +11,62 @@ from .nests import FirstPart, For, Leaf, Move, Node, Span, Staged
 Direction = Literal["in", "out"]
 
 
-class StrideLine(NamedTuple):
-    """Strides of one loop that are declared together."""
+class Line(NamedTuple):
+    """Numbers that are declared together: a loop's strides, or where a region starts."""
 
     values: dict[str, int]
-    label: str  # of the region that first needs them; empty for the loop's first line
+    label: str  # of the region that first needs them; empty for a loop's first line
 
 
 @dataclass(frozen=True)
 class Strides:
-    """The strides that one C function uses."""
+    """The strides and starts that one C function uses."""
 
-    names: dict[tuple[str, str, int], str]  # by the buffer, the loop's name and the bytes
-    lines: list[StrideLine]
+    names: dict[tuple[str, int], str]  # by their stem and their bytes
+    lines: list[Line]
+    starts: list[Line]
 
     def terms(self, leaf: Leaf, side: Direction) -> list[tuple[str, str | int]]:
         """The index and the stride of each loop around a leaf."""
-        strides = ((loop.name, _stride(loop, side)) for loop in leaf.loops)
-        return [
-            (name, self.names.get((_buffer(leaf, side), name, nbytes), nbytes)) for name, nbytes in strides
-        ]
+        keys = ((loop.name, _key(leaf, side, loop)) for loop in leaf.loops)
+        return [(index, self.names.get(key, key[1])) for index, key in keys]
+
+    def start(self, leaf: Leaf, side: Direction) -> str | int:
+        """A leaf's offset, by its name if the leaf fills or empties a stage."""
+        key = _key(leaf, side, None)
+        return self.names.get(key, key[1]) if _is_staged(leaf) else key[1]
 
 
 def named_strides(body: Sequence[Node]) -> Strides:
-    """`in_per_row`, `out_per_row`, and `out_per_row_2` for a region whose rows have another pitch."""
-    names: dict[tuple[str, str, int], str] = {}
-    lines: dict[str, list[StrideLine]] = {}
-    variants: Counter[str] = Counter()
+    """`in_per_row`, `out_per_row`, `out_per_row_2` for rows of another pitch, and `stage_start`."""
+    names: dict[tuple[str, int], str] = {}
+    lines: dict[str, list[Line]] = {}
     for leaf in _own_leaves(body):
         sides: tuple[Direction, ...] = ("in", "out") if isinstance(leaf, Move) else ("out",)
-        for loop in leaf.loops:
+        for loop in (*leaf.loops, None) if _is_staged(leaf) else leaf.loops:
             values = {}
-            for side in sides:
-                nbytes, buffer = _stride(loop, side), _buffer(leaf, side)
-                stem = f"{buffer}_per_{loop.name}"
-                if nbytes > 1 and (buffer, loop.name, nbytes) not in names:
-                    variants[stem] += 1
-                    name = names[buffer, loop.name, nbytes] = (
-                        stem if variants[stem] == 1 else f"{stem}_{variants[stem]}"
-                    )
-                    values[name] = nbytes
+            for stem, nbytes in (_key(leaf, side, loop) for side in sides):
+                if nbytes > (1 if loop else 0) and (stem, nbytes) not in names:
+                    variant = 1 + sum(stem == other for other, _ in names)
+                    names[stem, nbytes] = stem if variant == 1 else f"{stem}_{variant}"
+                    values[names[stem, nbytes]] = nbytes
             if values:
-                earlier = lines.setdefault(loop.name, [])
-                earlier.append(StrideLine(values, leaf.label if earlier else ""))
-    return Strides(names, [line for of_a_loop in lines.values() for line in of_a_loop])
+                earlier = lines.setdefault(loop.name if loop else "", [])
+                earlier.append(Line(values, leaf.label if earlier or not loop else ""))
+    starts = lines.pop("", [])
+    return Strides(names, [line for of_a_loop in lines.values() for line in of_a_loop], starts)
 
 
-def _buffer(leaf: Leaf, side: Direction) -> str:
-    return "stage" if isinstance(leaf, Move) and leaf.stage == f"{side}put" else side
+def _is_staged(leaf: Leaf) -> bool:
+    return isinstance(leaf, Move) and leaf.stage is not None
 
 
-def _stride(loop: Loop, side: Direction) -> int:
-    return loop.input_stride if side == "in" else loop.output_stride
+def _key(leaf: Leaf, side: Direction, loop: Loop | None) -> tuple[str, int]:
+    """The stem of a name and its bytes: of a loop's stride, or with no loop, of the leaf's offset."""
+    buffer = "stage" if isinstance(leaf, Move) and leaf.stage == f"{side}put" else side
+    if loop is None:
+        return f"{buffer}_start", getattr(leaf, f"{side}put_offset")
+    return f"{buffer}_per_{loop.name}", loop.input_stride if side == "in" else loop.output_stride
 
 
 def _own_leaves(nodes: Sequence[Node]) -> Iterator[Move | Span | Fill]:
