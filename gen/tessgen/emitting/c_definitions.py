@@ -24,8 +24,14 @@ _LOOSE_TEXT = re.compile(rf"(?:(?>\s*(?:{COMMENT}))*[ \t]*\n|\s*)(?:[ \t]*\n)+|\
 _BRACKETS = re.compile(r"\([^(){}\[\]]*\)|\{[^(){}\[\]]*\}|\[[^(){}\[\]]*\]")
 _WORD = re.compile(r"(?<![.\w])[A-Za-z_]\w*")
 _PRIVATE = ("static", "INLINE", "typedef")
-_NOT_A_NAME = r"(?:void|char|short|int|long|float|double|(?:un)?signed|const|volatile|__asm__)\b"
-_DECLARATOR = re.compile(rf"[\w\s*]*\b(?!{_NOT_A_NAME})(\w+)\s*@?\s*(?:=[^()\[\]{{}}]*)?")
+_BASIC = r"(?:void|char|short|int|long|float|double|(?:un)?signed)\b"
+_STORAGE = "|".join((*_PRIVATE, "extern", "inline", "_Thread_local", "__kernel", "__constant"))
+_QUALIFIER = rf"(?:{_STORAGE}|const|volatile|restrict|_Atomic)\b"
+_NAME = rf"(?!{_BASIC}|{_QUALIFIER}|__asm__\b)\w+\b"
+# A declaration has one type. A further word may be a macro, and then either word could be the name.
+_TYPE = re.compile(rf"^(?:{_QUALIFIER}\s*)*+(?:{_BASIC}(?:\s*(?:{_BASIC}|{_QUALIFIER}))*+|{_NAME})")
+_DECLARATOR = re.compile(rf"(?:[\s*]|{_QUALIFIER})*({_NAME})\s*@?\s*(?:=[^()\[\]{{}}]*)?")
+_ASSERTION = re.compile(r"(?:_Static_assert|static_assert|AT)\s*@")  # AT is the EV74's, of a member's offset
 _TYPE_WITH_TAG = re.compile(r"\b(struct|union|enum)\b\s*(\w*)\s*(\$?)")
 # In the body of a type, these would define further names at file scope, or hide some.
 _NESTED = re.compile(r"\benum\b[\w\s]*\{|\b(?:struct|union)\s+\w+\s*\{|#")
@@ -140,10 +146,11 @@ def _private_names(code: str) -> tuple[str, ...]:
         names += re.findall(r"(?:^|,)\s*(\w+)", _outline(body.partition("}")[0]))
     if (tag and tag[3] and _NESTED.search(body)) or re.search(r"#\s*define\b", body):
         raise ScanError("move the inner definition to file scope", code)
-    if tag and tag[0] == outline:
+    if (tag and tag[0] == outline) or _ASSERTION.fullmatch(outline):
         return tuple(names)
-    declared = [_DECLARATOR.fullmatch(each) for each in _TYPE_WITH_TAG.sub("int ", outline).split(",")]
-    if not all(declared) or len(outline.split()) < 2:
+    rest, has_type = _TYPE.subn("", _TYPE_WITH_TAG.sub("int ", outline))
+    declared = [_DECLARATOR.fullmatch(each) for each in rest.split(",")]
+    if not has_type or not all(declared):
         raise ScanError("cannot tell what this defines", code)
     is_private = any(word in _PRIVATE for word in outline.split())
     return (*names, *(match[1] for match in declared if match)) if is_private else ()
