@@ -86,13 +86,16 @@ def load_pack(
     return pack
 
 
-def _text_of(read: Project, target: str) -> str:
+def _text_of(it: Plan | Project, target: str) -> str:
     from .tools.explain import text
 
-    return text.of_project(read, None, target)
+    return text.of_plan(it, target) if isinstance(it, Plan) else text.of_project(it, None, target)
 
 
-def _html_of(read: Project, target: str) -> str:
+def _html_of(it: Plan | Project, target: str) -> str:
     from .tools.explain import page
 
-    return page.of_pack(read, target)
+    return page.of_plan(it, target) if isinstance(it, Plan) else page.of_pack(it, target)
+
+
+Plan._explainers = _text_of, _html_of

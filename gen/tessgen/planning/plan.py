@@ -1,8 +1,8 @@
 """The plan: an admitted request, as plain data that every target starts from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -48,6 +48,8 @@ class Plan(Generic[Op]):
     tiling: Tiling | None  # of the tiled side, if there is one
     tile_classes: tuple[TileClass, ...]
     origin: tuple[int, ...]  # the input index of the output's first element: zeros, but for a pack's slices
+    # Of the text and of the HTML, for a target. `api` sets them, since planning cannot import the tools.
+    _explainers: ClassVar[tuple[Callable[["Plan", str], str], Callable[["Plan", str], str]]]
 
     @property
     def conversion(self) -> Conversion:
@@ -69,15 +71,11 @@ class Plan(Generic[Op]):
 
     def explain(self, target: str = "native") -> str:
         """The layouts, the storage, what a target's kernel does, and why it takes no faster path."""
-        from tessgen.tools.explain import text
-
-        return text.of_plan(self, target)
+        return self._explainers[0](self, target)
 
     def _repr_html_(self) -> str:
         """The plan as a notebook shows it."""
-        from tessgen.tools.explain import page
-
-        return page.of_plan(self)
+        return self._explainers[1](self, "native")
 
 
 @dataclass(frozen=True)

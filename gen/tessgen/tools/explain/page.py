@@ -33,9 +33,9 @@ def picture(plan: Plan) -> Markup:
     return Markup(render("tools/explain/layout.svg.j2", grid=tiles, grid_width=grid.WIDTH, map=bytes_))
 
 
-def of_plan(plan: Plan) -> str:
+def of_plan(plan: Plan, target: str) -> str:
     """A fragment with no style sheet, which could leak into the notebook around it."""
-    return render("tools/explain/plan.html.j2", picture=picture(plan), text=text.of_plan(plan, "native"))
+    return render("tools/explain/plan.html.j2", picture=picture(plan), text=text.of_plan(plan, target))
 
 
 def of_pack(project: Project, target: str) -> str:
