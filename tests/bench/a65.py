@@ -16,9 +16,9 @@ from bench.workloads import DEQUANTIZE, QUANTIZE
 from support.manifests import written
 from support.requests import pixel_plan, plan_of
 from tessgen import pipeline, reference
-from tessgen.tools.verify import detector
 from tessgen.reading import project
 from tessgen.tools.bench.timing import usual_input
+from tessgen.tools.verify import detector
 
 XNNPACK = {
     ("float32", "int8"): ("f32_qs8", "1 / 255.12459f, -128, -128, 127"),

@@ -102,7 +102,22 @@ def test_a_stale_file_that_was_edited_stays():
     assert path.read_text() == edited
 
 
-@pytest.mark.parametrize(("damage", "has_list"), [("{", True), ("[]", False), (None, False)])
+def test_each_edit_of_a_file_that_is_replaced_is_kept():
+    assert build("camera", "--sources-only") == 0
+    path = Path("out/net/src/camera.c")
+    generated = path.read_text()
+    for edit in ("/* first */", "/* second */", ""):
+        path.write_text(generated + edit)
+        assert build("camera", "--sources-only") == 0
+        assert path.read_text() == generated
+    kept = {each.name: each.read_text().removeprefix(generated) for each in path.parent.glob("*.edited*")}
+    assert kept == {"camera.c.edited": "/* first */", "camera.c.edited1": "/* second */"}
+
+
+@pytest.mark.parametrize(
+    ("damage", "has_list"),
+    [("{", True), ("[]", False), (None, False), ('{"generator": "tessgen", "kernels": 3}', False)],
+)
 def test_a_package_with_damaged_contents_builds_again(damage, has_list):
     assert build() == 0
     contents = Path("out/net/tessgen.json")

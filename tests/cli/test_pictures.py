@@ -176,12 +176,19 @@ RAW_SHAPES = {"nv12": (45, 50), "i420": (45, 50), "uyvy": (30, 50, 2), "bgra": (
 
 @pytest.mark.parametrize("format", RAW_SHAPES)
 def test_a_raw_frame_is_read_with_its_size(format, capsys):
-    (frame := RNG.integers(0, 256, RAW_SHAPES[format], np.uint8)).tofile("frame.yuv")
-    line = f"test_mpk.json pre frame.yuv --fit letterbox {f'--format {format}' if format else ''}"
+    (frame := RNG.integers(0, 256, RAW_SHAPES[format], np.uint8)).tofile("frame.bin")
+    line = f"test_mpk.json pre frame.bin --fit letterbox {f'--format {format}' if format else ''}"
     assert np.array_equal(result(f"{line} --size 30 50"), tiles(fitted(frame, "letterbox", 0, format)))
     for flags, message in (("", "Give --size H W"), ("--size 30 52", f"holds {frame.size} bytes; one 30x52")):
         assert status(f"{line} {flags}") == 1
         assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("line", ["frame.yuv", "frame.yuv --format bgr", "frame.nv12 --format nv21"])
+def test_an_ending_that_contradicts_the_format_is_refused(line, capsys):
+    Path(line.split()[0]).write_bytes(bytes(30 * 50 * 3 // (1 + ("nv" in line))))
+    assert status(f"test_mpk.json pre {line} --size 30 50 --fit crop") == 1
+    assert "Give its own format with --format" in capsys.readouterr().err
 
 
 def test_an_ending_names_the_format_and_a_side_may_be_odd(capsys):

@@ -81,6 +81,8 @@ def test_no_numbers_are_guessed(manifest, message, load):
         (classifier((-1, 1)), {"mean": 0.5, "std": 0.5}, "probably meant mean 127.5 and std 127.5"),
         (classifier(), {"mean": 0.5, "std": 0.5}, "probably meant mean 127.5 and std 127.5"),
         (classifier(), {"mean": IMAGENET[0]}, "no std is given"),
+        (classifier(), {"std": IMAGENET[1]}, "no mean is given"),
+        (classifier(), {"mean": 0.5, "std": 1}, "probably meant mean 127.5 and std 255"),
         (classifier(None, [0, 1.7]), {"std": 255}, "must share 60%"),
     ],
 )
@@ -106,6 +108,13 @@ def test_numbers_that_fit_or_are_insisted_on_are_taken(manifest, flags, tmp_path
     assert not capsys.readouterr().err
 
 
+def test_where_a_pack_shows_no_range_only_a_known_publisher_does(load):
+    with refused("probably meant mean 0 and std 255"):
+        load(classifier(), pixels=tg.Pixels(0, 1), detect="yolov8")
+    with refused("no mean or std is given"):
+        load(classifier(), pixels=NV12, detect=tg.Detect("ssd", priors=[(0.5,) * 4]))
+
+
 def test_a_familys_numbers_are_held_to_the_pack_too(load):
     with refused("the family's usual mean 127.5 and std 127.5, pixels become -1 to 1"):
         load(ssd(**TENSORFLOW, size=(300, 300)), pixels=NV12, detect="ssd")
@@ -119,7 +128,7 @@ def test_a_published_ssd_is_read_as_its_publisher_does(geometry, side, iou, tmp_
     pixels, detector = read.plans["images"].op.pixels, read.detector
     assert (pixels.mean, pixels.std, detector.iou) == ((127.5,) * 3, (127.5,) * 3, iou)
     expected = ("yx", "sigmoid") if side == 300 else ("xy", "softmax")
-    assert (detector.offsets, detector.levels[0].activation) == expected
+    assert (detector.offsets, detector.activation) == expected
 
 
 @pytest.mark.slow
@@ -165,14 +174,15 @@ def test_a_third_head_needs_its_role_named(planned):
     heads = [("bbox_0", (8, 12, 64)), ("class_logit_0", (8, 12, 15)), ("class_logit_1", (8, 12, 1))]
     manifest = manifest_of(heads, named=False)
     for detect in ("yolov8", tg.Detect("yolov8", scores=[2]), tg.Detect("yolov8", boxes=[0], scores=[2])):
-        with refused("has 15 channels, and no name.*--detect-keypoints.*angles"):
+        with refused("has 15 channels, and no name.*--detect-keypoints.*angles or objectness"):
             planned(manifest, detect)
     sums = planned(manifest, tg.Detect("yolov8", boxes=[0], scores=[1]))
     pose = planned(manifest, tg.Detect("yolov8", scores=[2], keypoints=[1]))
     assert (sums.classes, sums.keypoints, pose.classes, pose.keypoints) == (15, 0, 1, 5)
     assert planned(yolo(classes=1, keypoints=17, named=False), "yolov8").keypoints == 17
-    with refused("has 51 channels, and no name"):
-        planned(yolo(classes=2, keypoints=17, named=False), "yolov8")
+    for classes, numbers in ((2, NUMBERS), (1, NUMBERS | {"keypoint": (255.0, -128)})):
+        with refused("has 51 channels, and no name"):
+            planned(yolo(classes=classes, keypoints=17, named=False, numbers=numbers), "yolov8")
 
 
 @pytest.mark.parametrize("name", ["angle_0", "objectness_logit_0"])
@@ -201,6 +211,8 @@ def test_an_even_count_of_keypoint_channels_needs_its_shape(planned):
         ("class_prob", (127.0, 0), "none"),
         ("class_logit", (255.0, -128), "none"),
         ("class_logit", (255.0, 0), "sigmoid"),
+        ("class_prob", (56.0, -16), "sigmoid"),
+        ("class_prob", (82.0, -46), None),
         ("class_prob", (80.0, 0), None),
         ("class_prob", (20.0, -128), None),
     ],
@@ -215,7 +227,7 @@ def test_the_range_of_scores_decides_against_their_name(name, numbers, activatio
 
 
 def test_scores_that_show_nothing_or_disagree_need_their_activation(planned):
-    with refused("has no range.*--detect-activation"):
+    with refused("decodes its boxes to pixels.*has no range.*--detect-activation"):
         planned(yolo(4, stored=BF16), "yolo26")
     heads = [
         ("bbox_0", (8, 12, 4)),

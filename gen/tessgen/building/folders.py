@@ -6,6 +6,7 @@ A list in the folder says which files are ours, with their digests. The folder i
 import contextlib
 import fcntl
 import hashlib
+import itertools
 import os
 import re
 import shutil
@@ -13,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from tessrun.contents import CONTENTS
 from tessrun.errors import BuildError
 
 from .unlisted import is_marked
@@ -102,7 +104,10 @@ class Folder:
         if changed or stale:  # the last file is away for as long as any other is
             changed = list(dict.fromkeys([*changed, *list(files)[-1:]]))
         leaving = [name for name in (*reversed(changed), *stale) if (self.path / name).exists()]
-        moves = [(self.path / name, staging / f"old-{at}") for at, name in enumerate(leaving)]
+        moves = [
+            (self.path / name, self._refuge(name, earlier) or staging / f"old-{at}")
+            for at, name in enumerate(leaving)
+        ]
         for at, name in enumerate(changed):
             moves.append((staged := staging / f"new-{at}", self.path / name))
             staged.write_bytes(files[name])
@@ -125,6 +130,13 @@ class Folder:
         for name in dict.fromkeys((*changed, *stale)):
             self._tidy(name)
         self._write_list(now, staging)
+
+    def _refuge(self, name: str, earlier: _Listed) -> Path | None:
+        """Where a file of ours is kept, if someone has changed it since we wrote it."""
+        if (name, _digest(self._read(name) or b"")) in earlier or name.endswith((CONTENTS, ".so")):
+            return None
+        paths = (self.path / f"{name}.edited{count or ''}" for count in itertools.count())
+        return next(path for path in paths if not os.path.lexists(path))
 
     def _tidy(self, name: str) -> None:
         """Remove a module's bytecode, which Python dates only to the second, and folders that we emptied."""

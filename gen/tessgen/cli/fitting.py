@@ -115,6 +115,12 @@ class Fitting:
                 f"{given.path} holds raw bytes, which do not say how large the frame is. Give --size H W."
             )
         (height, width), format = self.size, FORMATS[name] if name else packed(None, "-" * channels)
+        ending = given.path.suffix[1:].lower()
+        if (ending in FORMATS and ending != name) or (ending == "yuv" and not format.is_yuv):
+            raise BindingError(
+                f"{given.path} is named as {ending}, and would be read as {name or 'packed pixels'}. "
+                "Give its own format with --format, or rename the file."
+            )
         extents = [plane.extents(height, width) for plane in format.planes]
         ends = list(itertools.accumulate(rows * row_bytes for rows, row_bytes in extents))
         if given.outline.size != ends[-1]:

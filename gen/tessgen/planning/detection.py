@@ -56,7 +56,7 @@ class Detect:
         if fields["family"] not in FAMILIES:
             raise AdmissionError(
                 f"the family to detect is {brief_repr(self.family)}; use one of {', '.join(FAMILIES)}. "
-                "YOLOv9, YOLO11 and YOLO12 have the heads of yolov8."
+                "YOLOv9, YOLO11 and YOLO12 have the heads of yolov8. Read any other model with post."
             )
         fields |= {role: _keys(getattr(self, role), role) for role in ROLES}
         for field, allowed in (("activation", ACTIVATIONS), ("offsets", OFFSETS), ("order", ORDERS)):

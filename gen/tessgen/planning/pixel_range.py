@@ -57,22 +57,27 @@ def with_usual(pixels: Pixels, usual: Numbers | None) -> Pixels:
     return pixels
 
 
-def check(op: PixelOperation, asked: Pixels, stated: Range | None, has_family: bool) -> None:
-    """Refuse a pack's input whose pixels do not fit its range. `op` is what became of the pixels `asked`."""
+def check(op: PixelOperation, asked: Pixels, stated: Range | None, usual: Numbers | None) -> None:
+    """Refuse a pack's input whose pixels do not fit its range. `op` is what became of the pixels `asked`.
+
+    `usual` holds its publisher's numbers, if those are known.
+    """
     if not asked.check_range:
         return
     shown, values, numbers = stated or _range_of_codes(op), _values(op.pixels), numbers_of(op.pixels)
     is_given = not (asked.mean is asked.std is asked.values is None)
     if shown is None:
-        if asked.std is asked.values is None and (is_given or not has_family):
+        missing = [name for name in ("mean", "std") if getattr(asked, name) is asked.values is None]
+        only_scales = missing == ["mean"] and set(numbers.std) in ({1}, {255})
+        if missing and not only_scales and (is_given or not usual):
             raise AdmissionError(
-                f"no {'std' if is_given else 'mean or std'} is given, and the pack does not show the range "
-                f"of this input. {_ways_out(None, len(values))}"
+                f"no {' or '.join(missing)} is given, and the pack does not show the range of this input. "
+                f"{_ways_out(None, len(values))}"
             )
-        if _is_for_fractions(op.pixels):
-            raise AdmissionError(f"{_become(op.pixels)}, which no model takes. {_meant(numbers)} {_ANYWAY}")
+        if _is_for_fractions(op.pixels) or (usual and np.allclose(_times_255(numbers).values, usual.values)):
+            raise AdmissionError(f"{_become(op.pixels)}, which it cannot take. {_meant(numbers)} {_ANYWAY}")
     elif not _fits(values, shown):
-        whose = "" if is_given else "the family's usual " if has_family else "the default "
+        whose = "" if is_given else "the family's usual " if usual else "the default "
         source = "the pack's input_range is" if stated else "the pack's codes stand for"
         is_small = is_given and _is_small(op.pixels) and _fits(_times_255(numbers).values, shown)
         raise AdmissionError(
@@ -125,7 +130,8 @@ def _is_small(pixels: Pixels) -> bool:
 
 def _is_for_fractions(pixels: Pixels) -> bool:
     """Whether they can be meant for nothing else."""
-    return _is_small(pixels) and bool(np.abs(numbers_of(pixels).std).max() < 1)
+    mean, std = np.abs(numbers_of(pixels))
+    return _is_small(pixels) and bool(std.max() < 1 or mean.any())
 
 
 def _times_255(numbers: Numbers) -> Numbers:

@@ -36,7 +36,12 @@ def parse(text: str) -> dict[str, Plan]:
     version = document.get("version", VERSION)
     if not is_integer(version) or version != VERSION:
         raise AdmissionError(
-            f"version is {brief_repr(version)}; this tessgen reads {VERSION}. Correct it, or upgrade tessgen."
+            f"version is {brief_repr(version)}; this tessgen reads {VERSION}. "
+            + (
+                "Correct it, or upgrade tessgen."
+                if is_integer(version)
+                else "Write a number, without quotes."
+            )
         )
     _check_keys(document, required=["kernels"], optional=["version"])
     kernels = _table(document["kernels"], "kernels")

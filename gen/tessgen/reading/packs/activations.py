@@ -11,6 +11,10 @@ from tessrun.errors import AdmissionError
 _PROBABILITIES = 1.1  # calibration leaves them a little room
 _LOGITS = -2.2  # a trained network's lowest logit is far below this, which stands for 0.1
 _NEGATIVE = -0.05
+_DECODED = (
+    "first make sure that the model is of this family, with boxes that are distances in cells. An export "
+    "that decodes its boxes to pixels has the same shapes and names, and no field makes that right. Also, "
+)
 
 
 def activation_of(heads: Sequence[TensorRecord], family: Family, scheme: Scheme | None) -> str:
@@ -21,8 +25,10 @@ def activation_of(heads: Sequence[TensorRecord], family: Family, scheme: Scheme 
             low, high = head.range
             shown = f"ranges from {low:.3g} to {high:.3g}" if head.mla_dtype == "int8" else "has no range"
             unlike = "" if answer is None else f", unlike {heads[0].name!r}"
+            # The vendor's tool gives the heads of a YOLOv8 these names and shapes too, when it decodes boxes.
+            decoded = _DECODED if family.misnames_logits and head.mla_dtype != "int8" else ""
             raise AdmissionError(
-                f"the head {head.name!r} {shown}{unlike}, so it could hold probabilities or logits. Say "
+                f"{decoded}the head {head.name!r} {shown}{unlike}, so it could hold probabilities or logits. Say "
                 f"which, {field_or_flag('activation')}: none if the compiled network ends in a sigmoid"
                 f"{' or a softmax, and else the one that it lacks' if scheme else ', and else sigmoid'}."
             )
@@ -36,7 +42,7 @@ def _holds_logits(head: TensorRecord, family: Family, scheme: Scheme | None) -> 
         if for_probabilities:
             return None if family.misnames_logits else False
         return for_logits or bool(scheme) or None
-    if low < _LOGITS or (for_logits and low < _NEGATIVE):
+    if low < _LOGITS or (low < _NEGATIVE and (for_logits or high > -_LOGITS)):
         return True
-    most = -_LOGITS if for_probabilities else _PROBABILITIES
+    most = -_LOGITS if for_probabilities and low >= _NEGATIVE else _PROBABILITIES
     return False if low >= -_PROBABILITIES and high <= most else None

@@ -180,13 +180,16 @@ class _Boundary:
 
     def _frame(self, chain: Chain, batch: int) -> Fused | None:
         """The kernel for an input that comes as a frame."""
-        asked, family, name = self.options.pixels, self._family, chain.tensor.name
+        asked, name = self.options.pixels, chain.tensor.name
+        usual = self._family.numbers if self._family else None
         if asked is None or chain.neighbour is not None:
             return None
-        fused = fuse_pixels(chain, pixel_range.with_usual(asked, family.numbers if family else None), batch)
+        fused = fuse_pixels(chain, pixel_range.with_usual(asked, usual), batch)
         if fused and isinstance(fused.plan.op, PixelOperation):
+            # An SSD with priors of its own has no publisher whom we know.
+            is_known = self.options.detect and not isinstance(self.options.detect.priors, tuple)
             with located(f"input {brief_repr(name)}"):
-                pixel_range.check(fused.plan.op, asked, self._ranges.get(name), bool(family))
+                pixel_range.check(fused.plan.op, asked, self._ranges.get(name), usual if is_known else None)
         return fused
 
     def _head(self, graph: StageGraph, chain: Chain) -> HeadRecord:

@@ -27,9 +27,10 @@ _HUMAN_POSE = 17  # points, beside one class
 # Heads that change a box or its score, and that no family here reads.
 _UNREAD = {"angles of oriented boxes": r"angle(_\w+)?", "objectness": r"obj(ectness)?(_\w+)?"}
 _LEAVING_OUT = (
-    "A head that changes no box and no score, such as one of sums of scores, is left out if you list the "
-    "others with Detect's fields boxes and scores, or with --detect-boxes and --detect-scores. A model with "
-    "heads of angles or of objectness is of another family; read it with post."
+    "A further head of one channel may hold angles or objectness: then this family would be wrong, so read "
+    "the model with post. Only if you know that a head changes no box and no score, as with sums of scores, "
+    "leave it out: list the others with Detect's fields boxes and scores, or with --detect-boxes and "
+    "--detect-scores."
 )
 
 
@@ -66,7 +67,7 @@ def _plan(detect: Detect, heads: list[HeadRecord], size: Size) -> Detector:
         numbers = {role: output.number for role, output in level.items()}
         levels.append(Level(grid, stride, count, numbers, sum(each.anchors for each in levels)))
     classes = first["scores"].channels // counts[0]
-    points = _keypoints(detect, first.get("keypoints"), classes)
+    points = _keypoints(detect, first.get("keypoints"), classes, heads)
     detector = Detector(family, size, classes, tuple(levels), activation, (scheme or family).iou, points)
     if masks := found.prototypes:
         detector = replace(detector, prototypes=masks.number, mask_shape=(*masks.grid, masks.channels))
@@ -87,7 +88,7 @@ def _check_distances(boxes: list[Output], heads: list[HeadRecord], size: Size) -
     reach = {each: heads[each.number].tensor.range[1] for each in boxes}
     for output, greatest in reach.items():
         in_pixels = max(4 * max(output.grid), max(size) / 4, 32) < greatest < math.inf
-        if in_pixels or max(reach.values()) <= 1.1:
+        if in_pixels or max(reach.values()) <= 1.5:
             raise AdmissionError(
                 f"the head {output.name!r} reaches {greatest:.4g}, on a grid of {output.grid[0]}x"
                 f"{output.grid[1]}. So it holds no distances in cells, but boxes in "
@@ -96,7 +97,7 @@ def _check_distances(boxes: list[Output], heads: list[HeadRecord], size: Size) -
             )
 
 
-def _keypoints(detect: Detect, head: Output | None, classes: int) -> int:
+def _keypoints(detect: Detect, head: Output | None, classes: int, heads: list[HeadRecord]) -> int:
     """How many points an anchor has."""
     shape = detect.keypoint_shape
     if head is None:
@@ -104,7 +105,7 @@ def _keypoints(detect: Detect, head: Output | None, classes: int) -> int:
             raise AdmissionError(f"keypoint_shape is {shape}, but no head holds keypoints. Leave it out.")
         return 0
     what = f"the head {head.name!r} has {head.channels} channels"
-    is_pose = (head.channels, classes) == (3 * _HUMAN_POSE, 1)
+    is_pose = (head.channels, classes) == (3 * _HUMAN_POSE, 1) and heads[head.number].tensor.range[0] < -0.05
     if not (head.named_role or detect.keypoints or shape or is_pose):
         raise AdmissionError(
             f"{what}, and no name that says what they hold: keypoints, classes or something else. Say which "
@@ -114,12 +115,12 @@ def _keypoints(detect: Detect, head: Output | None, classes: int) -> int:
     if shape is None and head.channels % 6 == 0:
         raise AdmissionError(
             f"{what}: {head.channels // 3} points of x, y and visibility, {head.channels // 2} points of x "
-            f"and y, or fewer and padding. Give the model's own shape, {field_or_flag('keypoint_shape')}."
+            f"and y, or fewer and padding. If it is the first, say so {field_or_flag('keypoint_shape')}."
         )
     if head.channels % 3 or tuple(shape or ()) not in ((), (head.channels // 3, 3)):
         raise AdmissionError(
             f"{what}{f', and keypoint_shape is {shape}' if shape else ''}; detect reads only points of three "
-            "values, with no padding. To go without them, list the heads of boxes and of scores, and give "
+            "values, with no padding. Read others with gather. To go without them, list the heads of boxes and of scores, and give "
             f"an empty list {field_or_flag('keypoints')}."
         )
     return head.channels // 3
@@ -192,9 +193,9 @@ def _why_not(family: Family, outputs: list[Output]) -> str:
     boxes = [each for each in outputs if each.named_role == "boxes"] or outputs
     if all(each.channels != family.box_channels for each in boxes):
         return (
-            f"{needs} It has no such head of boxes. Check which family the model is of: boxes that merely "
-            f"have another family's shape would be read wrongly as that. If it is a {family.name}, cut it "
-            "before it decodes its boxes, and compile it again."
+            f"{needs} It has no such head of boxes. If it is a {family.name}, cut it before it decodes its "
+            "boxes, and compile it again. Do not name another family because the shapes fit that: the boxes "
+            "would be wrong."
         )
     return (
         f"{needs} Keypoints add one of 3 channels for each point. Masks add one of coefficients, and one "
