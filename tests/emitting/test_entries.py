@@ -10,7 +10,7 @@ from support.tools import need_program
 from tessgen import pipeline
 from tessgen.building import loading, toolchain
 from tessgen.cpu.kernels import KINDS
-from tessgen.emitting.entries import FURTHER_SELECTION, OF_KERNELS, PACK, PLACED, SCENE, SELECTION, TENSOR
+from tessgen.emitting.entries import FURTHER_SELECTION, OF_KERNELS, PACK, SCENE, SELECTION, TENSOR
 from tessgen.reading import project
 
 SHAPE = (1, 2, 2, 3)
@@ -21,7 +21,7 @@ PLANS = {
 }
 FAMILIES = {
     "tensor": (TENSOR,),
-    "frame": (TENSOR, PLACED, SCENE),
+    "frame": (TENSOR, SCENE),
     "head": (TENSOR, SELECTION, FURTHER_SELECTION),
 }
 

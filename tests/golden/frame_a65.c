@@ -22,6 +22,7 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
 
+#define INPUT_BYTES 1228800
 #define OUTPUT_BYTES 1228800
 
 enum status {
@@ -110,14 +111,6 @@ struct tessgen_scene {
 };
 
 #endif
-
-/* A frame, and its place in the image. */
-struct tessgen_kernel_frame {
-    size_t height, width, channels;
-    size_t pitch; /* bytes from one row to the next */
-    size_t top, left;
-    uint8_t fill[4]; /* the pixel value around it, for each of its channels */
-};
 
 INLINE vec_u8 flip_top_bits(vec_u8 pixels) { return veorq_u8(pixels, splat(0x80)); }
 
@@ -220,57 +213,23 @@ static int float_status(void)
     return control_status(fpcr);
 }
 
-/* Sixteen converted pixels of the fill value. */
-INLINE void convert_fill(struct tessgen_kernel_frame frame, size_t channels, uint8_t *border)
+/* Converts `count` pixels of a contiguous frame of the tensor's own size, from row `y` and column `x` on. */
+INLINE void whole_pixels(const uint8_t *input, size_t y, size_t x, uint8_t *to, size_t count)
 {
-    uint8_t pixels[16 * 4];
-    for (size_t at = 0; at < 16; ++at)
-        memcpy(pixels + at * channels, frame.fill, channels);
-    convert_pixels(pixels, channels, border, 16);
+    convert_pixels(input + (y * WIDTH + x) * 3, 3, to, count);
 }
 
-/* Pixels of a row that the frame crosses, from column `x`: border, frame and border, any of which may be empty. */
-static void place_edge(const uint8_t *row, size_t channels, size_t left, size_t right, const uint8_t *border,
-                       size_t x, uint8_t *to, size_t count)
-{
-    const size_t begin = min_size(left > x ? left - x : 0, count), end = min_size(right > x ? right - x : 0, count);
-    fill_pixels(border, to, begin);
-    if (begin < end)
-        convert_pixels(row + (x + begin - left) * channels, channels, to + begin * 3, end - begin);
-    fill_pixels(border, to + end * 3, count - end);
-}
-
-/* Converts `count` pixels of the image, from row `y` and column `x` on. */
-INLINE void place_pixels(const uint8_t *input, struct tessgen_kernel_frame frame, size_t channels,
-                         const uint8_t *border, size_t y, size_t x, uint8_t *to, size_t count)
-{
-    if (y < frame.top || y - frame.top >= frame.height) {
-        fill_pixels(border, to, count);
-        return;
-    }
-    const uint8_t *row = input + (y - frame.top) * frame.pitch;
-    if (x >= frame.left && x + count <= frame.left + frame.width)
-        convert_pixels(row + (x - frame.left) * channels, channels, to, count);
-    else
-        place_edge(row, channels, frame.left, frame.left + frame.width, border, x, to, count);
-}
-
-INLINE void traverse(uint8_t *output,
-                     const uint8_t *input, const struct tessgen_kernel_frame frame, size_t channels,
-                     unsigned part, unsigned parts)
+INLINE void traverse(const uint8_t *input, uint8_t *output, unsigned part, unsigned parts)
 {
     /* Strides, in bytes. */
     const size_t out_per_tile_h = 61440;
     const size_t out_per_row = 384;
     const size_t out_per_tile_w = 12288;
-    alignas(32) uint8_t border[48];
-    convert_fill(frame, channels, border);
     for (size_t tile_h = share(20, 1, part, parts), tile_h_end = share(20, 1, part + 1, parts);
          tile_h < tile_h_end; ++tile_h) {
         for (size_t row = 0; row < 32; ++row) {
             for (size_t tile_w = 0; tile_w < 5; ++tile_w) {
-                place_pixels(input, frame, channels, border,
-                             tile_h * 32 + row, tile_w * 128,
+                whole_pixels(input, tile_h * 32 + row, tile_w * 128,
                              output + tile_h * out_per_tile_h + row * out_per_row + tile_w * out_per_tile_w,
                              128);
             }
@@ -282,73 +241,22 @@ INLINE void traverse(uint8_t *output,
 extern "C" {
 #endif
 
-/* Returns what a call with this frame and these buffers would return, and touches neither. */
-int tessgen_kernel_placed_check(const struct tessgen_kernel_frame *frame,
-                                const void *input, size_t input_bytes,
-                                void *output, size_t output_bytes)
-{
-    if (!frame)
-        return NULL_POINTER;
-    if (frame->channels != 3 && frame->channels != 4)
-        return BAD_ARGUMENT;
-    if (frame->height < 1 || frame->height > HEIGHT || frame->top > HEIGHT - frame->height)
-        return BAD_ARGUMENT;
-    if (frame->width < 1 || frame->width > WIDTH || frame->left > WIDTH - frame->width)
-        return BAD_ARGUMENT;
-    const size_t row = frame->width * frame->channels;
-    if (frame->pitch < row || frame->pitch > SIZE_MAX / frame->height)
-        return BAD_ARGUMENT;
-    const size_t span = (frame->height - 1) * frame->pitch + row;
-    const uintptr_t in = (uintptr_t)input, out = (uintptr_t)output;
-    if (!input || !output)
-        return NULL_POINTER;
-    if (input_bytes < span || output_bytes < OUTPUT_BYTES)
-        return TOO_SMALL;
-    if (out % 16 != 0)
-        return MISALIGNED;
-    if (in > UINTPTR_MAX - span || out > UINTPTR_MAX - OUTPUT_BYTES)
-        return ADDRESS_WRAP;
-    if (in < out + OUTPUT_BYTES && out < in + span)
-        return OVERLAP;
-    return OK;
-}
-
-/* Does part `part` of `parts`. The parts write disjoint bytes, so threads can run them at once. */
-int tessgen_kernel_placed_part(const struct tessgen_kernel_frame *frame,
-                               const void *input, size_t input_bytes,
-                               void *output, size_t output_bytes,
-                               unsigned part, unsigned parts)
-{
-    if (part >= parts)
-        return BAD_ARGUMENT;
-    const int status = tessgen_kernel_placed_check(frame, input, input_bytes, output, output_bytes);
-    if (status != OK)
-        return status;
-    if (frame->channels == 3)
-        traverse((uint8_t *)output, (const uint8_t *)input, *frame, 3, part, parts);
-    if (frame->channels == 4)
-        traverse((uint8_t *)output, (const uint8_t *)input, *frame, 4, part, parts);
-    return OK;
-}
-
-/* Converts a frame of any size and pitch that fits in the image, and fills the rest. */
-int tessgen_kernel_placed(const struct tessgen_kernel_frame *frame,
-                          const void *input, size_t input_bytes,
-                          void *output, size_t output_bytes)
-{
-    return tessgen_kernel_placed_part(frame, input, input_bytes, output, output_bytes, 0, 1);
-}
-
-/* The entries below take a contiguous frame of the tensor's own size. */
-static const struct tessgen_kernel_frame WHOLE[1] = {
-    {HEIGHT, WIDTH, 3, WIDTH * 3, 0, 0, {0}},
-};
-
 /* Returns what a call with these buffers would return, and touches neither. */
 int tessgen_kernel_check(const void *input, size_t input_bytes,
                          void *output, size_t output_bytes)
 {
-    return tessgen_kernel_placed_check(WHOLE, input, input_bytes, output, output_bytes);
+    const uintptr_t in = (uintptr_t)input, out = (uintptr_t)output;
+    if (!input || !output)
+        return NULL_POINTER;
+    if (input_bytes < INPUT_BYTES || output_bytes < OUTPUT_BYTES)
+        return TOO_SMALL;
+    if (out % 16 != 0)
+        return MISALIGNED;
+    if (in > UINTPTR_MAX - INPUT_BYTES || out > UINTPTR_MAX - OUTPUT_BYTES)
+        return ADDRESS_WRAP;
+    if (in < out + OUTPUT_BYTES && out < in + INPUT_BYTES)
+        return OVERLAP;
+    return OK;
 }
 
 /* Does part `part` of `parts`. The parts write disjoint bytes, so threads can run them at once. */
@@ -356,29 +264,34 @@ int tessgen_kernel_part(const void *input, size_t input_bytes,
                         void *output, size_t output_bytes,
                         unsigned part, unsigned parts)
 {
-    return tessgen_kernel_placed_part(WHOLE, input, input_bytes, output, output_bytes, part, parts);
+    if (part >= parts)
+        return BAD_ARGUMENT;
+    const int status = tessgen_kernel_check(input, input_bytes, output, output_bytes);
+    if (status != OK)
+        return status;
+
+    traverse((const uint8_t *)input, (uint8_t *)output, part, parts);
+    return OK;
 }
 
 /* Returns 0, or the status of a failed check, in which case nothing was written. */
 int tessgen_kernel(const void *input, size_t input_bytes, void *output, size_t output_bytes)
 {
-    return tessgen_kernel_placed(WHOLE, input, input_bytes, output, output_bytes);
+    return tessgen_kernel_part(input, input_bytes, output, output_bytes, 0, 1);
 }
 
 #ifdef __cplusplus
 }
 #endif
 
-/* Resizing. The traversal, at the end, asks `scene_pixels` for the spans of each row of the image:
+/* Scenes. The traversal, at the end, asks `scene_pixels` for the spans of each row of the image:
  *
  *   plan_band       finds the targets that cross the row. Each has a part of the workspace.
- *   plan_target     chooses a method by the ratios, and lists the source columns, or taps, that it reads.
- *   make_row        reads those a block at a time and makes each target's pixels.
+ *   plan_target     makes the tables of a target that is resized.
+ *   resample_row    reads the frame a block at a time and makes a row of that target.
  *   convert_pixels  turns pixels into the tensor's codes, straight into their place.
  *
- * With weights that sum to 2048, a pixel is
- *   across = (left * a0 + right * a1) >> 4,  then ((upper * b0 >> 16) + (lower * b1 >> 16) + 2) >> 2.
- * The vector steps come first, then reading a frame, the plans, and the rows. */
+ * The vector steps come first, then reading a frame, resampling it, and the bands. */
 
 #define BLOCK 16 /* pixels in a vector */
 #define PLANES 3 /* channels that are resized */
@@ -518,6 +431,31 @@ typedef struct {
     vec_u8 planes[4];
 } block;
 
+INLINE void store_pixels(uint8_t *to, block pixels)
+{
+    store_planes_of_3(to, pixels.planes);
+}
+
+/* A block from the bytes of each plane, with the fill for the columns that are outside a row of `width`. */
+INLINE block with_fill(uint8_t bytes[4][BLOCK], const int32_t x[BLOCK], int32_t width, const uint8_t *fill)
+{
+    block pixels = {{splat(0)}};
+    for (int plane = 0; plane < PLANES; ++plane) {
+        for (int i = 0; i < BLOCK; ++i)
+            bytes[plane][i] = x[i] < 0 || x[i] >= width ? fill[plane] : bytes[plane][i];
+        pixels.planes[plane] = load_block(bytes[plane]);
+    }
+    return pixels;
+}
+
+/* A block of taps: the columns that are read from each row, and how a vector gets them. */
+struct taps {
+    int32_t x[BLOCK];
+    alignas(BLOCK) uint8_t indices[1 * BLOCK]; /* from the starts, for each byte that is looked up */
+    int32_t starts[1][BLOCK / 16];
+    int32_t offsets[BLOCK];
+};
+
 /* One row of a frame. A row above or below the frame has no width. */
 struct row {
     const uint8_t *planes[1];
@@ -527,19 +465,15 @@ struct row {
 INLINE struct row row_of(const struct tessgen_frame *frame, int32_t y)
 {
     const int inside = y >= 0 && (size_t)y < frame->height;
-    const size_t at = inside ? (size_t)y : 0;
     struct row row;
-    row.planes[0] = (const uint8_t *)frame->planes[0].data + at * frame->planes[0].pitch;
+    row.planes[0] = (const uint8_t *)frame->planes[0].data + (inside ? (size_t)y : 0) * frame->planes[0].pitch;
     row.width = inside ? (int32_t)frame->width : 0;
     row.channels = (int32_t)frame->channels;
     return row;
 }
 
 /* Where a pixel's first byte is in a row. */
-INLINE int32_t offset_of(struct row row, int32_t x)
-{
-    return x * row.channels;
-}
+INLINE int32_t offset_of(struct row row, int32_t x) { return x * row.channels; }
 
 /* The block of pixels from `x` on. */
 INLINE block read_block(struct row row, int32_t x)
@@ -552,36 +486,21 @@ INLINE block read_block(struct row row, int32_t x)
     return pixels;
 }
 
-/* A block of taps: the columns that are read from each row, and how a vector gets them. */
-struct taps {
-    int32_t x[BLOCK];
-    alignas(BLOCK) uint8_t indices[1 * BLOCK]; /* from the starts */
-    int32_t starts[1][BLOCK / 16];
-    int32_t offsets[BLOCK];
-};
-
 /* Any columns, one by one. Those outside the frame get the fill. */
 static block read_slowly(const struct tessgen_frame *frame, int32_t y, const int32_t x[BLOCK], const uint8_t *fill)
 {
     const struct row row = row_of(frame, y);
     uint8_t bytes[4][BLOCK] = {{0}};
-    block pixels = {{splat(0)}};
     for (int i = 0; i < BLOCK && x[BLOCK - 1] >= 0 && x[0] < row.width; ++i) {
         if (x[i] < 0 || x[i] >= row.width)
             continue;
         for (int plane = 0; plane < PLANES; ++plane)
             bytes[plane][i] = row.planes[0][offset_of(row, x[i]) + plane];
     }
-    for (int plane = 0; plane < PLANES; ++plane) {
-        for (int i = 0; i < BLOCK; ++i)
-            bytes[plane][i] = x[i] < 0 || x[i] >= row.width ? fill[plane] : bytes[plane][i];
-        pixels.planes[plane] = load_block(bytes[plane]);
-    }
-    return pixels;
+    return with_fill(bytes, x, row.width, fill);
 }
 
-/* A block of taps of a row that is in the frame. Only what they sample is converted. With `paired`, each two are
- * neighbours. */
+/* A block of taps of a row that is in the frame. With `paired`, each two are neighbours. */
 INLINE block read_taps(struct row row, const struct taps *taps, size_t window, int paired)
 {
     block pixels;
@@ -593,13 +512,7 @@ INLINE block read_taps(struct row row, const struct taps *taps, size_t window, i
     return pixels;
 }
 
-INLINE void store_pixels(uint8_t *to, block pixels)
-{
-    store_planes_of_3(to, pixels.planes);
-}
-
 enum method {
-    DIRECT,  /* the same size: the frame's own bytes */
     HALVE,   /* half the size: the mean of four pixels */
     CONVERT, /* two taps across, from a whole row that is converted once */
     SAMPLE,  /* two taps across, and only those are converted */
@@ -610,19 +523,20 @@ enum method {
 struct resizer {
     const struct tessgen_frame *frame;
     struct tessgen_rectangle source, place;
-    enum method method;
     size_t first_block, blocks; /* its share of the workspace */
+    const uint8_t *pixels;      /* its part of the current row */
+    size_t channels;            /* of those */
+    int is_copied;              /* if so, it keeps its size and needs none of the rest */
+    enum method method;
     size_t window;              /* bytes that a vector of taps is sampled from */
     size_t begin, end;          /* the blocks that can be read as vectors, without leaving the frame */
     double step;                /* source rows to a target row */
     int32_t held[2];            /* the source rows that the workspace holds */
-    const uint8_t *pixels;      /* its part of the current row */
-    size_t channels;            /* of those */
 };
 
 struct workspace {
     struct taps taps[2 * BLOCKS];
-    uint8_t weights[BLOCKS][2][2 * BLOCK];     /* of each tap, as a high and a low byte */
+    uint8_t tap_weights[BLOCKS][2][2 * BLOCK]; /* each as a high and a low byte */
     int16_t across[2][BLOCKS][PLANES][BLOCK];  /* an even and an odd source row, resized across */
     uint8_t converted[PLANES][(5 * WIDTH / 2 + 4 * BLOCK) / BLOCK * BLOCK];
     uint8_t pixels[BLOCKS][BLOCK * PLANES];
@@ -634,6 +548,25 @@ struct workspace {
 };
 
 INLINE int32_t clamp(int32_t x, int32_t low, int32_t high) { return x < low ? low : x > high ? high : x; }
+INLINE int32_t width_of(struct tessgen_rectangle r) { return r.right - r.left; }
+INLINE int32_t height_of(struct tessgen_rectangle r) { return r.bottom - r.top; }
+
+INLINE int is_inside(const struct resizer *t)
+{
+    const struct tessgen_rectangle s = t->source;
+    return s.left >= 0 && s.top >= 0 && s.right <= (int32_t)t->frame->width && s.bottom <= (int32_t)t->frame->height;
+}
+
+/* Whether `read_block` can read all of the source, and the target has a whole block. */
+INLINE int is_in_blocks(const struct resizer *t)
+{
+    return is_inside(t) && width_of(t->place) >= BLOCK;
+}
+
+/* With weights that sum to 2048, a pixel is
+ *   across = (left * a0 + right * a1) >> 4,  then ((upper * b0 >> 16) + (lower * b1 >> 16) + 2) >> 2. */
+
+#define TAPS 2 /* for each pixel, across */
 
 /* A position between two source pixels, and the weight of each in 2048ths. */
 struct position {
@@ -659,7 +592,7 @@ static void plan_two_taps(struct workspace *w, const struct resizer *t, int32_t 
     const int32_t left = t->source.left;
     for (size_t b = 0; b < t->blocks; ++b) {
         struct taps *taps = &w->taps[2 * (t->first_block + b)];
-        uint8_t *high = w->weights[t->first_block + b][0], *low = w->weights[t->first_block + b][1];
+        uint8_t *high = w->tap_weights[t->first_block + b][0], *low = w->tap_weights[t->first_block + b][1];
         for (int32_t i = 0; i < 2 * BLOCK; i += 2) {
             struct position p = position_of(clamp((int32_t)b * BLOCK + i / 2, 0, to - 1), step);
             if (p.at < 0 || p.at >= from - 1)
@@ -699,11 +632,12 @@ static size_t index_converted(struct taps *taps, size_t count, int32_t left)
 }
 
 /* Where taps are in a row of the frame, and which blocks of pixels can be read that way. */
-static void index_frame(struct resizer *t, struct taps *taps, size_t per_pixel)
+static void index_frame(struct resizer *t, struct taps *taps, size_t per_pixel, int paired)
 {
     const size_t count = t->blocks * per_pixel;
     size_t begin = 0, end = 0;
     const struct row row = row_of(t->frame, 0);
+    (void)paired;
     for (; end < count && offset_of(row, taps->x[BLOCK - 1]) + 4 <= offset_of(row, row.width); ++end, ++taps) {
         begin += taps->x[0] < 0;
         for (int i = 0; i < BLOCK; ++i)
@@ -713,69 +647,24 @@ static void index_frame(struct resizer *t, struct taps *taps, size_t per_pixel)
     t->begin = min_size((begin + per_pixel - 1) / per_pixel, t->end);
 }
 
-/* Chooses a method by the ratios, and makes its tables. */
-static void plan_target(struct workspace *w, struct resizer *t)
+/* Plans one tap for each pixel. */
+INLINE void plan_picks(struct workspace *w, struct resizer *t)
 {
-    const struct tessgen_rectangle s = t->source;
-    const int32_t from = s.right - s.left, to = t->place.right - t->place.left;
-    const int32_t from_rows = s.bottom - s.top, to_rows = t->place.bottom - t->place.top;
-    const int32_t width = (int32_t)t->frame->width, height = (int32_t)t->frame->height;
-    const int inside = s.left >= 0 && s.top >= 0 && s.right <= width && s.bottom <= height;
-    const int in_blocks = inside && to >= BLOCK;
-    struct taps *taps = &w->taps[2 * t->first_block];
-    t->step = 1 / ((double)to_rows / from_rows);
-    t->held[0] = t->held[1] = INT32_MIN;
-    t->window = 0;
-    t->pixels = w->pixels[t->first_block];
-    t->channels = PLANES;
-    if (inside && from == to && from_rows == to_rows) {
-        t->method = DIRECT;
-    } else if (in_blocks && from == 2 * to && from_rows == 2 * to_rows) {
-        t->method = HALVE;
-    } else if (!is_odd_multiple(from, to) || !is_odd_multiple(from_rows, to_rows)) {
-        t->method = 2 * from < 5 * to ? CONVERT : SAMPLE;
-        plan_two_taps(w, t, from, to);
-        if (t->method == CONVERT)
-            t->window = index_converted(taps, 2 * t->blocks, s.left);
-        else
-            index_frame(t, taps, 2);
-    } else {
-        const double step = 1 / ((double)to / from);
-        t->method = PICK;
-        for (size_t b = 0; b < t->blocks; ++b) {
-            for (int32_t i = 0; i < BLOCK; ++i)
-                taps[b].x[i] = s.left + picked(clamp((int32_t)b * BLOCK + i, 0, to - 1), step, from);
-        }
-        index_frame(t, taps, 1);
+    const int32_t from = width_of(t->source), to = width_of(t->place);
+    const double step = 1 / ((double)to / from);
+    struct taps *taps = &w->taps[TAPS * t->first_block];
+    for (size_t b = 0; b < t->blocks; ++b) {
+        for (int32_t i = 0; i < BLOCK; ++i)
+            taps[b].x[i] = t->source.left + picked(clamp((int32_t)b * BLOCK + i, 0, to - 1), step, from);
     }
+    index_frame(t, taps, 1, 0);
 }
 
-/* Finds the targets on row `y`, and the rows around it that have the same ones. */
-static void plan_band(struct workspace *w, int32_t y)
+INLINE void plan_rows(struct resizer *t)
 {
-    const struct tessgen_scene *scene = w->scene;
-    w->count = 0, w->top = 0, w->bottom = HEIGHT;
-    for (const struct tessgen_placement *p = scene->placements; p < scene->placements + scene->placement_count; ++p) {
-        if (p->sample != scene->sample)
-            continue;
-        const int32_t edges[2] = {p->target.top, p->target.bottom};
-        for (int i = 0; i < 2; ++i) {
-            w->top = edges[i] <= y && edges[i] > w->top ? edges[i] : w->top;
-            w->bottom = edges[i] > y && edges[i] < w->bottom ? edges[i] : w->bottom;
-        }
-        if (y < p->target.top || y >= p->target.bottom)
-            continue;
-        struct resizer *t = &w->targets[w->count++];
-        for (; t > w->targets && t[-1].place.left > p->target.left; --t)
-            t[0] = t[-1];
-        t->frame = &scene->frames[p->frame], t->source = p->source, t->place = p->target;
-    }
-    size_t first_block = 0;
-    for (struct resizer *t = w->targets; t < w->targets + w->count; first_block += t++->blocks) {
-        t->first_block = first_block;
-        t->blocks = (size_t)(t->place.right - t->place.left + BLOCK - 1) / BLOCK;
-        plan_target(w, t);
-    }
+    t->step = 1 / ((double)height_of(t->place) / height_of(t->source));
+    t->held[0] = t->held[1] = INT32_MIN;
+    t->window = 0;
 }
 
 /* A block of taps. This processor is left to prefetch the `next` row by itself. */
@@ -793,7 +682,7 @@ INLINE size_t next_edge(const struct resizer *t, int32_t y, size_t b)
 
 INLINE void pick_blocks(struct workspace *w, const struct resizer *t, struct row row, struct row next, size_t window)
 {
-    const struct taps *first = &w->taps[2 * t->first_block], *end = first + t->end;
+    const struct taps *first = &w->taps[TAPS * t->first_block], *end = first + t->end;
     uint8_t *to = w->pixels[t->first_block + t->begin];
     for (const struct taps *taps = first + t->begin; taps < end; ++taps, to += BLOCK * PLANES)
         store_pixels(to, read_ahead(row, next, taps, window, 0));
@@ -807,11 +696,35 @@ static void pick_row(struct workspace *w, struct resizer *t, int32_t y)
     t->held[0] = at;
     for (size_t b = next_edge(t, at, 0); b < t->blocks; b = next_edge(t, at, b + 1))
         store_pixels(w->pixels[t->first_block + b],
-                     read_slowly(t->frame, at, w->taps[2 * t->first_block + b].x, w->fill));
+                     read_slowly(t->frame, at, w->taps[TAPS * t->first_block + b].x, w->fill));
     const struct row row = row_of(t->frame, at), next = row_of(t->frame, t->source.top + picked(y + 1, t->step, rows));
     if (!row.width)
         return;
     pick_blocks(w, t, row, next, t->window);
+}
+/* Chooses a method by the ratios, and makes its tables. */
+static void plan_target(struct workspace *w, struct resizer *t)
+{
+    const struct tessgen_rectangle s = t->source;
+    const int32_t from = width_of(s), to = width_of(t->place);
+    struct taps *taps = &w->taps[2 * t->first_block];
+    plan_rows(t);
+    const int32_t from_rows = height_of(s), to_rows = height_of(t->place);
+    if (is_in_blocks(t) && from == 2 * to && from_rows == 2 * to_rows) {
+        t->method = HALVE;
+        return;
+    }
+    if (is_odd_multiple(from, to) && is_odd_multiple(from_rows, to_rows)) {
+        t->method = PICK;
+        plan_picks(w, t);
+        return;
+    }
+    t->method = 2 * from < 5 * to ? CONVERT : SAMPLE;
+    plan_two_taps(w, t, from, to);
+    if (t->method == CONVERT)
+        t->window = index_converted(taps, 2 * t->blocks, s.left);
+    else
+        index_frame(t, taps, 2, 0);
 }
 
 INLINE void add_blocks(pair_sums sums[PLANES][2], int half, block upper, block lower)
@@ -881,7 +794,7 @@ static void convert_row(struct workspace *w, const struct resizer *t, int32_t y)
 /* Block `b` of a row, from its two blocks of taps. */
 INLINE void weigh_blocks(struct workspace *w, int which, size_t b, block first, block second)
 {
-    const weights each = load_weights(w->weights[b][0], w->weights[b][1]);
+    const weights each = load_weights(w->tap_weights[b][0], w->tap_weights[b][1]);
     UNROLL for (int plane = 0; plane < PLANES; ++plane) {
         const vec_u8 taps[2] = {first.planes[plane], second.planes[plane]};
         weigh_across(w->across[which][b][plane], taps, each);
@@ -955,6 +868,57 @@ static void blend_row(struct workspace *w, struct resizer *t, int32_t y)
     }
 }
 
+INLINE void resample_row(struct workspace *w, struct resizer *t, int32_t y)
+{
+    if (t->method == PICK)
+        pick_row(w, t, y);
+    if (t->method == HALVE)
+        halve_row(w, t, y);
+    if (t->method == CONVERT || t->method == SAMPLE)
+        blend_row(w, t, y);
+}
+
+/* Finds the targets on row `y`, and the rows around it that have the same ones. */
+static void plan_band(struct workspace *w, int32_t y)
+{
+    const struct tessgen_scene *scene = w->scene;
+    w->count = 0, w->top = 0, w->bottom = HEIGHT;
+    for (const struct tessgen_placement *p = scene->placements; p < scene->placements + scene->placement_count; ++p) {
+        if (p->sample != scene->sample)
+            continue;
+        const int32_t edges[2] = {p->target.top, p->target.bottom};
+        for (int i = 0; i < 2; ++i) {
+            w->top = edges[i] <= y && edges[i] > w->top ? edges[i] : w->top;
+            w->bottom = edges[i] > y && edges[i] < w->bottom ? edges[i] : w->bottom;
+        }
+        if (y < p->target.top || y >= p->target.bottom)
+            continue;
+        struct resizer *t = &w->targets[w->count++];
+        for (; t > w->targets && t[-1].place.left > p->target.left; --t)
+            t[0] = t[-1];
+        t->frame = &scene->frames[p->frame], t->source = p->source, t->place = p->target;
+    }
+    size_t first_block = 0;
+    for (struct resizer *t = w->targets; t < w->targets + w->count; first_block += t++->blocks) {
+        t->first_block = first_block;
+        t->blocks = (size_t)(width_of(t->place) + BLOCK - 1) / BLOCK;
+        t->pixels = w->pixels[first_block];
+        t->channels = PLANES;
+        const int keeps_size = width_of(t->source) == width_of(t->place) && height_of(t->source) == height_of(t->place);
+        t->is_copied = keeps_size && is_inside(t);
+        if (!t->is_copied)
+            plan_target(w, t);
+    }
+}
+
+/* The arithmetic reads the frame's own bytes. */
+INLINE void point_at_row(struct resizer *t, int32_t y)
+{
+    const struct row own = row_of(t->frame, t->source.top + y);
+    t->pixels = own.planes[0] + offset_of(own, t->source.left);
+    t->channels = (size_t)own.channels;
+}
+
 /* Makes the pixels of each target on a row of the image. */
 __attribute__((noinline)) static void make_row(struct workspace *w, int32_t row)
 {
@@ -963,17 +927,10 @@ __attribute__((noinline)) static void make_row(struct workspace *w, int32_t row)
     w->row = (size_t)row;
     for (struct resizer *t = w->targets; t < w->targets + w->count; ++t) {
         const int32_t y = row - t->place.top;
-        if (t->method == DIRECT) {
-            const struct row own = row_of(t->frame, t->source.top + y);
-            t->pixels = own.planes[0] + offset_of(own, t->source.left);
-            t->channels = (size_t)offset_of(own, 1);
-        }
-        if (t->method == PICK)
-            pick_row(w, t, y);
-        if (t->method == HALVE)
-            halve_row(w, t, y);
-        if (t->method == CONVERT || t->method == SAMPLE)
-            blend_row(w, t, y);
+        if (t->is_copied)
+            point_at_row(t, y);
+        else
+            resample_row(w, t, y);
     }
 }
 

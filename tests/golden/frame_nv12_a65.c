@@ -162,23 +162,22 @@ static int float_status(void)
     return control_status(fpcr);
 }
 
-/* Resizing. The traversal, at the end, asks `scene_pixels` for the spans of each row of the image:
+/* Scenes. The traversal, at the end, asks `scene_pixels` for the spans of each row of the image:
  *
  *   plan_band       finds the targets that cross the row. Each has a part of the workspace.
- *   plan_target     chooses a method by the ratios, and lists the source columns, or taps, that it reads.
- *   make_row        reads those a block at a time, converts them to RGB, and makes each target's pixels.
+ *   plan_target     makes the tables of a target that is resized.
+ *   resample_row    reads the frame a block at a time, converts it to RGB, and makes a row of that target.
  *   convert_pixels  turns pixels into the tensor's codes, straight into their place.
  *
- * With u and v less 128, and L = max(y - BLACK, 0) * cy + 2^19, a colour is clamped from
- *   R = (L + rv * v) >> 20,  G = (L + gu * u + gv * v) >> 20,  B = (L + bu * u) >> 20.
- * With weights that sum to 2048, a pixel is
- *   across = (left * a0 + right * a1) >> 4,  then ((upper * b0 >> 16) + (lower * b1 >> 16) + 2) >> 2.
- * The vector steps come first, then reading a frame, the plans, and the rows. */
+ * The vector steps come first, then reading a frame, resampling it, and the bands. */
 
 #define BLOCK 16 /* pixels in a vector */
 #define PLANES 3 /* channels that are resized */
 #define MOST_ABREAST 64 /* targets on one row */
 #define BLOCKS ((WIDTH + BLOCK - 1) / BLOCK + MOST_ABREAST) /* that those can have together */
+
+/* With u and v less 128, and L = max(y - BLACK, 0) * cy + 2^19, a colour is clamped from
+ *   R = (L + rv * v) >> 20,  G = (L + gu * u + gv * v) >> 20,  B = (L + bu * u) >> 20. */
 
 #define BLACK 16
 
@@ -350,6 +349,30 @@ typedef struct {
     vec_u8 planes[4];
 } block;
 
+INLINE void store_pixels(uint8_t *to, block pixels)
+{
+    store_planes_of_3(to, pixels.planes);
+}
+
+/* A block from the bytes of each plane, with the fill for the columns that are outside a row of `width`. */
+INLINE block with_fill(uint8_t bytes[4][BLOCK], const int32_t x[BLOCK], int32_t width, const uint8_t *fill)
+{
+    block pixels = {{splat(0)}};
+    for (int plane = 0; plane < PLANES; ++plane) {
+        for (int i = 0; i < BLOCK; ++i)
+            bytes[plane][i] = x[i] < 0 || x[i] >= width ? fill[plane] : bytes[plane][i];
+        pixels.planes[plane] = load_block(bytes[plane]);
+    }
+    return pixels;
+}
+
+/* A block of taps: the columns that are read from each row, and how a vector gets them. */
+struct taps {
+    int32_t x[BLOCK];
+    alignas(BLOCK) uint8_t indices[3 * BLOCK]; /* from the starts, for each byte that is looked up */
+    int32_t starts[2][BLOCK / 16];
+};
+
 /* One row of a frame. A row above or below the frame has no width. */
 struct row {
     const uint8_t *planes[2];
@@ -387,19 +410,11 @@ INLINE block read_block(struct row row, int32_t x)
     return pixels;
 }
 
-/* A block of taps: the columns that are read from each row, and how a vector gets them. */
-struct taps {
-    int32_t x[BLOCK];
-    alignas(BLOCK) uint8_t indices[3 * BLOCK]; /* from the starts: of luma, and of each chroma byte */
-    int32_t starts[2][BLOCK / 16];
-};
-
 /* Any columns, one by one. Those outside the frame get the fill. */
 static block read_slowly(const struct tessgen_frame *frame, int32_t y, const int32_t x[BLOCK], const uint8_t *fill)
 {
     const struct row row = row_of(frame, y);
     uint8_t bytes[4][BLOCK] = {{0}};
-    block pixels = {{splat(0)}};
     for (int i = 0; i < BLOCK && x[BLOCK - 1] >= 0 && x[0] < row.width; ++i) {
         if (x[i] < 0 || x[i] >= row.width)
             continue;
@@ -407,14 +422,11 @@ static block read_slowly(const struct tessgen_frame *frame, int32_t y, const int
         bytes[1][i] = row.planes[1][chroma_offset_of(x[i])];
         bytes[2][i] = row.planes[1][chroma_offset_of(x[i]) + 1];
     }
-    rgb_of(&row.colours, load_block(bytes[0]), load_block(bytes[1]), load_block(bytes[2]), 0, pixels.planes);
-    for (int plane = 0; plane < PLANES; ++plane) {
-        store_block(bytes[plane], pixels.planes[plane]);
-        for (int i = 0; i < BLOCK; ++i)
-            bytes[plane][i] = x[i] < 0 || x[i] >= row.width ? fill[plane] : bytes[plane][i];
-        pixels.planes[plane] = load_block(bytes[plane]);
-    }
-    return pixels;
+    vec_u8 rgb[3];
+    rgb_of(&row.colours, load_block(bytes[0]), load_block(bytes[1]), load_block(bytes[2]), 0, rgb);
+    for (int plane = 0; plane < PLANES; ++plane)
+        store_block(bytes[plane], rgb[plane]);
+    return with_fill(bytes, x, row.width, fill);
 }
 
 /* A block of taps of a row that is in the frame. Only what they sample is converted. With `paired`, each two share
@@ -429,13 +441,7 @@ INLINE block read_taps(struct row row, const struct taps *taps, size_t window, i
     return pixels;
 }
 
-INLINE void store_pixels(uint8_t *to, block pixels)
-{
-    store_planes_of_3(to, pixels.planes);
-}
-
 enum method {
-    COPY,    /* the same size */
     HALVE,   /* half the size: the mean of four pixels */
     AVERAGE, /* a sixth, a tenth and so on: the mean of four pixels that share their chroma */
     CONVERT, /* two taps across, from a whole row that is converted once */
@@ -447,18 +453,19 @@ enum method {
 struct resizer {
     const struct tessgen_frame *frame;
     struct tessgen_rectangle source, place;
-    enum method method;
     size_t first_block, blocks; /* its share of the workspace */
+    const uint8_t *pixels;      /* its part of the current row */
+    int is_copied;              /* if so, it keeps its size and needs none of the rest */
+    enum method method;
     size_t window;              /* bytes that a vector of taps is sampled from */
     size_t begin, end;          /* the blocks that can be read as vectors, without leaving the frame */
     double step;                /* source rows to a target row */
     int32_t held[2];            /* the source rows that the workspace holds */
-    const uint8_t *pixels;      /* its part of the current row */
 };
 
 struct workspace {
     struct taps taps[2 * BLOCKS];
-    uint8_t weights[BLOCKS][2][2 * BLOCK];     /* of each tap, as a high and a low byte */
+    uint8_t tap_weights[BLOCKS][2][2 * BLOCK]; /* each as a high and a low byte */
     int16_t across[2][BLOCKS][PLANES][BLOCK];  /* an even and an odd source row, resized across */
     uint8_t converted[PLANES][(5 * WIDTH / 2 + 4 * BLOCK) / BLOCK * BLOCK];
     uint8_t pixels[BLOCKS][BLOCK * PLANES];
@@ -470,6 +477,25 @@ struct workspace {
 };
 
 INLINE int32_t clamp(int32_t x, int32_t low, int32_t high) { return x < low ? low : x > high ? high : x; }
+INLINE int32_t width_of(struct tessgen_rectangle r) { return r.right - r.left; }
+INLINE int32_t height_of(struct tessgen_rectangle r) { return r.bottom - r.top; }
+
+INLINE int is_inside(const struct resizer *t)
+{
+    const struct tessgen_rectangle s = t->source;
+    return s.left >= 0 && s.top >= 0 && s.right <= (int32_t)t->frame->width && s.bottom <= (int32_t)t->frame->height;
+}
+
+/* Whether `read_block` can read all of the source, and the target has a whole block. */
+INLINE int is_in_blocks(const struct resizer *t)
+{
+    return is_inside(t) && width_of(t->place) >= BLOCK && t->source.left % 2 == 0 && t->source.right % 2 == 0;
+}
+
+/* With weights that sum to 2048, a pixel is
+ *   across = (left * a0 + right * a1) >> 4,  then ((upper * b0 >> 16) + (lower * b1 >> 16) + 2) >> 2. */
+
+#define TAPS 2 /* for each pixel, across */
 
 /* A position between two source pixels, and the weight of each in 2048ths. */
 struct position {
@@ -495,7 +521,7 @@ static void plan_two_taps(struct workspace *w, const struct resizer *t, int32_t 
     const int32_t left = t->source.left;
     for (size_t b = 0; b < t->blocks; ++b) {
         struct taps *taps = &w->taps[2 * (t->first_block + b)];
-        uint8_t *high = w->weights[t->first_block + b][0], *low = w->weights[t->first_block + b][1];
+        uint8_t *high = w->tap_weights[t->first_block + b][0], *low = w->tap_weights[t->first_block + b][1];
         for (int32_t i = 0; i < 2 * BLOCK; i += 2) {
             struct position p = position_of(clamp((int32_t)b * BLOCK + i / 2, 0, to - 1), step);
             if (p.at < 0 || p.at >= from - 1)
@@ -535,7 +561,7 @@ static size_t index_converted(struct taps *taps, size_t count, int32_t left)
 }
 
 /* Where taps are in a row of the frame, and which blocks of pixels can be read that way. */
-static void index_frame(struct resizer *t, struct taps *taps, size_t per_pixel)
+static void index_frame(struct resizer *t, struct taps *taps, size_t per_pixel, int paired)
 {
     const size_t count = t->blocks * per_pixel;
     size_t begin = 0, end = 0;
@@ -564,7 +590,7 @@ static void index_frame(struct resizer *t, struct taps *taps, size_t per_pixel)
             for (int i = 0; i < 16; ++i) {
                 indices[i] = (uint8_t)(offset_of(row, x[i]) - start);
                 const uint8_t first = (uint8_t)(chroma_offset_of(x[i]) - chroma_start), second = (uint8_t)(first + 1);
-                indices[BLOCK + i] = t->method == AVERAGE && i % 2 ? second : first;
+                indices[BLOCK + i] = paired && i % 2 ? second : first;
                 indices[2 * BLOCK + i] = second;
             }
         }
@@ -573,77 +599,24 @@ static void index_frame(struct resizer *t, struct taps *taps, size_t per_pixel)
     t->begin = min_size((begin + per_pixel - 1) / per_pixel, t->end);
 }
 
-/* Chooses a method by the ratios, and makes its tables. */
-static void plan_target(struct workspace *w, struct resizer *t)
+/* Plans one tap for each pixel. */
+INLINE void plan_picks(struct workspace *w, struct resizer *t)
 {
-    const struct tessgen_rectangle s = t->source;
-    const int32_t from = s.right - s.left, to = t->place.right - t->place.left;
-    const int32_t from_rows = s.bottom - s.top, to_rows = t->place.bottom - t->place.top;
-    const int32_t width = (int32_t)t->frame->width, height = (int32_t)t->frame->height;
-    const int inside = s.left >= 0 && s.top >= 0 && s.right <= width && s.bottom <= height;
-    const int in_blocks = inside && to >= BLOCK && s.left % 2 == 0 && from % 2 == 0;
-    struct taps *taps = &w->taps[2 * t->first_block];
-    t->step = 1 / ((double)to_rows / from_rows);
-    t->held[0] = t->held[1] = INT32_MIN;
-    t->window = 0;
-    t->pixels = w->pixels[t->first_block];
-    if (in_blocks && from == to && from_rows == to_rows) {
-        t->method = COPY;
-    } else if (in_blocks && from == 2 * to && from_rows == 2 * to_rows && s.top % 2 == 0) {
-        t->method = HALVE;
-    } else if (!is_odd_multiple(from, to) || !is_odd_multiple(from_rows, to_rows)) {
-        t->method = 2 * from < 5 * to ? CONVERT : SAMPLE;
-        plan_two_taps(w, t, from, to);
-        const int first_taps_are_even = is_odd_multiple(from, 2 * to) && s.left % 2 == 0;
-        const int first_rows_are_even = is_odd_multiple(from_rows, 2 * to_rows) && s.top % 2 == 0;
-        if (t->method == SAMPLE && inside && first_taps_are_even && first_rows_are_even) {
-            t->method = AVERAGE;
-            index_frame(t, taps, 2);
-            if (t->end == t->blocks)
-                return;
-            t->method = SAMPLE;
-        }
-        if (t->method == CONVERT)
-            t->window = index_converted(taps, 2 * t->blocks, s.left);
-        else
-            index_frame(t, taps, 2);
-    } else {
-        const double step = 1 / ((double)to / from);
-        t->method = PICK;
-        for (size_t b = 0; b < t->blocks; ++b) {
-            for (int32_t i = 0; i < BLOCK; ++i)
-                taps[b].x[i] = s.left + picked(clamp((int32_t)b * BLOCK + i, 0, to - 1), step, from);
-        }
-        index_frame(t, taps, 1);
+    const int32_t from = width_of(t->source), to = width_of(t->place);
+    const double step = 1 / ((double)to / from);
+    struct taps *taps = &w->taps[TAPS * t->first_block];
+    for (size_t b = 0; b < t->blocks; ++b) {
+        for (int32_t i = 0; i < BLOCK; ++i)
+            taps[b].x[i] = t->source.left + picked(clamp((int32_t)b * BLOCK + i, 0, to - 1), step, from);
     }
+    index_frame(t, taps, 1, 0);
 }
 
-/* Finds the targets on row `y`, and the rows around it that have the same ones. */
-static void plan_band(struct workspace *w, int32_t y)
+INLINE void plan_rows(struct resizer *t)
 {
-    const struct tessgen_scene *scene = w->scene;
-    w->count = 0, w->top = 0, w->bottom = HEIGHT;
-    for (const struct tessgen_placement *p = scene->placements; p < scene->placements + scene->placement_count; ++p) {
-        if (p->sample != scene->sample)
-            continue;
-        const int32_t edges[2] = {p->target.top, p->target.bottom};
-        for (int i = 0; i < 2; ++i) {
-            w->top = edges[i] <= y && edges[i] > w->top ? edges[i] : w->top;
-            w->bottom = edges[i] > y && edges[i] < w->bottom ? edges[i] : w->bottom;
-        }
-        if (y < p->target.top || y >= p->target.bottom)
-            continue;
-        struct resizer *t = &w->targets[w->count++];
-        for (; t > w->targets && t[-1].place.left > p->target.left; --t)
-            t[0] = t[-1];
-        t->frame = &scene->frames[p->frame], t->source = p->source, t->place = p->target;
-    }
-    size_t first_block = 0;
-    for (struct resizer *t = w->targets; t < w->targets + w->count; first_block += t++->blocks) {
-        t->first_block = first_block;
-        t->blocks = (size_t)(t->place.right - t->place.left + BLOCK - 1) / BLOCK;
-        plan_target(w, t);
-    }
+    t->step = 1 / ((double)height_of(t->place) / height_of(t->source));
+    t->held[0] = t->held[1] = INT32_MIN;
+    t->window = 0;
 }
 
 /* A block of taps. This processor is left to prefetch the `next` row by itself. */
@@ -661,7 +634,7 @@ INLINE size_t next_edge(const struct resizer *t, int32_t y, size_t b)
 
 INLINE void pick_blocks(struct workspace *w, const struct resizer *t, struct row row, struct row next, size_t window)
 {
-    const struct taps *first = &w->taps[2 * t->first_block], *end = first + t->end;
+    const struct taps *first = &w->taps[TAPS * t->first_block], *end = first + t->end;
     uint8_t *to = w->pixels[t->first_block + t->begin];
     for (const struct taps *taps = first + t->begin; taps < end; ++taps, to += BLOCK * PLANES)
         store_pixels(to, read_ahead(row, next, taps, window, 0));
@@ -675,7 +648,7 @@ static void pick_row(struct workspace *w, struct resizer *t, int32_t y)
     t->held[0] = at;
     for (size_t b = next_edge(t, at, 0); b < t->blocks; b = next_edge(t, at, b + 1))
         store_pixels(w->pixels[t->first_block + b],
-                     read_slowly(t->frame, at, w->taps[2 * t->first_block + b].x, w->fill));
+                     read_slowly(t->frame, at, w->taps[TAPS * t->first_block + b].x, w->fill));
     const struct row row = row_of(t->frame, at), next = row_of(t->frame, t->source.top + picked(y + 1, t->step, rows));
     if (!row.width)
         return;
@@ -688,15 +661,38 @@ static void pick_row(struct workspace *w, struct resizer *t, int32_t y)
     else
         pick_blocks(w, t, row, next, t->window);
 }
-
-static void copy_row(struct workspace *w, const struct resizer *t, int32_t y)
+/* Chooses a method by the ratios, and makes its tables. */
+static void plan_target(struct workspace *w, struct resizer *t)
 {
-    const struct row row = row_of(t->frame, t->source.top + y);
-    const int32_t left = t->source.left, last = t->source.right - left - BLOCK;
-    uint8_t *to = w->pixels[t->first_block];
-    for (int32_t at = 0; at < last; at += BLOCK)
-        store_pixels(to + at * PLANES, read_block(row, left + at));
-    store_pixels(to + last * PLANES, read_block(row, left + last)); /* a short last block backs up */
+    const struct tessgen_rectangle s = t->source;
+    const int32_t from = width_of(s), to = width_of(t->place);
+    struct taps *taps = &w->taps[2 * t->first_block];
+    plan_rows(t);
+    const int32_t from_rows = height_of(s), to_rows = height_of(t->place);
+    if (is_in_blocks(t) && from == 2 * to && from_rows == 2 * to_rows && s.top % 2 == 0) {
+        t->method = HALVE;
+        return;
+    }
+    if (is_odd_multiple(from, to) && is_odd_multiple(from_rows, to_rows)) {
+        t->method = PICK;
+        plan_picks(w, t);
+        return;
+    }
+    t->method = 2 * from < 5 * to ? CONVERT : SAMPLE;
+    plan_two_taps(w, t, from, to);
+    const int first_taps_are_even = is_odd_multiple(from, 2 * to) && s.left % 2 == 0;
+    const int first_rows_are_even = is_odd_multiple(from_rows, 2 * to_rows) && s.top % 2 == 0;
+    if (t->method == SAMPLE && is_inside(t) && first_taps_are_even && first_rows_are_even) {
+        index_frame(t, taps, 2, 1);
+        if (t->end == t->blocks) {
+            t->method = AVERAGE;
+            return;
+        }
+    }
+    if (t->method == CONVERT)
+        t->window = index_converted(taps, 2 * t->blocks, s.left);
+    else
+        index_frame(t, taps, 2, 0);
 }
 
 INLINE void add_blocks(pair_sums sums[PLANES][2], int half, block upper, block lower)
@@ -794,7 +790,7 @@ static void convert_row(struct workspace *w, const struct resizer *t, int32_t y)
 /* Block `b` of a row, from its two blocks of taps. */
 INLINE void weigh_blocks(struct workspace *w, int which, size_t b, block first, block second)
 {
-    const weights each = load_weights(w->weights[b][0], w->weights[b][1]);
+    const weights each = load_weights(w->tap_weights[b][0], w->tap_weights[b][1]);
     UNROLL for (int plane = 0; plane < PLANES; ++plane) {
         const vec_u8 taps[2] = {first.planes[plane], second.planes[plane]};
         weigh_across(w->across[which][b][plane], taps, each);
@@ -875,6 +871,60 @@ static void blend_row(struct workspace *w, struct resizer *t, int32_t y)
     }
 }
 
+INLINE void resample_row(struct workspace *w, struct resizer *t, int32_t y)
+{
+    if (t->method == PICK)
+        pick_row(w, t, y);
+    if (t->method == HALVE)
+        halve_row(w, t, y);
+    if (t->method == AVERAGE)
+        average_row(w, t, y);
+    if (t->method == CONVERT || t->method == SAMPLE)
+        blend_row(w, t, y);
+}
+
+/* Finds the targets on row `y`, and the rows around it that have the same ones. */
+static void plan_band(struct workspace *w, int32_t y)
+{
+    const struct tessgen_scene *scene = w->scene;
+    w->count = 0, w->top = 0, w->bottom = HEIGHT;
+    for (const struct tessgen_placement *p = scene->placements; p < scene->placements + scene->placement_count; ++p) {
+        if (p->sample != scene->sample)
+            continue;
+        const int32_t edges[2] = {p->target.top, p->target.bottom};
+        for (int i = 0; i < 2; ++i) {
+            w->top = edges[i] <= y && edges[i] > w->top ? edges[i] : w->top;
+            w->bottom = edges[i] > y && edges[i] < w->bottom ? edges[i] : w->bottom;
+        }
+        if (y < p->target.top || y >= p->target.bottom)
+            continue;
+        struct resizer *t = &w->targets[w->count++];
+        for (; t > w->targets && t[-1].place.left > p->target.left; --t)
+            t[0] = t[-1];
+        t->frame = &scene->frames[p->frame], t->source = p->source, t->place = p->target;
+    }
+    size_t first_block = 0;
+    for (struct resizer *t = w->targets; t < w->targets + w->count; first_block += t++->blocks) {
+        t->first_block = first_block;
+        t->blocks = (size_t)(width_of(t->place) + BLOCK - 1) / BLOCK;
+        t->pixels = w->pixels[first_block];
+        const int keeps_size = width_of(t->source) == width_of(t->place) && height_of(t->source) == height_of(t->place);
+        t->is_copied = keeps_size && is_in_blocks(t);
+        if (!t->is_copied)
+            plan_target(w, t);
+    }
+}
+
+static void copy_row(struct workspace *w, const struct resizer *t, int32_t y)
+{
+    const struct row row = row_of(t->frame, t->source.top + y);
+    const int32_t left = t->source.left, last = t->source.right - left - BLOCK;
+    uint8_t *to = w->pixels[t->first_block];
+    for (int32_t at = 0; at < last; at += BLOCK)
+        store_pixels(to + at * PLANES, read_block(row, left + at));
+    store_pixels(to + last * PLANES, read_block(row, left + last)); /* a short last block backs up */
+}
+
 /* Makes the pixels of each target on a row of the image. */
 __attribute__((noinline)) static void make_row(struct workspace *w, int32_t row)
 {
@@ -883,16 +933,10 @@ __attribute__((noinline)) static void make_row(struct workspace *w, int32_t row)
     w->row = (size_t)row;
     for (struct resizer *t = w->targets; t < w->targets + w->count; ++t) {
         const int32_t y = row - t->place.top;
-        if (t->method == COPY)
+        if (t->is_copied)
             copy_row(w, t, y);
-        if (t->method == PICK)
-            pick_row(w, t, y);
-        if (t->method == HALVE)
-            halve_row(w, t, y);
-        if (t->method == AVERAGE)
-            average_row(w, t, y);
-        if (t->method == CONVERT || t->method == SAMPLE)
-            blend_row(w, t, y);
+        else
+            resample_row(w, t, y);
     }
 }
 

@@ -124,34 +124,6 @@ TENSOR = Family(
     )
 )
 
-PLACED = Family(
-    (
-        Entry(
-            "_placed",
-            _BUFFERS,
-            "Converts a frame of any size and pitch that fits in the image, and fills the rest.",
-        ),
-        Entry(
-            "_placed_check",
-            _BUFFERS,
-            "Returns what a call with this frame and these buffers would return, and touches neither.",
-        ),
-        Entry("_placed_part", (*_BUFFERS, _PART), _RUNS_A_PART),
-    ),
-    (
-        Struct(
-            "_frame",
-            (
-                "size_t height, width, channels;",
-                "size_t pitch; /* bytes from one row to the next */",
-                "size_t top, left;",
-                "uint8_t fill[4]; /* the pixel value around it, for each of its channels */",
-            ),
-            "A frame, and its place in the image.",
-        ),
-    ),
-).after("const struct SYMBOL_frame *frame")
-
 _SCENE = (
     "const struct tessgen_scene *scene",
     "void *workspace, size_t workspace_bytes",

@@ -17,7 +17,16 @@ from .floats import FLOAT32, nearest_float32
 
 FRAME_CHANNELS = (1, 3, 4)
 MOST_ROW_BYTES = 24 << 10  # a converted row may pass through the stack
-RESIZES = ("linear", "nearest")
+
+
+class Filter(NamedTuple):
+    """A way to resize: the resampler that does it, and the numbers which that takes."""
+
+    resampler: str
+    centre: float  # where in a pixel its value lies, from 0 to 1
+
+
+FILTERS = {"linear": Filter("two_taps", centre=0.5), "nearest": Filter("one_tap", centre=0)}
 
 
 class Matrix(NamedTuple):
@@ -151,7 +160,7 @@ def _is_yuv(pixels: Pixels) -> bool:
 def _check_choices(pixels: Pixels) -> None:
     if not isinstance(pixels.check_range, bool):
         raise AdmissionError(f"check_range is {brief_repr(pixels.check_range)}; pass True or False.")
-    for name, choices in (("format", (*FORMATS, None)), ("matrix", (AUTO, *MATRICES)), ("resize", RESIZES)):
+    for name, choices in (("format", (*FORMATS, None)), ("matrix", (AUTO, *MATRICES)), ("resize", FILTERS)):
         value = getattr(pixels, name)
         if not isinstance(value, str | None) or value not in choices:
             raise AdmissionError(f"{name} is {brief_repr(value)}; use one of {', '.join(map(str, choices))}.")

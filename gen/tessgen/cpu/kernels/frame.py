@@ -9,7 +9,8 @@ from tessrun.frames.placement import FITS
 
 def generate(subject: Subject) -> Generated:
     schedule, frame = lower(subject.request.plan, subject.isa)
-    resize, symbol = frame.resize, subject.symbol_for(SCENE, "_frames")
+    resize, reader = frame.resize, frame.resize.reader
+    symbol = subject.symbol_for(SCENE, "_frames")
     # Taps are found in floating point, whatever the pixel arithmetic is.
     checks = [status for status in float_state.ARITHMETIC if status in subject.isa.float_checks]
     kernel = source(
@@ -27,13 +28,12 @@ def generate(subject: Subject) -> Generated:
     )
     scene = {
         "entry": f"{symbol}_scene",
-        "format": resize.format.name,
-        "planes": len(resize.format.planes),
+        "format": reader.format.name,
+        "planes": len(reader.format.planes),
         "workspace_bytes": resize.workspace_bytes,
         "fill": subject.request.fill,
     }
-    families = [(symbol if each.entries is SCENE else subject.symbol, each.entries) for each in frame.sources]
-    if not resize.format.name:  # then a frame can also be a plain tensor
-        families.insert(0, (subject.symbol, TENSOR))
-    record = {"frame_channels": list(resize.channels), "scene": scene}
-    return Generated(schedule.notes, kernel, tuple(families), record)
+    # A frame with no format can also be a plain tensor.
+    families = ((symbol, SCENE),) if reader.format.name else ((subject.symbol, TENSOR), (symbol, SCENE))
+    record = {"frame_channels": list(reader.channels), "scene": scene}
+    return Generated(schedule.notes, kernel, families, record)

@@ -12,6 +12,6 @@ strides           name the strides of the loops
 shortcuts         prove cheaper arithmetic for the parameters at hand
 float_state       the floating-point states that an entry refuses
 pixel_arithmetic  the cheapest arithmetic that gives a frame's codes
-resizing          how a frame's format is read and resized
-row_sources       where a frame kernel gets the pixels of a row
+reading           how a frame's format is read
+resizing          a filter's resampler, and the workspace
 """

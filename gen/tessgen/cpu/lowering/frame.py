@@ -1,4 +1,4 @@
-"""Lower a pixel operation: a row source, the pixel arithmetic, and then the ordinary movers.
+"""Lower a pixel operation: a reader and a resampler, the pixel arithmetic, and then the ordinary movers.
 
 Long spans of a row are converted straight into the output. Otherwise the row is staged on the stack, and
 movers take it from there. So the layout is planned as a copy from an image that is made of staged rows.
@@ -27,7 +27,6 @@ from . import choosing, float_state, nests, schedule
 from .nests import Move
 from .pixel_arithmetic import Arithmetic, cheapest
 from .resizing import Resize, resize_for
-from .row_sources import RowSource, sources_of
 from .schedule import Schedule
 
 _SLACK = 64  # bytes on each side of the staged row, which movers may read
@@ -51,7 +50,6 @@ class Image:
 class Frame:
     """What a pixel kernel needs besides its schedule."""
 
-    sources: tuple[RowSource, ...]
     resize: Resize
     image: Image
     staged: bool  # whether any row goes through the stack
@@ -63,7 +61,7 @@ class Frame:
     @property
     def unrolls(self) -> bool:
         """Whether counting a span's steps would cost about as much as their arithmetic."""
-        return self.arithmetic.kind == "offset" and len(self.resize.delivers) == 1
+        return self.arithmetic.kind == "offset" and len(self.resize.reader.delivers) == 1
 
 
 def lower(plan: Plan, isa: InstructionSet) -> tuple[Schedule, Frame]:
@@ -88,16 +86,16 @@ def lower(plan: Plan, isa: InstructionSet) -> tuple[Schedule, Frame]:
 
     resize = resize_for(plan.op.pixels, width, channels, isa)
     arithmetic, arithmetic_notes = cheapest(plan.op, isa)
-    order = tuple(map(resize.colours.index, plan.op.pixels.channel_order or range(channels)))
+    order = tuple(map(resize.reader.colours.index, plan.op.pixels.channel_order or range(channels)))
     staged = any(isinstance(node, nests.Span) and node.staged for node in nests.walk(body))
-    reorders = {count: _reorder(count, order, isa) for count in resize.delivers}
+    reorders = {count: _reorder(count, order, isa) for count in resize.reader.delivers}
     moves = schedule.move_notes(body)
     paths = [*choosing.notes(work, moves, sides, isa), schedule.sharing_note(body)]
     notes = Notes(routes.only_general(routes.NO_WHOLE_TILES), moves, list(arithmetic_notes), paths)
     checks = float_state.ARITHMETIC if arithmetic.kind == "scaled" else ()
     return (
         Schedule(plan, sides, body, schedule.functions(body, isa), checks, notes),
-        Frame(sources_of(resize), resize, image, staged, arithmetic, LANES * isa.groups, order, reorders),
+        Frame(resize, image, staged, arithmetic, LANES * isa.groups, order, reorders),
     )
 
 

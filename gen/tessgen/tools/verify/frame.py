@@ -1,7 +1,5 @@
 """Try a pixel kernel on frames of other sizes, pitches, places and channel counts."""
 
-import struct
-
 import numpy as np
 
 from tessgen import reference
@@ -10,20 +8,18 @@ from tessgen.planning.operations import PixelOperation
 from tessgen.planning.pixels import frame_channels
 from tessgen.planning.plan import Plan
 from tessrun.arrays.views import Array
+from tessrun.frames.placement import MOST_SIDE, Placement
 from tessrun.specs import TensorSpec
 
-from . import samples
+from . import scenes
 from .runner import Runner
-from .scenes import try_scenes
 from .trials import Trial, compare, try_samples
-
-_FRAME = struct.Struct("<6Q4s4x")
 
 
 def verify(trial: Trial) -> str:
     """Try a pixel kernel, and say on what."""
     assert trial.kernels.runner is not None and isinstance(trial.plan.op, PixelOperation)
-    try_scenes(trial.kernels.runner, trial.name, trial.plan)
+    scenes.try_scenes(trial.kernels.runner, trial.name, trial.plan)
     if trial.plan.op.pixels.format:
         return "random frames at every kind of ratio, crops and mosaics"
     try_samples(trial.kernels, trial.name, trial.plan)
@@ -49,7 +45,8 @@ def _try_frame(
 ) -> None:
     """One frame, which on turn 0 is the whole image. If `marked`, its first pixel is the fill."""
     height, width, count = whole.input.shape[-3:]
-    rows, columns = (most if turn == 0 else int(rng.integers(1, most + 1)) for most in (height, width))
+    sides = min(height, MOST_SIDE), width
+    rows, columns = (most if turn == 0 else int(rng.integers(1, most + 1)) for most in sides)
     top, left = (int(rng.integers(0, room + 1)) for room in (height - rows, width - columns))
     pitch = columns * count + int(rng.choice((0, 1, 7, 64)))
     storage = _bytes(rng, (rows - 1) * pitch + columns * count)
@@ -60,11 +57,8 @@ def _try_frame(
     if marked:
         frame[0, 0] = fill
 
-    place = np.frombuffer(_FRAME.pack(rows, columns, count, pitch, top, left, fill.tobytes()), np.uint8)
-    output = samples.prefill(whole, rng)
-    (actual,) = runner.call(
-        kernel, "_placed", turn % 2 == 0, place, storage, storage.nbytes, output, output.nbytes
-    )
+    place = Placement((rows, columns), (0, 0, columns, rows), (left, top, left + columns, top + rows))
+    actual, output = scenes.call(runner, kernel, whole, [[frame]], [place], fill.tolist(), turn % 2 == 0)
     image = np.full((height, width, count), fill)
     image[top : top + rows, left : left + columns] = frame
     del frame, storage

@@ -1,12 +1,14 @@
 """Try a pixel kernel on frames that are converted, cropped and resized, each plane between guard pages."""
 
-import struct
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tessgen import reference
+from tessgen.building import forks
+from tessgen.emitting.entries import SCENE_STRUCTS
 from tessgen.planning.admission import check_inference
 from tessgen.planning.operations import PixelOperation
 from tessgen.planning.pixels import MOST_SD_ROWS, Pixels, frame_channels
@@ -24,7 +26,6 @@ from .trials import MismatchError, differences
 Frame = list[Array]  # planes of (rows, samples, bytes), each the view of a flat array that ends with it
 Fill = Sequence[int] | None  # None for the tensor's zero
 
-_FRAME, _PLACEMENT, _SCENE = struct.Struct("<12Q"), struct.Struct("<8i2Q"), struct.Struct("<5Q4si")
 # Each method has its own, and the last stands for any.
 _RATIOS = (1, 2, 3, 6, 1.5, 4.05, 0.4, 2.49, 10, None)
 _MOST_RATIO = 12
@@ -74,19 +75,24 @@ def random_frame(rng: np.random.Generator, format: Format, size: Size) -> Frame:
 
 def linked(frames: Sequence[Frame], places: Sequence[Placement], fill: Fill) -> Linked:
     """The struct of a scene, in which each placement has its own frame."""
-    structs, links = b"", dict[int, Array | Linked]()
-    for planes in frames:
-        words = [0] * 9
-        for number, plane in enumerate(planes):
-            storage = links[len(structs) + 24 * number] = np.asarray(plane.base)
-            words[3 * number + 1 : 3 * number + 3] = storage.nbytes, plane.strides[0]
-        structs += _FRAME.pack(*words, *planes[0].shape)
-    listed = b"".join(
-        _PLACEMENT.pack(*each.source, *each.target, at, each.sample) for at, each in enumerate(places)
-    )
+    ffi = _ffi()
+    members = [
+        ([(ffi.NULL, np.asarray(each.base).nbytes, each.strides[0]) for each in planes], *planes[0].shape)
+        for planes in frames
+    ]
+    links: dict[int, Array | Linked] = {
+        ffi.offsetof("struct tessgen_frame[]", at, "planes", number, "data"): np.asarray(plane.base)
+        for at, planes in enumerate(frames)
+        for number, plane in enumerate(planes)
+    }
+    listed = [(each.source, each.target, at, each.sample) for at, each in enumerate(places)]
+    scene = ffi.NULL, len(frames), ffi.NULL, len(places), 0, bytes(fill or ()), fill is None
     return Linked(
-        _array(_SCENE.pack(0, len(frames), 0, len(places), 0, bytes(fill or ()), fill is None)),
-        {0: Linked(_array(structs), links), 16: _array(listed)},
+        _structs("scene", [scene]),
+        {
+            ffi.offsetof("struct tessgen_scene", "frames"): Linked(_structs("frame", members), links),
+            ffi.offsetof("struct tessgen_scene", "placements"): _structs("placement", listed),
+        },
     )
 
 
@@ -148,8 +154,16 @@ def converted(plan: Plan, image: Array, prefill: Array, covered: Array | None = 
     return output
 
 
-def _array(data: bytes) -> Array:
-    return np.frombuffer(data, np.uint8)
+@functools.cache
+def _ffi() -> Any:
+    with forks.GUARD:
+        ffi = forks.new_ffi()
+        ffi.cdef(SCENE_STRUCTS)
+    return ffi
+
+
+def _structs(name: str, members: Sequence[Any]) -> Array:
+    return np.frombuffer(_ffi().buffer(_ffi().new(f"struct tessgen_{name}[]", members)), np.uint8)
 
 
 def _cells(rng: np.random.Generator, size: Size, is_whole: bool) -> Iterator[Rectangle]:
