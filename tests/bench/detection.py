@@ -2,6 +2,7 @@
 
 import statistics
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -128,11 +129,50 @@ def every_anchor(pack, raw, seconds):
         yield f"{len(candidates[1])} candidates, `limit={limit}`", "OpenCV's suppression alone", times
 
 
+def overhead(library, raw, seconds):
+    """Seconds that `pre` and `detect` take from Python, less those of their C calls with ready arguments.
+
+    The real kernels run, since they push the interpreter out of the caches.
+    """
+    pack, ffi, lib = library.pack, library._compiled.ffi, library._compiled.lib
+    frame, tiles = aligned(FRAME.shape, np.uint8), aligned(pack.mla_input_bytes, np.int8)
+    place, held = pack.place((FRAME.height, FRAME.width), "letterbox"), []
+
+    def new(name, *members):
+        held.append(ffi.new(f"struct {name}[]", members))
+        return held[-1]
+
+    def span(array):
+        return ffi.from_buffer(array), array.nbytes
+
+    planes = [(*span(each), FRAME.width) for each in np.split(frame, [FRAME.height])]
+    parts = (
+        new("tessgen_frame", (planes, *place.size)),
+        1,
+        new("tessgen_placement", (place.source, place.target)),
+    )
+    scene = new("tessgen_scene", (*parts, 1, 0, [frames.FILL] * 3))
+    room, found = aligned(1 << 20, np.uint8), ffi.new("struct tessgen_detection[]", 300)
+    image = new("model_source", (scene, ffi.sizeof(scene)))
+    pre = new("model_target", span(room)), image, 1, new("model_target", span(tiles)), 1
+    options = new("tessgen_detect_options", (0.25, 0.7, 300))
+    detect = new("model_source", span(raw)), 1, options, scene, *span(room), found, ffi.NULL, ffi.NULL, 300
+    detect += (ffi.new("size_t *"),)
+    extra, end = [], time.perf_counter() + seconds
+    while (start := time.perf_counter()) < end or not extra:
+        pack.pre(frame, place=place, fill=frames.FILL, out=tiles)
+        boxes = pack.detect(raw, place=place, iou=0.7)
+        middle = time.perf_counter()
+        status = lib.model_pre_scenes(*pre) or lib.model_detect(*detect)
+        extra.append(2 * middle - start - time.perf_counter())
+        assert not status and detect[-1][0] == len(boxes)
+    return statistics.median(extra)
+
+
 def table(runs, seconds):
     plain, masked = yolov8s(), yolov8s((160, 160, 32))
-    boxes, masks = (
-        (pipeline.load(each, pipeline.resolve("native")).pack, scene(each)) for each in (plain, masked)
-    )
+    libraries = [pipeline.load(each, pipeline.resolve("native")) for each in (plain, masked)]
+    boxes, masks = (libraries[0].pack, scene(plain)), (libraries[1].pack, scene(masked))
     yield "| what | tessgen, µs | peer | peer, µs | peer / tessgen |\n|---|--:|---|--:|--:|"
     for job, given in (
         (whole_frame, boxes),
@@ -147,3 +187,5 @@ def table(runs, seconds):
             )
             ratio = statistics.median(each["peer"] / each["ours"] for each in races)
             yield f"| {what} | {ours:,.0f} | {peer} | {theirs:,.0f} | {ratio:.1f} |"
+    extra = statistics.median(overhead(libraries[0], boxes[1], seconds) for _ in range(runs))
+    yield f"| `pre` with `out=` and `detect`: Python less C | {extra * 1e6:.1f} | | | |"

@@ -14,7 +14,7 @@ from support.exactness import assert_same_bytes, compiled
 from support.requests import pixel_plan
 from support.tools import CPU_TARGETS, need_module
 from tessgen import reference
-from tessgen.planning.pixels import MATRICES, frame_channels
+from tessgen.planning.pixels import FILTERS, MATRICES, Filter, frame_channels
 from tessgen.tools.verify import scenes
 
 HEIGHT, WIDTH = 21, 77
@@ -201,3 +201,19 @@ def test_auto_is_the_matrix_of_each_frames_height(format, target):
             [given], [place], (HEIGHT, WIDTH), tg.Pixels(format=format, matrix=matrix)
         )
         assert np.array_equal(image[covered], expected[covered])
+
+
+@pytest.mark.parametrize(
+    ("row", "grown", "shrunk"),
+    [
+        (Filter("two_taps", centre=0), [0, 45, 90, 135, 180, 180], [0]),
+        pytest.param(Filter("one_tap", centre=0.5), [0, 0, 90, 90, 180, 180], [90], marks=pytest.mark.slow),
+    ],
+)
+def test_a_filter_is_a_row_over_a_resampler(monkeypatch, row, grown, shrunk):
+    monkeypatch.setitem(FILTERS, "trial", row)
+    kernel = tg.prepare(plain(1, (1, 6), None, format="gray", resize="trial"))
+    for expected in (grown, shrunk):
+        place = tg.Placement((1, 3), (0, 0, 3, 1), (0, 0, len(expected), 1))
+        pixels = kernel(np.uint8([[0, 90, 180]]), place=place).view(np.uint8) ^ 128
+        assert pixels.reshape(-1)[: len(expected)].tolist() == expected

@@ -13,6 +13,7 @@ from tessrun.errors import BindingError
 from .formats import Format
 from .placement import Size
 
+_UINT8 = np.dtype(np.uint8)
 _WITH_A_FORMAT = "For a decoder's frame, build with its format, as in Pixels(format='nv12') or --format nv12."
 
 
@@ -29,19 +30,31 @@ class Planes:
         vars(self)["planes"] = planes
 
 
+def arrays_of(frame: Any, format: Format, role: str) -> list[Array]:
+    """The one array that holds a frame, or one for each of its planes."""
+    if not isinstance(frame, Planes):
+        return [as_bytes(frame, role)]
+    if len(frame.planes) != len(format.planes) or len(format.planes) == 1:
+        forms = {1: "one array", 2: "Planes(y, uv)", 3: "Planes(y, u, v)"}
+        advice = _WITH_A_FORMAT if len(format.planes) == 1 else "Pass each plane as an argument of its own."
+        raise BindingError(
+            f"{role} has {len(frame.planes)} planes; {format.name or 'this kernel'} takes "
+            f"{forms[len(format.planes)]}. {advice}"
+        )
+    return [as_bytes(plane, f"a plane of {role}") for plane in frame.planes]
+
+
 def planes_of(
-    frame: Any, format: Format, channels: tuple[int, ...], size: Size | None, role: str
+    arrays: list[Array], format: Format, channels: tuple[int, ...], size: Size, role: str
 ) -> list[Array]:
-    """Each plane as (rows, samples, bytes), with gaps only between its rows.
+    """Each plane of a frame's arrays, as a view of (rows, samples, bytes) with gaps only between its rows.
 
     `channels` holds the byte counts that the first plane's pixels may have. Flat bytes need their `size`.
     """
-    if isinstance(frame, Planes):
-        planes = _separate(frame.planes, format, role)
+    if len(arrays) > 1:
+        planes = _separate(arrays, format, role)
     else:
-        array = _bytes(frame, role)
-        if array.ndim == 1 and size:
-            array = _shaped(array, format, channels, size, role)
+        array = _shaped(arrays[0], format, channels, size, role) if arrays[0].ndim == 1 else arrays[0]
         is_split = len(format.planes) > 1
         planes = _split(array, format, role) if is_split else [_packed(array, format, channels, role)]
     for plane in planes:
@@ -66,18 +79,18 @@ def bytes_and_pitch(plane: Array) -> tuple[int, int]:
     return (rows - 1) * pitch + samples * depth, pitch
 
 
-def is_batch(frames: Any, format: Format) -> bool:
+def is_batch(frames: Array, format: Format) -> bool:
     """Whether an array has an axis of frames in front."""
-    shape: tuple[int, ...] = getattr(frames, "shape", ())
     one_byte = format.name is not None and format.planes[0].bytes == 1
-    return len(shape) == 4 or (one_byte and len(shape) == 3 and shape[2] > 4)  # or else those are channels
+    return frames.ndim > 3 or (one_byte and frames.ndim == 3 and frames.shape[2] > 4)  # or they are channels
 
 
-def _bytes(buffer: Any, role: str) -> Array:
+def as_bytes(buffer: Any, role: str) -> Array:
+    """Any buffer of pixels as a plain `uint8` array."""
     array = buffer if type(buffer) is np.ndarray else untyped_memory(buffer)
     if array is None:
         array = np.asarray(as_array(buffer, role, writes=False))
-    if array.dtype != np.uint8:
+    if array.dtype != _UINT8:
         raise BindingError(
             f"{role} has dtype {array.dtype}; this was built for pixels. Pass the uint8 frame itself."
         )
@@ -148,15 +161,7 @@ def _split(array: Array, format: Format, role: str) -> list[Array]:
     return [image[:height], *image[height:].reshape(2, height // 2, width // 2, 1)]
 
 
-def _separate(given: tuple[Any, ...], format: Format, role: str) -> list[Array]:
-    if len(given) != len(format.planes) or len(given) == 1:
-        forms = {1: "one array", 2: "Planes(y, uv)", 3: "Planes(y, u, v)"}
-        advice = _WITH_A_FORMAT if len(format.planes) == 1 else "Pass each plane as an argument of its own."
-        raise BindingError(
-            f"{role} has {len(given)} planes; {format.name or 'this kernel'} takes "
-            f"{forms[len(format.planes)]}. {advice}"
-        )
-    arrays = [_bytes(plane, f"a plane of {role}") for plane in given]
+def _separate(arrays: list[Array], format: Format, role: str) -> list[Array]:
     if arrays[0].ndim not in (2, 3):
         raise BindingError(f"the luma of {role} has shape {arrays[0].shape}; pass (height, width).")
     planes, (height, width) = [], arrays[0].shape[:2]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,25 +15,32 @@ from tessrun.contents import Record
 from tessrun.errors import BindingError, brief_repr
 from tessrun.frames.formats import FORMATS, NO_FORMAT
 from tessrun.frames.placement import MOST_ABREAST, Placement, Size, check_inside, is_inside
-from tessrun.frames.planes import bytes_and_pitch, is_batch, planes_of
+from tessrun.frames.planes import Planes, arrays_of, as_bytes, bytes_and_pitch, is_batch, planes_of
 
-from .buffers import Pointer, Span, address_of, ffi, first_byte
+from .buffers import Span, address_of, ffi, first_byte
 from .entries import Compiled
 from .threads import admit_threads
-from .workspaces import Spares
 
 _INTEGERS = int, np.integer
 _FILL_RULE = "one value from 0 to 255, one for each channel, or 'zero'"
-WORKSPACES: Spares[Span] = Spares(lambda: (ffi.NULL, 0))
+_MOST_KNOWN = 64  # scenes, which is about one for each camera
+_SEVERAL, _PLAIN = (list, tuple, Planes), frozenset((int, str, type(None)))
+_FORM = operator.attrgetter("shape", "strides", "dtype")
+_GEOMETRY = operator.attrgetter("size", "source", "target", "sample")
+_from_buffer = ffi.from_buffer
+# An array's number; the index of its first row, if it has gaps; and the struct and the offset of its planes.
+_Link = tuple[int, tuple[int, ...], list[tuple[Any, int]]]
 
 
-class Scene(NamedTuple):
-    """It keeps alive all that its struct points to."""
+@dataclass(frozen=True, slots=True)
+class Scene:
+    """A struct that has been checked. It serves any frames of the same form, and keeps none alive."""
 
-    pointer: Pointer
+    span: Span
+    links: list[_Link]  # for each array that holds its frames
     placements: Sequence[Placement]
     fill_is_zero: bool
-    held: list[Any]
+    held: tuple[Any, ...]  # the other structs
 
     def fault(self) -> BindingError | None:
         """Why an entry found an argument bad. These checks take longer in Python, so C makes them first."""
@@ -59,66 +68,77 @@ class Scene(NamedTuple):
         return None
 
 
-class _Layout(NamedTuple):
-    """All of a scene but the addresses of its frames."""
+class Room:
+    """What a call has to itself: the scenes that are `known` to be sound, and a workspace for its threads."""
 
-    frames: list[Any]  # structs, to be copied
-    members: tuple[Any, ...]  # of the struct, after its frames
-    placements: Sequence[Placement]
+    def __init__(self, workspace_bytes: int) -> None:
+        self.known: dict[Any, Scene] = {}
+        self._bytes, self.workspace = workspace_bytes, (ffi.NULL, 0)
+        self.grow(1)
+
+    def grow(self, threads: Any) -> None:
+        total = self._bytes * admit_threads(threads)
+        if self.workspace[1] < total:
+            self.workspace = ffi.from_buffer(np.empty(total, np.uint8)), total
 
 
 class Scenes:
-    """A kernel's `_scene` entries, and the making of their arguments."""
+    """The scenes of one image of a call, which has `batch` samples. Errors call that image `role`."""
 
-    def __init__(self, library: Compiled, record: Record, size: Size) -> None:
-        own, self._size = record["scene"], size
-        self.entries = library.entries(own["entry"])
-        self.workspace_bytes: int = own["workspace_bytes"]
-        self._fill: int = own.get("fill", 0)
+    def __init__(self, library: Compiled, record: Record, size: Size, batch: int, role: str) -> None:
+        own, self._size, self._batch, self._role = record["scene"], size, batch, role
+        self._fill: int = own["fill"]
         self.format = FORMATS.get(own["format"]) or NO_FORMAT
-        self._channels = (self.format.planes[0].bytes,) if own["format"] else tuple(record["frame_channels"])
+        self._channels = tuple(record["frame_channels"])
         self._new = library.ffi.new
-        self._last: tuple[Any, _Layout, list[int]] | None = None
         self._types = [
             library.ffi.typeof(f"struct tessgen_{name}") for name in ("frame[]", "placement[]", "scene *")
         ]
 
-    def make(self, given: Any, place: Any, at: Any, fill: Any, batch: int, role: str) -> Scene:
-        """With no `place`, each sample has one frame, at its own size."""
-        fill = self._fill if fill is None else fill
-        is_usual = type(given) is np.ndarray and given.flags.c_contiguous and at is None
-        if not (is_usual and type(place) in (Placement, list) and type(fill) in (int, str)):
-            frames, layout = self._checked(given, place, at, fill, batch, role)
-            starts = [first_byte(plane) for planes in frames for plane in planes]
-            return self._scene(layout, starts, starts)
-        # The calls for a stream differ only in the address of their frame, so the rest is checked once.
-        key = given.shape, given.dtype, tuple(listed_placements(place)), fill, batch
-        start, last = ffi.from_buffer(given), self._last
-        if last is None or last[0] != key:
-            frames, layout = self._checked(given, place, at, fill, batch, role)
-            addresses = (address_of(first_byte(plane)) for planes in frames for plane in planes)
-            last = self._last = key, layout, [address - address_of(start) for address in addresses]
-        return self._scene(last[1], map(start.__add__, last[2]), start)
+    def make(self, known: dict[Any, Scene], given: Any, place: Any, at: Any, fill: Any) -> tuple[Scene, Any]:
+        """A scene that points at these frames, and what keeps them alive.
 
-    def _scene(self, layout: _Layout, starts: Iterable[Pointer], owners: Any) -> Scene:
-        """`starts` holds each plane of each frame, and `owners` keep those alive."""
-        frames, count = self._new(self._types[0], layout.frames), len(self.format.planes)
-        for at, start in enumerate(starts):
-            frames[at // count].planes[at % count].data = start
-        pointer = self._new(self._types[2], (frames, len(frames), *layout.members))
-        return Scene(pointer, layout.placements, layout.members[-1], [frames, layout, owners])
-
-    def _checked(
-        self, given: Any, place: Any, at: Any, fill: Any, batch: int, role: str
-    ) -> tuple[list[list[Array]], _Layout]:
-        is_list = isinstance(given, list | tuple) or is_batch(given, self.format)
-        frames = given if is_list else (given,)
-        if place is None:
-            placements = self._unscaled(frames, at, batch, role)
-        elif at is not None:
-            raise BindingError("at and place are both given; each says where the frame goes. Give one.")
+        The calls for a stream differ only in their frames' addresses. So the rest is checked once and kept in
+        `known`, which no other call may use meanwhile.
+        """
+        form: Any
+        where: Any
+        if type(given) is np.ndarray:
+            arrays, form = [given], _FORM(given)
+        elif isinstance(given, _SEVERAL):
+            listed = (given,) if isinstance(given, Planes) else given
+            given = [arrays_of(each, self.format, self._role) for each in listed]
+            arrays = list(itertools.chain(*given))
+            form = *map(len, given), *map(_FORM, arrays)
         else:
-            placements = listed_placements(place)
+            return self.make(known, as_bytes(given, self._role), place, at, fill)
+        if type(place) is Placement:
+            where = _GEOMETRY(place)
+        else:
+            where = None if place is None else tuple(map(_GEOMETRY, listed_placements(place)))
+        key = self, form, where, at if at is None else _key(at), fill if type(fill) in _PLAIN else _key(fill)
+        scene = known.get(key)
+        if scene is None:
+            if len(known) >= _MOST_KNOWN:
+                known.clear()
+            scene = known[key] = self._checked(given, place, at, self._fill if fill is None else fill)
+        for number, row, planes in scene.links:
+            start = _from_buffer(arrays[number][row] if row else arrays[number])
+            for plane, offset in planes:
+                plane.data = start + offset
+        return scene, arrays
+
+    def _checked(self, given: Array | list[list[Array]], place: Any, at: Any, fill: Any) -> Scene:
+        """`given` is one array, or the arrays of each frame. With no `place`, frames keep their size."""
+        role = self._role
+        if isinstance(given, list):
+            frames = given
+        else:
+            given = as_bytes(given, role)
+            frames = [[each] for each in given] if is_batch(given, self.format) else [[given]]
+        if place is not None and at is not None:
+            raise BindingError("at and place are both given; each says where the frame goes. Give one.")
+        placements = self._unscaled(frames, at) if place is None else tuple(listed_placements(place))
         if len(frames) not in (1, len(placements)):
             raise BindingError(
                 f"{role} holds {len(frames)} frames, and place {len(placements)} placements. Pass one frame "
@@ -134,17 +154,18 @@ class Scenes:
                     f"{role} is a {size[0]}x{size[1]} frame, and its placement is for "
                     f"{each.size[0]}x{each.size[1]}. {self._size_advice(size, each.size)}"
                 )
-            check_placement(each, self._size, batch)
+            check_placement(each, self._size, self._batch)
             places.append((each.source, each.target, len(seen) - 1, each.sample))
         is_zero = isinstance(fill, str) and fill == "zero"
         counts = (3,) if self.format.name else tuple(planes[0].shape[2] for planes in seen) or self._channels
-        fills = integers(0 if is_zero else fill, (1, *counts), "fill", _FILL_RULE, 255)
-        members = self._new(self._types[1], places), len(places), 0, fills * (4 // len(fills)), is_zero
+        fills = _integers(0 if is_zero else fill, (1, *counts), "fill", _FILL_RULE, 255)
         shapes = [
             ([(ffi.NULL, *bytes_and_pitch(plane)) for plane in planes], *planes[0].shape) for planes in seen
         ]
-        structs = [self._new("struct tessgen_frame *", shape)[0] for shape in shapes]
-        return seen, _Layout(structs, members, tuple(placements))
+        structs, listed = self._new(self._types[0], shapes), self._new(self._types[1], places)
+        members = structs, len(seen), listed, len(places), 0, fills * (4 // len(fills)), is_zero
+        scene, links = self._new(self._types[2], members), _links(structs, seen, given)
+        return Scene((scene, ffi.sizeof(scene[0])), links, placements, is_zero, (structs, listed))
 
     def _size_advice(self, size: tuple[int, ...], placed: Size) -> str:
         advice = "Call place with this frame's (height, width)."
@@ -155,45 +176,50 @@ class Scenes:
             return f"{advice} Or, if the rest is padding, {how}."
         return advice
 
-    def _unscaled(self, frames: Sequence[Any], at: Any, batch: int, role: str) -> Sequence[Placement]:
-        if len(frames) != batch:
+    def _unscaled(self, frames: list[list[Array]], at: Any) -> Sequence[Placement]:
+        """A placement for each sample's frame, at its own size and with its corner `at`."""
+        role, (most_height, most_width) = self._role, self._size
+        if len(frames) != self._batch:
             raise BindingError(
-                f"{role} holds {len(frames)} frames, and the batch has {batch}. Pass one for each sample, "
-                "or say where each goes with place."
+                f"{role} holds {len(frames)} frames, and the batch has {self._batch}. Pass one for each "
+                "sample, or say where each goes with place."
             )
+        top, left = _integers((0, 0) if at is None else at, (2,), "at", "(top, left), as integers from 0 up")
         placements = []
         for sample, frame in enumerate(frames):
             height, width, _ = planes_of(frame, self.format, self._channels, self._size, role)[0].shape
-            top, left = corner(at, (height, width), self._size, role)
+            if not (0 < height <= most_height - top and 0 < width <= most_width - left):
+                raise BindingError(
+                    f"{role} is {height}x{width} at {(top, left)}; it must lie inside the tensor's "
+                    f"{most_height}x{most_width}, and not be empty. To resize it, pass place."
+                )
             target = left, top, left + width, top + height
             placements.append(Placement((height, width), (0, 0, width, height), target, sample))
         return placements
 
 
-def take_workspace(nbytes: int, threads: Any) -> Span:
-    """Room for each thread's tables and rows. Give it back to `WORKSPACES`."""
-    total = nbytes * (1 if threads == 1 else admit_threads(threads))
-    room = WORKSPACES.take()
-    return room if room[1] >= total else (ffi.from_buffer(np.empty(total, np.uint8)), total)
+def _key(value: Any) -> Any:
+    """Several plain integers as a key. Anything else equals no other key, since 1.0 must not pass for 1."""
+    return tuple(value) if type(value) in (tuple, list) and {*map(type, value)} == {int} else object()
 
 
-def corner(at: Any, size: Size, tensor_size: Size, role: str) -> list[int]:
-    """The top and the left of a frame that is not resized."""
-    (height, width), (most_height, most_width) = size, tensor_size
-    top, left = integers((0, 0) if at is None else at, (2,), "at", "(top, left), as integers from 0 up")
-    if not (height and width and 0 <= top <= most_height - height and 0 <= left <= most_width - width):
-        raise BindingError(
-            f"{role} is {height}x{width} at {(top, left)}; it must lie inside the tensor's "
-            f"{most_height}x{most_width}, and not be empty. To resize it, pass place."
-        )
-    return [top, left]
+def _links(structs: Any, frames: list[list[Array]], given: Array | list[list[Array]]) -> list[_Link]:
+    """Where the planes of these frames lie in the caller's arrays."""
+    links: list[_Link] = []
+    for at, planes in enumerate(frames):
+        arrays = given[at] if isinstance(given, list) else [given] if at == 0 else []
+        for number, plane in enumerate(planes):
+            if number < len(arrays):  # or else it lies in the same array as the last
+                array = arrays[number]
+                start = address_of(first_byte(array))
+                links.append((len(links), () if array.flags.c_contiguous else (0,) * (array.ndim - 1), []))
+            links[-1][2].append((structs[at].planes[number], address_of(first_byte(plane)) - start))
+    return links
 
 
-def integers(given: Any, counts: tuple[int, ...], name: str, rule: str, most: int = 2**63) -> list[int]:
+def _integers(given: Any, counts: tuple[int, ...], name: str, rule: str, most: int = 2**63) -> list[int]:
     """An argument as a list of one of `counts` integers, from 0 to `most`."""
-    if type(given) is int and 1 in counts and 0 <= given <= most:
-        return [given]
-    values = given if type(given) is tuple or np.ndim(given) == 1 else [given]
+    values = given if type(given) is tuple or (type(given) is not int and np.ndim(given) == 1) else [given]
     if len(values) in counts and all(isinstance(value, _INTEGERS) and 0 <= value <= most for value in values):
         return [int(value) for value in values]
     raise BindingError(f"{name} is {brief_repr(given)}; pass {rule}.")

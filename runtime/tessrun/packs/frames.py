@@ -1,7 +1,8 @@
-"""A stage's `pre` for frames that come with placements: one C call, whatever those are."""
+"""A stage's `pre` for frames: one C call, whatever their placements are."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,8 +12,9 @@ from tessrun.frames.placement import Placement, Size
 from tessrun.kernels.buffers import Span, address_of
 from tessrun.kernels.entries import Compiled
 from tessrun.kernels.frame import PixelKernel, scene_error
-from tessrun.kernels.scenes import WORKSPACES, Scene, take_workspace
+from tessrun.kernels.scenes import Room, Scene
 from tessrun.kernels.threads import run_on_threads
+from tessrun.kernels.workspaces import Spares
 from tessrun.status import Status
 
 from .tensors import Tensor, find
@@ -25,56 +27,58 @@ class SceneCall:
         self,
         library: Compiled,
         package: str,
-        symbol: str,
+        record: StageRecord,
         inputs: tuple[Tensor, ...],
         kernels: Mapping[int, PixelKernel],
-        batch: int,
-        workspace_bytes: int,
     ) -> None:
-        self._entries, self._new = library.entries(symbol), library.ffi.new
-        self._inputs, self._kernels, self._batch = inputs, kernels, batch
-        self._roles = [tensor._port.role for tensor in inputs]
-        self._only_image = kernels[0]._scenes if len(inputs) == 1 else None
+        self._entries, self._inputs = library.entries(f"{record.entries}pre_scenes"), inputs
+        self._images = {
+            index: kernels[index]._scenes_for(record.batch, inputs[index]._port.role)
+            for index in sorted(kernels)
+        }
+        self._only_image = self._images[0] if len(inputs) == 1 else None
         self._are_alike = len({kernel._size for kernel in kernels.values()}) == 1
-        self._workspace_bytes, self._scene_bytes = workspace_bytes, library.ffi.sizeof("struct tessgen_scene")
+        self._rooms = Spares(functools.partial(Room, record.workspace_bytes or 0))
+        self._new = library.ffi.new
         self._lists = [library.ffi.typeof(f"struct {package}_{side}[]") for side in ("source", "target")]
 
-    def __call__(
+    def run(
         self, given: Sequence[Any], writes: list[Span], place: Any, at: Any, fill: Any, threads: Any
     ) -> None:
-        if self._only_image and type(place) is Placement:  # the usual call, with no lists to walk
-            scenes = [self._only_image.make(given[0], place, at, fill, self._batch, self._roles[0])]
-            reads = [(scenes[0].pointer, self._scene_bytes)]
+        room = self._rooms.take()
+        if self._only_image and (type(place) is Placement or place is None):  # with no lists to walk
+            made = [self._only_image.make(room.known, given[0], place, at, fill)]
+            reads = [made[0][0].span]
         else:
-            scenes, reads = self._sources(given, place, at, fill)
-        room = [take_workspace(self._workspace_bytes, threads)]
+            made, reads = self._sources(room, given, place, at, fill)
         if threads == 1:
-            status = self._entries.run(room, reads, len(reads), writes, len(writes))
+            status = self._entries.run([room.workspace], reads, len(reads), writes, len(writes))
         else:
+            room.grow(threads)
             sources, targets = self._new(self._lists[0], reads), self._new(self._lists[1], writes)
-            arguments = self._new(self._lists[1], room), sources, len(reads), targets, len(writes)
+            arguments = self._new(self._lists[1], [room.workspace]), sources, len(reads), targets, len(writes)
             status = run_on_threads([(self._entries, arguments)], threads)
-        WORKSPACES.give_back(room[0])
-        if status == Status.MISALIGNED:
-            raise self._misaligned(reads, writes)
+        self._rooms.give_back(room)
         if status:
-            raise next(filter(None, (scene.fault() for scene in scenes)), scene_error(status))
+            raise self._error(status, [scene for scene, _ in made], reads, writes)
 
     def _sources(
-        self, given: Sequence[Any], place: Any, at: Any, fill: Any
-    ) -> tuple[list[Scene], list[Span]]:
-        scenes = {
-            index: kernel._scenes.make(given[index], own, at, fill, self._batch, self._roles[index])
-            for (index, kernel), own in zip(self._kernels.items(), self._for_each_image(place), strict=True)
+        self, room: Room, given: Sequence[Any], place: Any, at: Any, fill: Any
+    ) -> tuple[list[tuple[Scene, Any]], list[Span]]:
+        made = {
+            index: scenes.make(room.known, given[index], own, at, fill)
+            for (index, scenes), own in zip(self._images.items(), self._for_each_image(place), strict=True)
         }
         reads = [
-            (scenes[index].pointer, self._scene_bytes) if index in scenes else tensor._take(given[index])
+            made[index][0].span if index in made else tensor._take(given[index])
             for index, tensor in enumerate(self._inputs)
         ]
-        return list(scenes.values()), reads
+        return list(made.values()), reads
 
-    def _misaligned(self, reads: list[Span], writes: list[Span]) -> Error:
-        others = (index for index in range(len(reads)) if index not in self._kernels)
+    def _error(self, status: int, scenes: list[Scene], reads: list[Span], writes: list[Span]) -> Error:
+        if status != Status.MISALIGNED:
+            return next(filter(None, map(Scene.fault, scenes)), scene_error(status))
+        others = (index for index in range(len(reads)) if index not in self._images)
         if error := next(filter(None, (self._inputs[at]._port.mismatch(*reads[at]) for at in others)), None):
             return error
         addresses = ", ".join(f"{address_of(pointer):#x}" for pointer, _ in writes)
@@ -85,16 +89,16 @@ class SceneCall:
 
     def _for_each_image(self, place: Any) -> Sequence[Any]:
         if place is None or (type(place) is Placement and self._are_alike):
-            return [place] * len(self._kernels)
+            return [place] * len(self._images)
         if isinstance(place, Mapping):
             by_index = {find(self._inputs, name, "input"): each for name, each in place.items()}
-            if by_index.keys() <= self._kernels.keys():
-                return [by_index.get(index) for index in self._kernels]
-        elif len(self._kernels) == 1:
+            if by_index.keys() <= self._images.keys():
+                return [by_index.get(index) for index in self._images]
+        elif len(self._images) == 1:
             return [place]
-        elif isinstance(place, list | tuple) and len(place) == len(self._kernels):
+        elif isinstance(place, list | tuple) and len(place) == len(self._images):
             return place
-        names = [self._inputs[index].name for index in self._kernels]
+        names = [self._inputs[index].name for index in self._images]
         raise BindingError(
             f"place is {brief_repr(place)}; the images are {names}. "
             "Pass a placement or a list of them for each image, in that order or in one mapping by name."

@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, overload
 
+import numpy as np
+
 from tessrun.arrays.types import Buffer, Choice, Integer, Integers, Real
 from tessrun.arrays.views import Array
 from tessrun.contents.detectors import DetectorRecord
@@ -15,10 +17,10 @@ from tessrun.contents.packs import PackRecord, StageRecord
 from tessrun.errors import AdmissionError, BindingError, brief_repr, located
 from tessrun.frames.placement import Placement, fitted
 from tessrun.frames.types import Fill, Inputs, PlacesOfInputs
-from tessrun.kernels.buffers import Span, allocate_bytes
+from tessrun.kernels.buffers import allocate_bytes
 from tessrun.kernels.detector import Detections, Detector
 from tessrun.kernels.entries import Compiled
-from tessrun.kernels.frame import TOO_OLD, PixelKernel
+from tessrun.kernels.frame import PixelKernel
 from tessrun.kernels.origin import Origin, Reloadable
 from tessrun.kernels.tensor import Kernel
 from tessrun.kernels.threads import admit_threads
@@ -47,27 +49,18 @@ class Stage(Reloadable):
         # The C entries do a whole call at once. Where there are none, or one refuses, we go kernel by kernel.
         self._whole_pre, self._whole_post = (
             calls.WholeCall(library, package, record.entries + side)
-            if record.entries and library.has(record.entries + side)
+            if record.entries and not (side == "pre" and record.workspace_bytes)
             else None
             for side in ("pre", "post")
         )
         self._record = record
         self._kernels, self._source = kernels, storage.MlaOutputs(record, kernels)
-        self._steps = [(step, kernels[step.kernel]) for step in record.steps]
-        self._images = dict(
-            sorted(
-                {
-                    step.input: kernel for step, kernel in self._steps if isinstance(kernel, PixelKernel)
-                }.items()
-            )
-        )
         self.inputs = tuple(Tensor(tensor, "input", writes=False) for tensor in record.inputs)
         self._image_sizes, self._scenes = frames.image_sizes(record, kernels), None
         if record.workspace_bytes:
-            symbol, room = f"{record.entries}pre_scenes", record.workspace_bytes
-            self._scenes = frames.SceneCall(
-                library, package, symbol, self.inputs, self._images, record.batch, room
-            )
+            steps = ((step.input, kernels[step.kernel]) for step in record.steps)
+            images = {index: kernel for index, kernel in steps if isinstance(kernel, PixelKernel)}
+            self._scenes = frames.SceneCall(library, package, record, self.inputs, images)
         own = HeadCalls(library if record.entries else None, package, first_head, kernels)
         self.outputs = tuple(
             Head(head, index, self._source, own) for index, head in enumerate(record.outputs)
@@ -112,31 +105,27 @@ class Stage(Reloadable):
         If the pack was built for pixels, a frame is surrounded by `fill`: by default its family's, or 0. It
         is resized as `place` says, or else keeps its size, with its corner `at` (top, left).
         """
-        given = in_order(self.inputs, inputs, "input")
-        is_plain = at is None and fill is None and place is None
-        if not (self._images or is_plain):
+        is_listed = len(inputs) == len(self.inputs) and type(inputs[0]) is np.ndarray
+        given = inputs if is_listed else in_order(self.inputs, inputs, "input")
+        if not (self._scenes or (at is None and fill is None and place is None)):
             raise BindingError(
                 "at, fill and place are for a uint8 frame, and this pack takes none. Build it with pixels."
             )
-        sizes = self.mla_input_bytes
-        results = [allocate_bytes(size) for size in sizes] if out is None else _listed(out, len(sizes))
-        writes = list(map(storage.writable, results, self._forms))
-        if place is not None and self._scenes:
-            self._scenes(given, writes, place, at, fill, threads)
-            return results
-        whole = not self._images or (is_plain and all(map(Tensor._is_whole, self.inputs, given)))
-        if (
-            self._whole_pre
-            and whole
-            and self._whole_pre(list(map(Tensor._take, self.inputs, given)), writes, threads)
-        ):
-            return results
-        if self._scenes and (self._batch > 1 or self._needs_scenes(given, place, fill)):
-            self._scenes(given, writes, place, at, fill, threads)
-        elif self._needs_scenes(given, place, fill):
-            raise BindingError(TOO_OLD)
+        forms = self._forms
+        if type(out) is np.ndarray and len(forms) == 1:  # the usual call of a stream, with no lists to walk
+            results, writes = [out], [storage.writable(out, forms[0])]
         else:
-            self._pre_by_kernels(given, writes, (at, fill), threads)
+            sizes = self.mla_input_bytes
+            results = list(map(allocate_bytes, sizes)) if out is None else _listed(out, len(sizes))
+            writes = list(map(storage.writable, results, forms))
+        if self._scenes:
+            self._scenes.run(given, writes, place, at, fill, threads)
+            return results
+        reads = list(map(Tensor._take, self.inputs, given))
+        status = self._whole_pre(reads, writes, threads) if self._whole_pre else None
+        if status != 0:
+            admit_threads(threads)
+            calls.by_kernels(self._kernels, self._record.steps, self._batch, reads, writes, status, self._fills)
         return results
 
     def post(
@@ -176,27 +165,6 @@ class Stage(Reloadable):
 
     def __repr__(self) -> str:
         return f"<Stage {self.name!r}: {len(self.inputs)} in, {len(self.outputs)} out>"
-
-    def _needs_scenes(self, given: Sequence[Any], place: Any, fill: Any) -> bool:
-        images = self._images.items()
-        return place is not None or any(kernel._needs_scene(given[index], fill) for index, kernel in images)
-
-    def _pre_by_kernels(
-        self, given: Sequence[Any], writes: Sequence[Span], place: tuple[Any, Any], threads: Any
-    ) -> None:
-        work: list[calls.Work] = []
-        reads: dict[int, Span] = {}
-        for step, kernel in self._steps:
-            tensor, array = self.inputs[step.input], given[step.input]
-            if isinstance(kernel, PixelKernel):
-                frame, reads[step.input] = kernel._place(array, *place, tensor._port.role)
-                work.append((step, kernel, kernel._placed, (frame,)))
-            else:
-                reads[step.input] = tensor._take(array)
-                work.append(calls.plain(step, kernel))
-        calls.run(
-            work, self._batch, [reads[index] for index in range(len(given))], writes, threads, self._fills
-        )
 
 
 def _listed(out: Any, count: int) -> list[Any]:

@@ -4,11 +4,15 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tessrun.contents.packs import Call, StageRecord, Step
 from tessrun.errors import BindingError
 from tessrun.kernels.buffers import Shape, Span, address_of, allocate_bytes, ffi, raw_storage, squeezed
 from tessrun.kernels.tensor import Kernel
 from tessrun.specs import TensorSpec
+
+_INT8, _BYTES = np.dtype(np.int8), ffi.typeof("char[]")
 
 
 class Form(NamedTuple):
@@ -21,6 +25,11 @@ class Form(NamedTuple):
 
 def writable(buffer: Any, form: Form) -> Span:
     """One of the MLA's inputs."""
+    if type(buffer) is np.ndarray and buffer.dtype is _INT8 and buffer.shape == form.sizes:
+        try:  # what `pre` returned needs no closer look
+            return ffi.from_buffer(_BYTES, buffer, True), len(buffer)
+        except (ValueError, BufferError):
+            pass  # strided or read-only, which is explained below
     return _exact(buffer, form, True)
 
 

@@ -63,11 +63,6 @@ class Tensor(Reloadable):
         shape_advice = "Check the batch, the order of the inputs, and whether this was built for NCHW."
         return Port(TensorSpec(self.shape, dtype), role, writes, (shape_advice, _NOT_CONTIGUOUS))
 
-    def _is_whole(self, array: Any) -> bool:
-        """Whether an array is plainly the whole tensor, with or without its leading axis."""
-        plain = type(array) is np.ndarray and array.flags.c_contiguous and array.dtype == self.dtype
-        return plain and self.shape in (array.shape, (1, *array.shape))
-
     def _take(self, buffer: Any, port: Port | None = None) -> Span:
         """Check a caller's array, which may have or lack a leading axis of one."""
         port = port or self._port

@@ -8,7 +8,7 @@ import pytest
 import tessgen as tg
 from support import manifests
 from support.commands import imported, tessgen
-from support.exactness import compiled
+from support.exactness import assert_same_bytes, compiled
 from support.paths import REAL_PACKS
 from support.requests import pixel_plan, plan_of, random_dense, random_tiled
 from support.tools import BOARD_FIRST, CPU_TARGETS
@@ -45,6 +45,11 @@ def assert_placed_exactly(plans, target):
     with compiled(plans, target) as runner:
         for index, plan in enumerate(plans):
             try_placements(runner, f"k{index}", plan)
+            whole = np.random.default_rng(index).integers(0, 256, plan.input.nbytes, np.uint8)
+            expected = np.full(plan.output.nbytes, 0x5A, np.uint8)
+            actual = runner.run(f"k{index}", whole, expected)
+            reference.run(plan, whole, expected)
+            assert_same_bytes(actual, expected, plan)
 
 
 def test_the_definition_on_literal_values():
