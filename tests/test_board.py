@@ -59,7 +59,6 @@ assert np.array_equal(kernels.camera(frame), tg.reference.tile(codes, tg.MlaTile
 print(platform.machine(), np.__version__[:4], kernel.target, kernels.camera.target)
 """
     assert board(code, EXAMPLES / "kernels.toml").stdout.endswith("aarch64 1.24 a65 a65\n")
-    assert list((tmp_path / "kernels").glob("*.abi3.so"))
 
 
 @pytest.mark.parametrize("path", [None, *REAL_PACKS], ids=lambda path: path.stem if path else "staged")

@@ -28,7 +28,6 @@ print(json.dumps(loaded))
 FIRST_LOADED_BY = {
     "import net; net.pre(frame); net.post(bytes(16))": {"tessrun"},
     "net.pre(Exporter(frame))": {"tessrun.arrays.dlpack"},
-    "net.kernels['image'](frame, threads=2)": {"tessrun.kernels.python_threads"},
     "assert net.check('net_mpk.json')": {"tessrun.files", "tarfile"},
     "from tessrun.ev74 import Model": {"tessrun.ev74"},
     "import tessgen": {"tessgen", "jinja2"},
@@ -43,7 +42,6 @@ def test_each_feature_is_loaded_by_its_first_use(tmp_path):
     (head,) = b.mla([b.quantize(b.input("image", (1, 256, 256, 3)))], [b.edge("head", (1, 16), "int8")])
     path = manifests.written(tmp_path, b.finish(b.dequantize(head)), "net_mpk.json")
     assert tessgen("build", path, "-o", tmp_path, "--target", "portable") == 0
-    (tmp_path / "net" / "libtessrun_pool.so").unlink()  # so that threads need a module
     loaded = json.loads(python(PROGRAM, *FIRST_LOADED_BY, cwd=tmp_path).stdout.splitlines()[-1])
     steps = zip(FIRST_LOADED_BY, loaded, strict=True)
     first_use = {module: statement for statement, modules in steps for module in modules}

@@ -74,8 +74,7 @@ def generate(project: Project, target: str) -> Bundle:
         else:
             isa = INSTRUCTION_SETS[target]
             bundle = cpu.generate(project.name, project.requests, project.pack, isa, project.detector)
-    warnings = {"warnings": project.warnings} if project.warnings else {}
-    return replace(bundle, contents=bundle.contents | warnings)
+    return replace(bundle, contents=bundle.contents | {"warnings": project.warnings})
 
 
 def load(project: Project, target: str, device: Any = None) -> Library:
@@ -91,7 +90,7 @@ def load(project: Project, target: str, device: Any = None) -> Library:
             f"target {target!r} cannot run here: {why_not}. Use target 'native', or write a package "
             f"for the other machine with tessgen build --target {target}."
         )
-    ffi, lib = loading.load(bundle.files, bundle.declarations, bundle.platform.build_flags)
+    ffi, lib = loading.load(pool.code_of(bundle, with_pool=False))
     origin = Origin(os.urandom(16).hex(), load, (project, target)) if device is None else None
     with forks.GUARD:
         library = Library(bundle.contents, ffi, lib, bundle.files.__getitem__, device, pool.load, origin)

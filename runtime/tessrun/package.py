@@ -1,7 +1,6 @@
 """Open a generated package.
 
-A package's `__init__.py` calls `open_package` and reads `kernels` and `pack` from the result. That, and the
-contents file, is all that deployed packages ask of this library, so it stays as it is.
+A package's `__init__.py` calls `open_package` and reads `kernels` and `pack` from the result.
 """
 
 from __future__ import annotations
@@ -10,14 +9,15 @@ import contextlib
 import functools
 import importlib.util
 import json
+import os
+import shlex
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from . import cpu
-from .contents import CONTENTS, EV74, FORMAT, Record, spec_from
+from .contents import CONTENTS, EV74, FORMAT, RECIPE, Record, spec_from
 from .contents.detectors import detector_from
 from .contents.kernels import has_format, kind_of
 from .contents.packs import pack_from
@@ -26,8 +26,9 @@ from .kernels import CLASSES
 from .kernels.entries import Compiled
 from .kernels.origin import Origin, imported
 from .kernels.tensor import Kernel
-from .kernels.threads import open_pool
 from .packs.pack import Pack
+
+DECLARATIONS = "_declarations.py"  # of the binary, as cffi has parsed them
 
 
 class PackageError(BuildError, ImportError):
@@ -37,8 +38,7 @@ class PackageError(BuildError, ImportError):
 class Library:
     """The kernels of one compiled library, made from the record of its contents.
 
-    `load_pool` loads its pool of threads, and `origin` says how another
-    process can load the library.
+    `load_pool` gives a library with the pool of threads. `origin` says how another process can load this one.
     """
 
     def __init__(
@@ -47,9 +47,9 @@ class Library:
         ffi: Any,
         lib: Any,
         read_file: Callable[[str], str],
-        device: Any = None,
-        load_pool: Callable[[], Any] | None = None,
-        origin: Origin | None = None,
+        device: Any,
+        load_pool: Callable[[], Any],
+        origin: Origin | None,
     ) -> None:
         self.contents, self._origin = contents, origin
         self._compiled = Compiled(ffi, lib, load_pool)
@@ -66,7 +66,7 @@ class Library:
 
     def warn(self) -> None:
         """Repeat the warnings of its build. They run the user's handlers, so hold no lock."""
-        for warning in self.contents.get("warnings", ()):
+        for warning in self.contents["warnings"]:
             warn_caller(warning)
 
     @functools.cached_property
@@ -91,13 +91,11 @@ class Library:
 def open_package(init_file: str, format: int) -> Library:
     """Load the package whose `__init__.py` is `init_file`, once it is known to run on this processor."""
     folder = Path(init_file).resolve().parent
-    if format > FORMAT:
-        raise PackageError(
-            f"{folder} has package format {format}; this tessrun reads up to {FORMAT}. Upgrade tessgen here."
-        )
+    _require_format(folder, format)
     try:
         stored = (folder / CONTENTS).read_bytes()
         contents = json.loads(stored)
+        _require_format(folder, contents["format"])
         built = f"{folder} was built for {contents['target']}"
         why_not = cpu.why_not_runnable(contents["machine"], contents["features"])
     except (OSError, ValueError) as error:
@@ -115,15 +113,26 @@ def open_package(init_file: str, format: int) -> Library:
         )
     try:
         ffi, lib = _load(folder, contents)
-    except (OSError, ImportError) as error:
+    except (OSError, ImportError, SyntaxError, AttributeError) as error:
         raise _damaged(folder, error) from error
-    pool = contents.get("pool") and functools.partial(_load_pool, folder / contents["pool"])
     key = f"{contents['binary']} {zlib.crc32(stored)}"
     origin = Origin(key, _open_again, (str(folder), contents["name"], key))
-    library = Library(contents, ffi, lib, _sources(folder, contents), None, pool, origin)
+    library = Library(contents, ffi, lib, _sources(folder, contents), None, lambda: lib, origin)
     library.warn()
     imported[key] = library
     return library
+
+
+def _require_format(folder: Path, format: int) -> None:
+    if format == FORMAT:
+        return
+    if format > FORMAT:
+        way_out = "Upgrade tessgen here."
+    elif (folder / RECIPE).exists():
+        way_out = f"Build it again with: tessgen build {shlex.quote(str(folder))}"
+    else:
+        way_out = f"It has no {RECIPE} for tessgen build PACKAGE. Run the command that first built it again."
+    raise PackageError(f"{folder} has package format {format}; this tessrun opens only {FORMAT}. {way_out}")
 
 
 def _open_again(folder: str, name: str, key: str) -> Library:
@@ -159,16 +168,13 @@ def _damaged(folder: Path, cause: object) -> PackageError:
 
 
 def _load(folder: Path, contents: Record) -> tuple[Any, Any]:
+    """The binary is never unloaded, because the workers of its pool outlive the package."""
+    spec = importlib.util.spec_from_file_location("_declarations", folder / DECLARATIONS)
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
     binary = _whole(folder / contents["binary"])
-    if contents["declarations"] is None:
-        extension = _module(binary)
-        return extension.ffi, extension.lib
-    ffi = _module(folder / contents["declarations"]).ffi
-    return ffi, ffi.dlopen(str(binary))
-
-
-def _load_pool(binary: Path) -> Any:
-    return open_pool(_whole(binary))
+    return module.ffi, module.ffi.dlopen(str(binary), os.RTLD_NOW | os.RTLD_NODELETE)
 
 
 def _whole(binary: Path) -> Path:
@@ -180,11 +186,3 @@ def _whole(binary: Path) -> Path:
     if len(header) < 64 or (is_elf and binary.stat().st_size < table + size * count):
         raise OSError(f"{binary.name} is cut short")
     return binary
-
-
-def _module(path: Path) -> ModuleType:
-    spec = importlib.util.spec_from_file_location(path.name.partition(".")[0], path)
-    assert spec and spec.loader
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module

@@ -202,7 +202,7 @@ def floor_library():
         f"#define VECTOR_BYTES {isa.vector_bytes}\n{Path(__file__).with_name('frame_floor.c').read_text()}"
     )
     declarations = "".join(f"void {kind}(void *, void *, size_t, void *, size_t);" for kind in FLOORS)
-    return loading.load({"src/frame_floor.c": source}, declarations, isa.platform.flags)
+    return loading.load(loading.Code({"src/frame_floor.c": source}, declarations, isa.platform.flags))
 
 
 def floor(kind, spans):

@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import sys
-import sysconfig
 
 import numpy as np
 import pytest
@@ -16,7 +15,6 @@ from support.commands import imported, python, run, tessgen
 from support.paths import EXAMPLES
 from support.tools import PLATFORMS, need_target
 from tessgen import reference
-from tessgen.building import extension
 from tessgen.planning.operations import NAMED
 from tessgen.reading import specfile
 from tessrun import cpu
@@ -101,7 +99,8 @@ def test_show_prints_the_source_that_build_writes(built, capsys):
     assert "Did you mean 'camera'?" in capsys.readouterr().err
 
 
-def test_a_build_is_reproducible_and_a_package_can_be_moved(built, tmp_path):
+def test_a_build_is_reproducible_and_a_package_can_be_moved(built, tmp_path, monkeypatch):
+    monkeypatch.setenv("TESSGEN_CACHE", str(tmp_path / "cache"))
     assert build(tmp_path) == 0
     assert snapshot(tmp_path / "out" / "net") == snapshot(built)
     moved = (tmp_path / "out" / "net").rename(tmp_path / "elsewhere")
@@ -115,7 +114,7 @@ def test_a_rebuild_leaves_nothing_stale_even_in_this_process(package, tmp_path):
     assert build(tmp_path, KERNEL.format(name="lidar", multiplier=5)) == 0
     assert not [path for path in snapshot(package) if "camera" in path.name]
     assert [path.name for path in package.parent.iterdir()] == ["net"]
-    assert len(list(package.glob("*_kernels_*.so"))) == 1
+    assert len(list(package.glob("*.so"))) == 1
 
 
 def test_a_failed_build_keeps_the_old_package_and_the_source(package, tmp_path, monkeypatch, capsys):
@@ -138,21 +137,6 @@ def test_what_tessgen_did_not_write_is_left_alone(tmp_path, capsys, theirs):
     assert build(tmp_path) == 1
     assert "tessgen did not write it" in capsys.readouterr().err
     assert list(snapshot(tmp_path / "out").values()) == [b"{}"]
-
-
-def test_without_python_headers_the_package_holds_a_plain_library(tmp_path, monkeypatch):
-    monkeypatch.setattr(extension, "can_build", lambda compiler: False)
-    assert build(tmp_path) == 0
-    assert not list((tmp_path / "out" / "net").glob("*.abi3.so"))
-    assert imported(tmp_path / "out" / "net").camera(ONES)[0] == 2
-
-
-@pytest.mark.parametrize("option", ["Py_GIL_DISABLED", "Py_DEBUG"])
-def test_a_python_with_an_abi_of_its_own_writes_a_plain_library(tmp_path, monkeypatch, option):
-    monkeypatch.setitem(sysconfig.get_config_vars(), option, 1)
-    assert build(tmp_path) == 0
-    assert not list((tmp_path / "out" / "net").glob("*.abi3.so"))
-    assert imported(tmp_path / "out" / "net").camera(ONES)[0] == 2
 
 
 def test_a_cross_build_is_a_clear_error_on_this_machine(tmp_path):
@@ -186,7 +170,7 @@ def test_a_package_that_cannot_run_says_why(package):
     with pytest.raises(tg.BuildError, match="cut short"):
         imported(package)
     (package / "__init__.py").write_text(
-        (package / "__init__.py").read_text().replace("format=1", "format=99")
+        (package / "__init__.py").read_text().replace("format=3", "format=99")
     )
     with pytest.raises(tg.BuildError, match="Upgrade"):
         imported(package)

@@ -13,7 +13,7 @@ from support import sdk
 from support.commands import imported, tessgen
 from support.requests import plan_of
 from support.tools import need_program, need_target
-from tessgen.building import extension, toolchain
+from tessgen.building import toolchain
 from tessrun import cpu
 
 SPEC = """
@@ -125,19 +125,14 @@ DAMAGE = {
 }
 
 
-@pytest.mark.parametrize("plain", [True, pytest.param(False, marks=SLOW)], ids=["plain", "extension"])
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_wrong_binary_is_neither_published_nor_cached(
-    earlier, tmp_path, monkeypatch, capsys, damage, plain
-):
+def test_a_wrong_binary_is_neither_published_nor_cached(earlier, tmp_path, monkeypatch, capsys, damage):
     command, message = DAMAGE[damage]
     script, real = tmp_path / "cc", shlex.join(toolchain.find().command)
     script.write_text(f'#!/bin/sh\n{real} "$@" || exit\ncase "$*" in *library.so) {command};; esac\n')
     script.chmod(0o755)
     monkeypatch.setenv("CC", str(script))
     monkeypatch.setenv("FOREIGN", sdk.environment()["CC"])
-    if plain:
-        monkeypatch.setattr(extension, "can_build", lambda compiler: False)
     shutil.copytree(earlier, tmp_path / "net")
     assert build() == 1
     assert re.search(message, capsys.readouterr().err)

@@ -215,10 +215,9 @@ def test_doctor_on_a_machine_that_works(capsys):
 
 def test_doctor_gives_a_remedy_for_all_that_is_missing(folder):
     code = """
-import sys, sysconfig
+import sys
 from tessgen.cli import main
 sys.modules["ziglang"] = sys.modules["ml_dtypes"] = None
-sysconfig.get_path = lambda name: "absent"
 sys.exit(main(["doctor"]))
 """
     done = run(
@@ -228,7 +227,6 @@ sys.exit(main(["doctor"]))
     for line in (
         "FAILED +C compiler .*on Debian: gcc",
         "missing +floating point +not checked",
-        "missing +Python headers .*python3-dev",
         r"missing +\w+ compiler .*-linux-gnu and libc6-dev",
         r"missing +\w+ emulator .*qemu-user",
         "missing +BF16 arrays .*pip install ml_dtypes",

@@ -28,7 +28,7 @@ def test_flags_stand_anywhere(command, monkeypatch):
             tessgen(*words)
         return stopped.value.args[0]
 
-    monkeypatch.setattr(options, "read_recipe", stop)
+    monkeypatch.setattr(options, "read_inputs", stop)
     words = command.split()
     for flags in map(str.split, [*FLAGS, " ".join(FLAGS)]):
         expected = parsed(*words, *flags)

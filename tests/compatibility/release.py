@@ -12,7 +12,7 @@ import tessgen as tg
 RELEASE = Path(__file__).parent / "0.1.0"
 SPECS = RELEASE / "specs"
 
-# The spec file or manifest of each stored package, and the flags of its build.
+# The spec file or manifest of each package, and the flags of its build.
 BUILDS = {
     "kernels": "kernels.toml --target portable",
     "detector": "detector_mpk.json --target portable --channel-order 2 1 0",

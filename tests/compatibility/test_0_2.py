@@ -3,6 +3,7 @@
 import base64
 import json
 import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -21,22 +22,12 @@ from compatibility.release_0_2 import (
 )
 from compatibility.test_stored import Driver
 from support.commands import imported, tessgen
-from tessgen import pipeline
-from tessgen.building import package
-from tessgen.reading import project, recipe
 
 DIGESTS = stored("digests.json")
 QUICK = ("camera", "curve", "planar", "device")  # to build
 RECIPES = [
     pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in DIGESTS["packages"]
 ]
-
-
-def built_again(folder, parent):
-    """Build a stored package from its recipe, for its own target. Returns the new folder."""
-    source, target = recipe.of_package(folder), json.loads((folder / "tessgen.json").read_text())["target"]
-    bundle = pipeline.generate(project.planned(source, folder), target)
-    return package.write(bundle, parent, source.as_files())
 
 
 @pytest.mark.slow
@@ -47,12 +38,37 @@ def test_a_spec_file(tmp_path):
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe(name, tmp_path):
-    folder = built_again(PACKAGES / name, tmp_path)
+    folder = shutil.copytree(PACKAGES / name, tmp_path / name)
+    assert tessgen("build", folder) == 0
     today = imported(folder)
     assert digest(CALLS[name](today)) == DIGESTS["packages"][name]
     if then := stored("fingerprints.json").get(name):
         assert today.fingerprint == then["fingerprint"]
         assert then["types_digest"] in (folder / "tessgen.json").read_text()
+
+
+def pixels_of(folder):
+    return json.loads((folder / "recipe.json").read_text())["options"]["pixels"]
+
+
+@pytest.mark.slow
+def test_numbers_that_were_not_given_become_the_familys_and_the_matrix_stays(tmp_path):
+    assert tessgen("build", PACKAGES / "ssd", "-o", tmp_path, "--sources-only") == 0
+    assert "mean 127.5" in (tmp_path / "ssd/__init__.py").read_text()
+    assert [pixels_of(tmp_path / "ssd")[key] for key in ("mean", "std", "matrix")] == [None, None, "bt601"]
+
+
+def test_a_recipe_that_is_now_refused_builds_with_the_flag_that_is_named(tmp_path, capsys):
+    folder = shutil.copytree(PACKAGES / "camera", tmp_path / "camera")
+    recipe = json.loads((folder / "recipe.json").read_text())
+    recipe["options"]["pixels"] |= {"mean": 0, "std": 255}  # as without those flags
+    (folder / "recipe.json").write_text(text := json.dumps(recipe, indent=1))
+    assert tessgen("build", folder) == 1
+    assert "--mean and --std" in capsys.readouterr().err
+    assert (folder / "recipe.json").read_text() == text
+    then = pixels_of(PACKAGES / "camera")
+    assert tessgen("build", folder, "--mean", *then["mean"], "--std", *then["std"]) == 0
+    assert digest(CALLS["camera"](imported(folder))) == DIGESTS["packages"]["camera"]
 
 
 def unpickled(name):

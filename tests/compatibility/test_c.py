@@ -38,8 +38,7 @@ def test_a_client_gets_the_same_bytes(run_c, tmp_path):
 
 @pytest.mark.parametrize("name", BUILDS)
 def test_every_prototype_and_constant_remains(name, run_c, tmp_path):
-    package = RELEASE / "packages" / name
-    header = "".join(path.read_text() for path in [*package.glob("include/*.h"), *package.glob("src/*.h")])
+    header = "".join(path.read_text() for path in (RELEASE / "headers" / name).glob("*.h"))
     functions = re.findall(r"^((?:int |const char \*|tessgen_ev74_entry )(\w+)[^;{]*;)", header, re.M)
     constants = re.findall(r"^#define (\w+) (.+)", header, re.M) + re.findall(
         r"^ +(\w+) = (\d+),", header, re.M

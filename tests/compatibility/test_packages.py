@@ -1,6 +1,4 @@
-"""The release's packages run on today's runtime, and building them again changes no result."""
-
-from pathlib import Path
+"""Packages that are built today give the results that the release's gave."""
 
 import numpy as np
 import pytest
@@ -8,14 +6,7 @@ import pytest
 import tessgen as tg
 import tessrun
 from compatibility.release import SPECS, assert_pinned, floats, noise, stored
-from support.commands import python
-from support.paths import ROOT
 from tessgen import reference
-
-
-@pytest.fixture(params=["released", "rebuilt"])
-def package(request):
-    return request.getfixturevalue(request.param)
 
 
 def described(tensors):
@@ -25,8 +16,8 @@ def described(tensors):
     ]
 
 
-def test_a_plain_kernel(package):
-    plain, x, layout = package("kernels").plain, floats(1, 50, 48, 3), tg.MlaTiled((16, 48, 3))
+def test_a_plain_kernel(rebuilt):
+    plain, x, layout = rebuilt("kernels").plain, floats(1, 50, 48, 3), tg.MlaTiled((16, 48, 3))
     assert (plain.name, plain.target) == ("plain", "portable")
     assert plain.input == tg.TensorSpec(x.shape, "float32")
     assert plain.output == tg.TensorSpec(x.shape, "int8", layout)
@@ -39,20 +30,20 @@ def test_a_plain_kernel(package):
         assert_pinned("plain", again())
 
 
-def test_a_kernels_statuses_become_errors(package):
-    plain, x = package("kernels").plain, floats(1, 50, 48, 3)
+def test_a_kernels_statuses_become_errors(rebuilt):
+    plain, x = rebuilt("kernels").plain, floats(1, 50, 48, 3)
     with pytest.raises(tessrun.BindingError, match="overlap"):
         plain(x, out=x.reshape(-1).view(np.int8))
     with pytest.raises(tessrun.BindingError, match="align"):
         plain(x, out=np.empty(7201, np.int8)[1:])
 
 
-def test_a_strided_kernel(package):
-    assert_pinned("pitched", package("kernels").pitched(noise(6, 24).view(np.int8)[:, :16]))
+def test_a_strided_kernel(rebuilt):
+    assert_pinned("pitched", rebuilt("kernels").pitched(noise(6, 24).view(np.int8)[:, :16]))
 
 
-def test_a_pixel_kernel(package):
-    camera = package("kernels").camera
+def test_a_pixel_kernel(rebuilt):
+    camera = rebuilt("kernels").camera
     assert isinstance(camera, tessrun.PixelKernel)
     assert_pinned("camera", camera(noise(12, 16, 3)))
     crop = noise(7, 11, 4)[:, :9]
@@ -60,8 +51,8 @@ def test_a_pixel_kernel(package):
     assert_pinned("camera_placed", camera(crop, at=(2, 5), fill=(1, 2, 3, 4), threads=2))
 
 
-def test_a_select_kernel(package):
-    scores, raw = package("kernels").scores, noise(640)
+def test_a_select_kernel(rebuilt):
+    scores, raw = rebuilt("kernels").scores, noise(640)
     assert isinstance(scores, tessrun.SelectKernel)
     assert_pinned("scores", scores(raw))
     assert_pinned("scores_gather", scores.gather(raw, [19, 0, 7]))
@@ -76,8 +67,8 @@ def test_a_select_kernel(package):
     assert np.array_equal(caught.value.candidates.positions, found.positions[:2])
 
 
-def test_a_pack_describes_itself(package):
-    detector = package("detector")
+def test_a_pack_describes_itself(rebuilt):
+    detector = rebuilt("detector")
     assert isinstance(detector.pack, tessrun.Pack)
     assert described(detector.inputs + detector.outputs) == [
         ("image", (1, 80, 80, 3), "uint8", "int8", 255.1245880126953, None, -128, None),
@@ -90,23 +81,23 @@ def test_a_pack_describes_itself(package):
 
 
 @pytest.mark.parametrize("name", ["detector", "staged", "device"])
-def test_a_pack_knows_its_manifest(package, name):
-    assert package(name).fingerprint == stored("fingerprints.json")[f"{name}_mpk.json"]
-    assert package(name).check(SPECS / f"{name}_mpk.json")
-    assert not package(name).check(SPECS / "assorted_mpk.json")
+def test_a_pack_knows_its_manifest(rebuilt, name):
+    assert rebuilt(name).fingerprint == stored("fingerprints.json")[f"{name}_mpk.json"]
+    assert rebuilt(name).check(SPECS / f"{name}_mpk.json")
+    assert not rebuilt(name).check(SPECS / "assorted_mpk.json")
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-def test_pre(package, threads):
-    pre, frame, text = package("detector").pre, noise(80, 80, 3), floats(1, 7, 16)
+def test_pre(rebuilt, threads):
+    pre, frame, text = rebuilt("detector").pre, noise(80, 80, 3), floats(1, 7, 16)
     assert_pinned("pre", *pre(frame, text, threads=threads))
     assert_pinned("pre", *pre({"text": text, "image": frame}, out=[np.ones(19280, np.int8)], threads=threads))
     assert_pinned("pre_placed", *pre(frame[10:60, 5:70], text, at=(20, 3), fill=114, threads=threads))
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-def test_post(package, threads):
-    post, raw = package("detector").post, noise(12288)
+def test_post(rebuilt, threads):
+    post, raw = rebuilt("detector").post, noise(12288)
     out = [np.ones((1, 12, 12, channels), np.float32) for channels in (48, 16)]
     post(raw.tobytes(), out=out, threads=threads)
     assert_pinned("post", *out)
@@ -116,8 +107,8 @@ def test_post(package, threads):
 @pytest.mark.parametrize(
     ("name", "own", "dtype"), [("boxes", slice(5376), np.uint16), ("scores", slice(5376, None), np.int8)]
 )
-def test_a_head(package, name, own, dtype):
-    head = package("detector").head(name)
+def test_a_head(rebuilt, name, own, dtype):
+    head = rebuilt("detector").head(name)
     for raw in (noise(12288), noise(12288)[own]):
         assert_pinned(f"head_{name}", head.decode(raw))
         assert_pinned(f"head_{name}_raw", head.raw(raw, out=np.empty(head.shape, dtype)))
@@ -128,8 +119,8 @@ def test_a_head(package, name, own, dtype):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_stages_and_a_batch(package, threads):
-    staged = package("staged")
+def test_stages_and_a_batch(rebuilt, threads):
+    staged = rebuilt("staged")
     first, second = staged.stages
     assert first.outputs[0].plugin == second.inputs[0].plugin == "APU_1"
     assert_pinned("stage0_pre", *staged.pre(floats(2, 32), threads=threads))
@@ -140,22 +131,18 @@ def test_stages_and_a_batch(package, threads):
     assert_pinned("stage1_post", *staged.post(raw, threads=threads))
     assert_pinned("stage1_post", *staged.post(raw[:, :16].copy(), raw[:, 16:].copy(), threads=threads))
     assert_pinned("stage1_post", staged.head("result").decode(raw), staged.head(1).decode(raw))
-    if type(staged.kernels["result"]) is tessrun.Kernel:
-        with pytest.raises(tessrun.BindingError, match="batch"):  # as the release built it
-            staged.head("result").argmax(raw)
-    else:
-        assert np.array_equal(staged.head("result").argmax(raw), staged.head("result").decode(raw).argmax(-1))
+    assert np.array_equal(staged.head("result").argmax(raw), staged.head("result").decode(raw).argmax(-1))
 
 
-def test_an_ev74_pack(package):
-    device, raw = package("device"), noise(640)
+def test_an_ev74_pack(rebuilt):
+    device, raw = rebuilt("device"), noise(640)
     assert_pinned("device_pre", *device.pre(noise(1, 4, 5, 16).view(np.int8)))
     assert_pinned("device_post", *device.post(raw))
     assert np.array_equal(device.head(0).raw(raw), reference.untile(raw, device.kernels["scores"].input))
 
 
-def test_an_ev74_kernel(package):
-    scores, raw = package("device").kernels["scores"], noise(640)
+def test_an_ev74_kernel(rebuilt):
+    scores, raw = rebuilt("device").kernels["scores"], noise(640)
     assert isinstance(scores, tg.ev74.DeviceKernel)
     assert scores.packet.entry == "tessgen_ev74_detessdequant_v1"
     assert "__kernel" in scores.source
@@ -165,16 +152,3 @@ def test_an_ev74_kernel(package):
     assert (model.counters.jobs, model.counters.dma_bytes_written) == (1, 1600)
     with pytest.raises(tessrun.DeviceError, match="local memory"):
         scores.on(tg.ev74.Model(local_bytes=64))(raw)
-
-
-def test_a_released_package_is_safe_from_interrupts(released):
-    code = """
-import sys
-sys.path[:0] = sys.argv[1:]
-import kernels, numpy as np
-from support.interrupts import interrupt
-x = np.linspace(-1, 1, 7200, dtype=np.float32).reshape(1, 50, 48, 3)
-out = kernels.plain(x)
-interrupt([lambda n: kernels.plain(x, out, threads=n)], [out], [out.copy()], 200)
-"""
-    assert python(code, Path(released("kernels").__file__).parents[1], ROOT / "tests").stdout == "0 True\n"

@@ -41,7 +41,7 @@ def symbols_of_kernels(name, requests):
 def exported(bundle, folder):
     """What the compiled library defines for others, but for the linker's own marks."""
     nm, library = need_program("nm"), folder / "library.so"
-    library.write_bytes(loading.link_library(toolchain.find(), bundle.files, ["-O0"]))
+    library.write_bytes(loading.link_library(toolchain.find(), loading.Code(bundle.files, "", ["-O0"])))
     names = {line.split()[-1] for line in run(nm, "-D", "--defined-only", library).stdout.splitlines()}
     return {name for name in names if not name.startswith("_")}
 

@@ -37,7 +37,7 @@ def compiled(texts, flags=("-O0",)):
     """A program whose workers have these texts."""
     declarations = bundle_of(NAME, {}, "ev74").declarations
     all_flags = (*generate.MODEL_PLATFORM.flags, *flags)
-    return Program(NAME, *loading.load(generate.files(NAME, texts), declarations, all_flags))
+    return Program(NAME, *loading.load(loading.Code(generate.files(NAME, texts), declarations, all_flags)))
 
 
 @functools.cache

@@ -1,8 +1,6 @@
 """`build` and `show` for the EV74, and the package that they give."""
 
-import json
 import os
-import shutil
 
 import pytest
 
@@ -79,12 +77,6 @@ print([name for name in ("tessgen", "jinja2", "pycparser") if name in sys.module
 """
     done = python(code, cwd=built, env=os.environ | {"PATH": "", "CC": "none"})
     assert done.stdout == "[1.0, 1.5, 2.0, 2.5] 1\n[[0.0, 2.0, 4.0], [32.0, 34.0, 36.0]]\n[]\n"
-
-
-def test_a_package_from_a_later_release_asks_for_an_upgrade(built, tmp_path):
-    record = shutil.copytree(built / "first", tmp_path / "first") / "tessgen.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"ev74_interface": 2}))
-    assert "has EV74 interface 2" in python("import first", cwd=tmp_path, check=False).stderr
 
 
 @pytest.mark.parametrize("language", ["c", "c++"])

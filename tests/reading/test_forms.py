@@ -46,11 +46,8 @@ def test_the_size_tells_whether_they_are(load):
 
 
 @pytest.mark.slow
-def test_only_a_package_with_zeros_to_write_needs_format_2(tmp_path):
-    for size, number in ((24, 1), (48, 2)):
-        assert tessgen("build", manifests.written(tmp_path, packed(size=size)), "-o", tmp_path) == 0
-        assert f"format={number})" in (tmp_path / "test" / "__init__.py").read_text()
-        assert json.loads((tmp_path / "test" / "tessgen.json").read_text())["format"] == number
+def test_a_package_writes_the_zeros_between_parts(tmp_path):
+    assert tessgen("build", manifests.written(tmp_path, packed(size=48)), "-o", tmp_path) == 0
     out = np.full(48, 0x55, np.int8)
     imported(tmp_path / "test").pre(np.zeros(6, np.float32), np.zeros(9, np.float32), out=out)
     assert not out.any()

@@ -1,6 +1,5 @@
 """`detect` from Python: hard inputs, placements, batches, threads and refusals."""
 
-import json
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -236,7 +235,6 @@ def test_a_package_and_the_commands(tmp_path, capsys):
     outputs, rng = Outputs(detectors.project_of(tmp_path, manifest, "yolov8")), np.random.default_rng(0)
     (raw,) = outputs.encoded([outputs.objects(rng, 3)], rng)
     assert tessgen("build", path, "-o", tmp_path, *flags) == 0
-    assert json.loads((tmp_path / "test/tessgen.json").read_text())["format"] == 2
     package = imported(tmp_path / "test")
     found = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(package.detect))(raw)))
     assert isinstance(found, tessrun.Detections) and len(found)

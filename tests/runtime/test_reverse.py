@@ -82,7 +82,6 @@ def test_a_batch_of_frames_in_nchw(tmp_path):
             each.name: head[sample].transpose(1, 2, 0) for each, head in zip(pack.outputs, heads, strict=True)
         }
         assert raw.tobytes() == undo_transforms(one, known)["MLA_0"].tobytes()
-    assert json.loads((tmp_path / "test/tessgen.json").read_text())["format"] == 2
 
     with pytest.raises(tg.BindingError, match=r"hold \[5\] bytes; this model's MLA takes exactly \[576\]"):
         pack.decode_inputs(bytes(5))

@@ -1,6 +1,5 @@
 """`threads=`: nothing writes after a call ends, whatever ends it and whichever threads there are."""
 
-import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -26,19 +25,14 @@ def model(batch=1, side=48):
 
 
 @pytest.fixture(scope="module")
-def folders(tmp_path_factory):
-    """A package with its pool, and the same without, as earlier releases built them."""
-    own, without = tmp_path_factory.mktemp("own"), tmp_path_factory.mktemp("without")
-    assert tessgen("build", manifests.written(own, model(), "net_mpk.json"), "-o", own) == 0
-    contents = shutil.copytree(own / "net", without / "net") / "tessgen.json"
-    contents.write_text(
-        json.dumps({k: v for k, v in json.loads(contents.read_text()).items() if k != "pool"})
-    )
-    return {"native": own, "python": without}
+def folder(tmp_path_factory):
+    parent = tmp_path_factory.mktemp("threads")
+    assert tessgen("build", manifests.written(parent, model(), "net_mpk.json"), "-o", parent) == 0
+    return parent
 
 
-@pytest.fixture(params=["native", "python"])
-def in_a_process(request, folders):
+@pytest.fixture
+def in_a_process(folder):
     """Run code after `net`, `raw`, `expected` and `right(results)` have been defined."""
     opening = """
 import os, sys, numpy as np, net
@@ -47,7 +41,7 @@ expected = net.post(raw)
 right = lambda results: all(map(np.array_equal, results, expected))
 """
     path = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
-    options = {"cwd": folders[request.param], "env": os.environ | {"PYTHONPATH": path}}
+    options = {"cwd": folder, "env": os.environ | {"PYTHONPATH": path}}
     return lambda code, *arguments: python(opening + code, *arguments, **options).stdout
 
 
@@ -140,26 +134,35 @@ except tessrun.FloatStateError:
     assert in_a_process(code) == "True\nFalse\n"
 
 
-def test_the_pool_is_loaded_by_its_first_use(folders):
+def test_a_process_has_one_pool_which_outlives_its_package(folder, tmp_path):
+    for name in "ab":
+        shutil.copytree(folder / "net", tmp_path / name)
     code = """
-import net
-is_loaded = lambda: "libtessrun_pool" in open("/proc/self/maps").read()
-print(*(net.post(bytes(net.mla_output_bytes[0]), threads=n) and is_loaded() for n in (1, 2)))
+import gc, os, sys, numpy, a, b
+count, raw = lambda: len(os.listdir("/proc/self/task")), bytes(a.mla_output_bytes[0])
+before = count()
+a.post(raw, threads=3)
+del a, sys.modules["a"]
+gc.collect()
+print(numpy.array_equal(b.post(raw, threads=3)[0], b.post(raw)[0]), count() - before)
 """
-    assert python(code, cwd=folders["native"]).stdout == "False True\n"
+    assert python(code, cwd=tmp_path).stdout == "True 2\n"
 
 
-@pytest.mark.parametrize("kept", [0, 5000])
-def test_a_pool_that_cannot_be_loaded_costs_only_speed(folders, tmp_path, kept):
-    binary = shutil.copytree(folders["native"] / "net", tmp_path / "net") / pool.BINARY
-    binary.write_bytes(binary.read_bytes()[:kept])
-    code = "import net; raw = bytes(range(256)) * (net.mla_output_bytes[0] // 256)\n"
-    code += "print(net.post(raw, threads=3)[1].tobytes() == net.post(raw)[1].tobytes())"
-    assert python(code, cwd=tmp_path).stdout == "True\n"
+def test_prepare_compiles_the_pool_at_its_first_use(tmp_path):
+    code = """
+import numpy as np, tessgen as tg
+from tessgen.building import cache
+x = np.ones(4, np.float32)
+plan = tg.check_inference(tg.Quant(3), tg.TensorSpec.of(x), tg.TensorSpec((4,), "int8"))
+kernel = tg.prepare(plan, "portable")
+print(*((int(kernel(x, threads=n)[0]), len(cache.entries())) for n in (1, 2, 3)))
+"""
+    assert python(code, env=os.environ | {"TESSGEN_CACHE": str(tmp_path)}).stdout == "(3, 1) (3, 2) (3, 2)\n"
 
 
-def test_callers_on_many_threads_share_the_pool(folders):
-    net = imported(folders["native"] / "net")
+def test_callers_on_many_threads_share_the_pool(folder):
+    net = imported(folder / "net")
     raws = [
         np.random.default_rng(seed).integers(-128, 128, net.mla_output_bytes, np.int8) for seed in range(64)
     ]
@@ -176,14 +179,14 @@ def test_a_whole_batch_is_one_dispatch(tmp_path, monkeypatch):
     native, counts = threads._pool, []
 
     class Counting:
-        def tessrun_run_parts(self, words, count, parts):
+        def tessrun_run_parts(self, part, call, count):
             counts.append(count)
-            return native.tessrun_run_parts(words, count, parts)
+            return native.tessrun_run_parts(part, call, count)
 
     monkeypatch.setattr(threads, "_pool", Counting())
     assert all(map(np.array_equal, pack.post(raw, threads=5), pack.post(raw)))
     assert all(map(np.array_equal, pack.pre(frames, threads=5), pack.pre(frames)))
-    assert counts == [1, 1]
+    assert counts == [5, 5]
 
 
 def test_an_ev74_job_runs_with_no_thread_to_be_had(monkeypatch):
@@ -202,7 +205,6 @@ RACING_MAIN = """
 #include <stdlib.h>
 #include <string.h>
 %s
-int tessrun_run_parts(const uintptr_t *words, size_t count, unsigned parts);
 
 static void *caller(void *unused)
 {
@@ -210,12 +212,8 @@ static void *caller(void *unused)
         int8_t *codes = malloc(2 * 16384);
         float *values = malloc(2 * 65536);
         memset(codes, (int)turn %% 100, 2 * 16384);
-        const uintptr_t check = (uintptr_t)t_k_check, part = (uintptr_t)t_k_part;
-        const uintptr_t words[] = {
-            check, part, 4, (uintptr_t)codes, 16384, (uintptr_t)values, 65536, 0, 0, 0, 0,
-            check, part, 4, (uintptr_t)(codes + 16384), 16384, (uintptr_t)(values + 16384), 65536, 0, 0, 0, 0,
-        };
-        if (tessrun_run_parts(words, 2, 2 + turn %% 5) != 0)
+        const uintptr_t call[] = {(uintptr_t)codes, 2 * 16384, (uintptr_t)values, 2 * 65536};
+        if (tessrun_run_parts(tessrun_part_t_k, call, 2 + turn %% 5) != 0)
             abort();
         for (size_t at = 0; at < 2 * 16384; at += 61) {
             if (values[at] != (float)(turn %% 100))
@@ -241,8 +239,9 @@ int main(void)
 
 @pytest.mark.slow
 def test_the_pool_is_clean_under_thread_sanitizer(tmp_path):
-    bundle = bundle_of("t", {"k": plan_of(tg.Dequant(1), (16384,), "int8", "float32")}, "portable")
-    files = bundle.files | pool.files() | {"main.c": RACING_MAIN % bundle.declarations}
+    bundle = bundle_of("t", {"k": plan_of(tg.Dequant(1), (2 * 16384,), "int8", "float32")}, "portable")
+    code = pool.code_of(bundle, with_pool=True)
+    files = code.files | code.apart | {"main.c": RACING_MAIN % code.declarations}
     units.write_files(tmp_path, files)
     flags = "-std=c11", "-O1", "-g", "-fsanitize=thread", "-Wall", "-Wextra", "-Werror"
     run(need_program("gcc"), *flags, *files, "-lm", "-o", "program", cwd=tmp_path)
@@ -276,7 +275,7 @@ print([sorted(os.sched_getaffinity(int(x))) == allowed for x in set(os.listdir("
 
 
 @pytest.mark.parametrize("pinned", ["thread", "main", "process"])
-def test_workers_have_the_processors_of_the_process_and_not_of_one_caller(folders, pinned):
+def test_workers_have_the_processors_of_the_process_and_not_of_one_caller(folder, pinned):
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("there is one processor")
-    assert python(PINNING, pinned, cwd=folders["native"]).stdout == "[True, True]\n"
+    assert python(PINNING, pinned, cwd=folder).stdout == "[True, True]\n"

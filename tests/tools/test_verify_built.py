@@ -11,7 +11,7 @@ from support.commands import python, tessgen
 from support.paths import EXAMPLES, ROOT
 from support.tools import need_target
 from tessgen import Detect, Pixels
-from tessgen.reading import recipe
+from tessgen.reading import inputs
 from tessgen.reading.packs.boundary import Options
 
 SPEC = """
@@ -44,14 +44,14 @@ def test_it_is_the_shipped_binary_that_is_tried(tmp_path, capsys):
 
     assert "Drop the flags" in refusal("--exhaustive")
     assert "is built for" in refusal("--target", "ev74")
-    for name in ("src/k.c", "include/net.h", "__init__.py", "libtessrun_pool.so", binary.name):
+    for name in ("src/k.c", "include/net.h", "__init__.py", "_declarations.py", binary.name):
         whole = (package / name).read_bytes()
         (package / name).write_bytes(whole[:-99])
         assert f"{name} is missing or has been changed" in refusal()
         (package / name).write_bytes(whole)
     assert built(tmp_path, 2, "--sources-only")[0] == 1
     (package / "recipe.json").unlink()
-    assert "Build it again" in refusal()
+    assert "first built it again" in refusal()
     shutil.rmtree(package)
     built(tmp_path, 2, "--sources-only")
     assert "only sources" in refusal()
@@ -60,9 +60,9 @@ def test_it_is_the_shipped_binary_that_is_tried(tmp_path, capsys):
 def test_a_recipe_keeps_every_option(tmp_path):
     pixels = Pixels((1.5, 2, 3), 58.395, (2, 1, 0), format="nv12", matrix="bt709")
     options = Options("inputs", pixels, Detect("ssd", boxes=[0, "a"], priors=[[0.1] * 4], size=(3, 4)), True)
-    given = recipe.read(EXAMPLES / "detector_mpk.json", "net", options)
-    (tmp_path / recipe.FILE).write_text(given.as_files()[recipe.FILE])
-    assert recipe.of_package(tmp_path) == given
+    given = inputs.read(EXAMPLES / "detector_mpk.json", "net", options)
+    (tmp_path / "recipe.json").write_text(given.as_files()["recipe.json"])
+    assert inputs.of_package(tmp_path) == given
 
 
 @pytest.mark.slow

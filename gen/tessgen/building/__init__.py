@@ -8,8 +8,7 @@ binaries   check a linked library's machine and entries
 units      join many sources into few translation units, and link them
 cache      keep linked libraries on disk between runs
 loading    compile through the cache, and load with cffi
-extension  build a package's extension module, from C that cffi writes
-pool       the threads behind `threads=`
+pool       the C behind `threads=`
 unlisted   recognize our files in a folder that has no list of them
 folders    keep our files in a folder up to date, and leave all else alone
 package    write a bundle as a Python package

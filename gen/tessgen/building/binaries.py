@@ -26,11 +26,11 @@ def require_machine(library: bytes, compiler: Compiler) -> None:
         raise _refusal(compiler, f"a library for {machine}, not for {compiler.machine}")
 
 
-def require_entries(library: bytes, compiler: Compiler, declarations: str, *others: str) -> None:
-    """Refuse a library that does not export every function of the C `declarations`, and `others`."""
+def require_entries(library: bytes, compiler: Compiler, declarations: str) -> None:
+    """Refuse a library that does not export every function of the C `declarations`."""
     exported = _read(library, compiler).exported
     functions = re.findall(r"(\w+)\((?!\*)", re.sub(r"/\*.*?\*/", "", declarations, flags=re.S))
-    if missing := [name for name in (*functions, *others) if name not in exported]:
+    if missing := [name for name in functions if name not in exported]:
         more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
         raise _refusal(compiler, f"a library without the entry {missing[0]}{more}")
 
@@ -38,7 +38,6 @@ def require_entries(library: bytes, compiler: Compiler, declarations: str, *othe
 class Binary(NamedTuple):
     machine: str
     exported: set[str]
-    imported: set[str]
 
 
 def _read(library: bytes, compiler: Compiler) -> Binary:
@@ -57,14 +56,13 @@ def read(library: bytes) -> Binary | None:
         sections = [struct.unpack_from(section, library, start + index * step) for index in range(count)]
         ((_, offset, size, link),) = (each for each in sections if each[0] == _DYNAMIC_SYMBOLS)
         symbols = struct.iter_unpack(symbol, library[offset : offset + size])
-        starts = [(sections[link][1] + name, bool(defined_in)) for name, defined_in in symbols]
-        names = {(library[at : library.index(0, at)].decode(errors="replace"), own) for at, own in starts}
+        starts = [sections[link][1] + name for name, defined_in in symbols if defined_in]
+        exported = {library[at : library.index(0, at)].decode(errors="replace") for at in starts}
     except (LookupError, ValueError, struct.error):
         return None
     is_64_bit = library[4] == 2
     machine = _MACHINES.get(number, OTHER) if is_64_bit else OTHER
-    exported, imported = ({name for name, own in names if own == wanted} for wanted in (True, False))
-    return Binary(machine, exported, imported) if kind == _SHARED_LIBRARY else None
+    return Binary(machine, exported) if kind == _SHARED_LIBRARY else None
 
 
 def _refusal(compiler: Compiler, made: str) -> BuildError:

@@ -49,6 +49,19 @@ class Folder:
                 if is_new:
                     _remove_if_empty(self.path)
 
+    def changed(self) -> list[str]:
+        """Our files that are missing, or are not as we wrote them. Without a whole list, the list."""
+        listed = self._listed()
+        if listed is None:
+            return [self.list_name]
+        found = ((name, digest, self._read(name)) for name, digest in sorted(listed))
+        return [name for name, digest, data in found if data is None or _digest(data) != digest]
+
+    def _listed(self) -> _Listed | None:
+        text = (self._read(self.list_name) or b"").decode(errors="replace")
+        lines = re.findall(r"^(\w{64})  ([\w./-]+)$", text, re.M)
+        return {(name, digest) for digest, name in lines} if text.endswith(_LAST_LINE) else None
+
     @contextlib.contextmanager
     def _locked(self, make: bool) -> Iterator[None]:
         """Builds take turns. The lock ends with its process."""
@@ -72,16 +85,13 @@ class Folder:
         """What we wrote here before."""
         if not self.path.exists():
             return set()
-        text = (self._read(self.list_name) or b"").decode(errors="replace")
-        has_list = text.endswith(_LAST_LINE)
-        if has_list:
-            earlier = {(name, digest) for digest, name in re.findall(r"^(\w{64})  ([\w./-]+)$", text, re.M)}
-        else:
+        earlier = self._listed()
+        if earlier is None:
             marked = (name for name in files if is_marked(self._read(name) or b""))
             found = {name: self._read(name) for name in (*self.unlisted(self.path), *marked)}
             earlier = {(name, _digest(data)) for name, data in found.items() if data is not None}
-        if not has_list and not earlier and any(each.name != _STAGING for each in self.path.iterdir()):
-            raise _not_ours(self.path)
+            if not earlier and any(each.name != _STAGING for each in self.path.iterdir()):
+                raise _not_ours(self.path)
         names = {name for name, _ in earlier} | {self.list_name}
         for name, new in {**files, self.list_name: b""}.items():
             for parent in (self.path / each for each in Path(name).parents):

@@ -1,8 +1,8 @@
-"""Compile sources for this machine, through the cache, and load them with cffi."""
+"""Compile sources into a plain library, through the cache, and load it with cffi."""
 
 import tempfile
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tessrun import cpu
 from tessrun.errors import BuildError
@@ -10,33 +10,47 @@ from tessrun.errors import BuildError
 from . import binaries, cache, forks, scratch, toolchain, units
 
 
-def load(files: Mapping[str, str], declarations: str, flags: Sequence[str], mode: int = 0) -> tuple[Any, Any]:
-    """The `ffi` and `lib` of the `.c` files among `files`, which map relative paths to texts.
+class Code(NamedTuple):
+    """What a library is made of. Files map relative paths to texts."""
 
-    `mode` holds further flags for `dlopen`.
-    """
+    files: Mapping[str, str]  # those that end in `.c` are compiled with `flags`
+    declarations: str  # of all that it must export
+    flags: Sequence[str]
+    apart: Mapping[str, str] = {}  # further sources, each compiled on its own and without `flags`
+
+
+def load(code: Code, mode: int = 0) -> tuple[Any, Any]:
+    """The `ffi` and `lib` of code for this machine. `mode` holds further flags for `dlopen`."""
     with forks.GUARD:
         compiler = toolchain.find()
-        key = cache.key_of(dict(files), units.FLAGS, flags, compiler, cpu.machine(), sorted(cpu.features()))
-        library = cache.get(key)
-    fresh = library is None
-    if library is None:
-        library = link_library(compiler, files, flags)
-        binaries.require_entries(library, compiler, declarations)
+    binary = library(compiler, code)
     with forks.GUARD:
         ffi = forks.new_ffi()
-        ffi.cdef(declarations)
-        lib = _open(ffi, library, mode)
-        if fresh:
-            cache.put(key, library)
-    return ffi, lib
+        ffi.cdef(code.declarations)
+        return ffi, _open(ffi, binary, mode)
 
 
-def link_library(compiler: toolchain.Compiler, files: Mapping[str, str], flags: Sequence[str]) -> bytes:
-    """Compile and link a plain shared library, in a folder that is then removed."""
+def library(compiler: toolchain.Compiler, code: Code) -> bytes:
+    """A shared library: from the cache, or else compiled, checked and put there."""
+    with forks.GUARD:
+        key = cache.key_of(code, units.FLAGS, compiler, cpu.machine(), sorted(cpu.features()))
+        binary = cache.get(key)
+    if binary is None:
+        binary = link_library(compiler, code)
+        with forks.GUARD:
+            cache.put(key, binary)
+    return binary
+
+
+def link_library(compiler: toolchain.Compiler, code: Code) -> bytes:
+    """Compile, link and check a shared library, in a folder that is then removed."""
     with scratch.folder() as folder:
-        objects = units.compile_objects(compiler, folder, files, [*units.FLAGS, *flags])
-        return units.link(compiler, folder, objects)
+        objects = units.compile_objects(compiler, folder, code.files, [*units.FLAGS, *code.flags])
+        units.write_files(folder, code.apart)
+        compiler.run_each([[*units.FLAGS, "-c", path, "-o", f"{path}.o"] for path in code.apart], folder)
+        binary = units.link(compiler, folder, [*objects, *(f"{path}.o" for path in code.apart)])
+    binaries.require_entries(binary, compiler, code.declarations)
+    return binary
 
 
 def _open(ffi: Any, library: bytes, mode: int) -> Any:

@@ -9,6 +9,10 @@ from . import folders, unlisted
 _OWN = Path(tessrun.__file__).parent
 
 
+def has_copy(parent: Path) -> bool:
+    return (parent / _OWN.name / unlisted.RUNTIME_NOTE).is_file()
+
+
 def check_place(parent: Path) -> None:
     """Refuse to replace anything but an earlier copy."""
     _place(parent).check(_files())
@@ -23,7 +27,7 @@ def write(parent: Path) -> Path:
 def changed_file(parent: Path) -> Path | None:
     """The first file of a copy, if there is one, that is missing or is not this release's."""
     folder = parent / _OWN.name
-    for name, data in _files().items() if (folder / unlisted.RUNTIME_NOTE).is_file() else ():
+    for name, data in _files().items() if has_copy(parent) else ():
         if not (folder / name).is_file() or (folder / name).read_bytes() != data:
             return folder / name
     return None

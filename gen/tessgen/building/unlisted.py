@@ -47,8 +47,9 @@ def contents(folder: Path) -> Record | None:
         found = json.loads((folder / CONTENTS).read_bytes()) if (folder / CONTENTS).is_file() else None
     except (OSError, ValueError, RecursionError):
         return None
-    is_ours = isinstance(found, dict) and found.get("generator") == "tessgen"
-    return found if is_ours and isinstance(found.get("kernels"), dict) else None
+    if isinstance(found, dict) and found.get("generator") == "tessgen":
+        return found if isinstance(found.get("kernels"), dict) else None
+    return None
 
 
 def of_package(folder: Path) -> list[str]:

@@ -4,15 +4,13 @@ import argparse
 import importlib.util
 import platform
 import shlex
-import sysconfig
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from tessgen import api, pipeline
-from tessgen.building import cache, extension, loading, toolchain
+from tessgen.building import cache, loading, toolchain
 from tessgen.cpu.isa import INSTRUCTION_SETS
 from tessgen.planning.admission import check_inference
 from tessgen.planning.describe import counted
@@ -42,7 +40,7 @@ def doctor(arguments: argparse.Namespace) -> int:
     """Check the compilers, the processor, the floating-point state and the cache."""
     print(f"tessgen {__version__}, Python {platform.python_version()}, NumPy {np.__version__}")
     broken = False
-    for check in (_processor, _host, _headers, _other_targets, _bfloat16, _cache):
+    for check in (_processor, _host, _other_targets, _bfloat16, _cache):
         for finding in check():
             print(f"{finding.status:9}{finding.subject:16}{finding.text}", flush=True)
             broken |= finding.status == _BROKEN
@@ -96,25 +94,14 @@ def _host() -> Iterator[_Finding]:
         )
 
 
-def _headers() -> Iterator[_Finding]:
-    header = Path(sysconfig.get_path("include"), "Python.h")
-    if not extension.has_stable_abi():
-        text = "not used: this Python is a free-threaded or debug build, so packages load a plain library"
-        yield _Finding(_OK, "Python headers", text)
-    elif header.is_file():
-        yield _Finding(_OK, "Python headers", str(header.parent))
-    else:
-        text = f"no {header}, so packages load a plain library. Install them (on Debian: python3-dev)."
-        yield _Finding(_OPTIONAL, "Python headers", text)
-
-
 def _other_targets() -> Iterator[_Finding]:
     for target in _PLATFORMS:
         if target.machine not in (None, cpu.machine()):
             try:
                 compiler = toolchain.find(target.machine)
                 # A cross compiler is often installed without its C library.
-                loading.link_library(compiler, {"src/trial.c": api.emit(_trial(), target.name)}, target.flags)
+                files = {"src/trial.c": api.emit(_trial(), target.name)}
+                loading.link_library(compiler, loading.Code(files, "", target.flags))
                 yield _Finding(_OK, f"{target.name} compiler", _named(compiler))
             except BuildError as error:
                 yield _Finding(_OPTIONAL, f"{target.name} compiler", _indented(error))

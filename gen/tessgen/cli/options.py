@@ -12,12 +12,13 @@ import numpy as np
 
 from tessgen import pipeline
 from tessgen.planning.describe import counted
-from tessgen.planning.detection import ACTIVATIONS, OFFSETS, ORDERS, ROLES, Detect
+from tessgen.planning.detection import ACTIVATIONS, OFFSETS, ORDERS, ROLES
 from tessgen.planning.families import FAMILIES
-from tessgen.planning.pixels import MATRICES, Pixels
+from tessgen.planning.pixels import MATRICES
 from tessgen.planning.priors import SCHEMES
-from tessgen.reading import project, recipe
-from tessgen.reading.packs.boundary import Nchw, Options
+from tessgen.reading import inputs, project
+from tessgen.reading.packs.boundary import Options
+from tessrun.contents import Record
 from tessrun.contents.packs import PackRecord
 from tessrun.errors import AdmissionError, RangeWarning
 from tessrun.frames.formats import FORMATS
@@ -25,6 +26,13 @@ from tessrun.frames.formats import FORMATS
 Commands = Any  # argparse does not publish the type of its subparsers
 # The flags of `add_spec` that take several numbers.
 NUMBER_LISTS = "--mean", "--std", "--channel-order", "--detect-size", "--detect-strides"
+
+
+class _Default(str):
+    """A flag's default, which `is` tells from the same word on the command line."""
+
+
+NO_TARGET = _Default("native")
 
 
 def command(
@@ -56,7 +64,7 @@ def add_spec(parser: argparse.ArgumentParser, kernel: bool = True) -> None:
     parser.add_argument(
         "--target",
         metavar="T",
-        default="native",
+        default=NO_TARGET,
         help=f"native, {', '.join(pipeline.TARGETS)} (default: native)",
     )
     packs = parser.add_argument_group("for a model pack")
@@ -105,18 +113,28 @@ def _add_detect(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def pack_flags(arguments: argparse.Namespace) -> Record:
+    """What the flags state, as `inputs.options_of` takes it."""
+    before, after = arguments.nchw or arguments.nchw_inputs, arguments.nchw or arguments.nchw_outputs
+    nchw = before if before == after else "inputs" if before else "outputs"
+    return {
+        "nchw": nchw,
+        "pixels": _pixels(arguments),
+        "detect": _detect(arguments),
+        "reverse": arguments.reverse,
+    }
+
+
 def pack_options(arguments: argparse.Namespace) -> Options:
-    inputs, outputs = arguments.nchw or arguments.nchw_inputs, arguments.nchw or arguments.nchw_outputs
-    nchw: Nchw = inputs if inputs == outputs else "inputs" if inputs else "outputs"
-    return Options(nchw, _pixels(arguments), _detect(arguments), arguments.reverse)
+    return inputs.options_of(pack_flags(arguments))
 
 
-def read_recipe(arguments: argparse.Namespace) -> recipe.Recipe:
-    return recipe.read(arguments.spec, getattr(arguments, "name", None), pack_options(arguments))
+def read_inputs(arguments: argparse.Namespace) -> inputs.BuildInputs:
+    return inputs.read(arguments.spec, getattr(arguments, "name", None), pack_options(arguments))
 
 
-def read_project(arguments: argparse.Namespace, source: recipe.Recipe | None = None) -> project.Project:
-    read = project.planned(source or read_recipe(arguments), arguments.spec)
+def read_project(arguments: argparse.Namespace, source: inputs.BuildInputs | None = None) -> project.Project:
+    read = project.planned(source or read_inputs(arguments), arguments.spec)
     for warning in read.warnings:
         print(f"tessgen: warning: {warning}", file=sys.stderr)
         warnings.filterwarnings("ignore", re.escape(warning), RangeWarning)  # loading it would say so again
@@ -135,32 +153,27 @@ def stage_number(pack: PackRecord, given: int | None, of_inputs: bool) -> int:
     return given
 
 
-def _pixels(arguments: argparse.Namespace) -> Pixels | None:
+def _pixels(arguments: argparse.Namespace) -> Record | None:
     flags = "mean", "std", "channel_order", "format", "matrix", "resize", "check_range"
     given = {name: getattr(arguments, name) for name in flags}
     if arguments.pixel_values:
         given["values"] = _loaded(arguments.pixel_values)
     given = {name: value for name, value in given.items() if value is not None}
-    return Pixels(**given) if given or arguments.pixels else None
+    return given if given or arguments.pixels else None
 
 
-def _detect(arguments: argparse.Namespace) -> Detect | None:
+def _detect(arguments: argparse.Namespace) -> Record:
     flags = (
         name for name, value in vars(arguments).items() if name.startswith("detect_") and value is not None
     )
     given = {name.removeprefix("detect_"): getattr(arguments, name) for name in flags}
-    if arguments.detect is None:
-        if given:
-            flag = min(given).replace("_", "-")
-            raise AdmissionError(f"--detect-{flag} is given without --detect. Add that, with the family.")
-        return None
     for role in given.keys() & set(ROLES):
         given[role] = [_key(word.strip()) for word in given[role].split(",") if word.strip()]
     if "prototypes" in given:
         given["prototypes"] = _key(given["prototypes"])
     if given.get("priors", "").lower().endswith(".npy"):
         given["priors"] = _loaded(Path(given["priors"]))
-    return Detect(arguments.detect, **given)
+    return given if arguments.detect is None else given | {"family": arguments.detect}
 
 
 def _key(word: str) -> int | str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tessgen import pipeline
 from tessgen.planning.describe import counted
-from tessgen.reading import recipe
+from tessgen.reading import inputs
 from tessgen.reading.packs.boundary import Options
 from tessgen.reading.project import Project
 from tessgen.reading.specfile import suggestion
@@ -59,7 +59,7 @@ def _built(arguments: argparse.Namespace) -> tuple[str, Project]:
             "give the SPEC that it was built from."
         )
     project, target = (
-        options.read_project(arguments, recipe.of_package(arguments.spec)),
+        options.read_project(arguments, inputs.of_package(arguments.spec)),
         target_of(arguments.spec),
     )
     if arguments.target not in ("native", target):

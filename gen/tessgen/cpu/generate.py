@@ -9,7 +9,6 @@ from tessgen.emitting.entries import DETECT_STRUCTS, SCENE_STRUCTS
 from tessgen.loops.notes import Notes
 from tessgen.planning.detection import Detector
 from tessgen.planning.plan import Request
-from tessrun.contents import FORMAT
 from tessrun.contents.packs import PackRecord
 
 from . import headers
@@ -52,7 +51,7 @@ def generate(
         platform=isa.platform,
         files={f"src/{kernel}.c": source.text for kernel, source in sources.items()},
         declarations="\n".join([*shared, *[DETECT_STRUCTS] * bool(detector), "".join(declarations)]),
-        contents={"format": FORMAT, "name": name, "target": isa.name, "kernels": records},
+        contents={"name": name, "target": isa.name, "kernels": records},
         headers=headers.of,
         entries=entries,
         alternatives=tuple(each.platform for each in INSTRUCTION_SETS.values()),

@@ -17,7 +17,6 @@ from tessrun.contents import EV74, Record, spec_from
 from tessrun.contents.packs import PackRecord, pack_from, pack_record
 from tessrun.errors import AdmissionError
 from tessrun.ev74 import model, packet, status
-from tessrun.ev74.library import INTERFACE
 from tessrun.status import MEANINGS, Status
 
 from . import codec, control, lower, workers
@@ -49,13 +48,7 @@ def generate(name: str, requests: Mapping[str, Request], pack: PackRecord | None
         platform=MODEL_PLATFORM,
         files=files(name, {worker: workers.source(worker) for worker in needed}),
         declarations=render("ev74/model/declarations.h.j2", name=name, counters=_COUNTERS),
-        contents={
-            "format": pack.format if pack else 1,
-            "name": name,
-            "target": EV74,
-            "ev74_interface": INTERFACE,
-            "kernels": records,
-        }
+        contents={"name": name, "target": EV74, "kernels": records}
         | ({"pack": pack_record(pack)} if pack else {}),
         headers=_headers,
         entries={},
@@ -101,9 +94,17 @@ def notes(request: Request) -> Notes:
     )
 
 
+def _private_names(source: str) -> tuple[list[str], list[str]]:
+    """What a worker defines for itself alone: its identifiers, and its macros."""
+    names: dict[bool, dict[str, None]] = {False: {}, True: {}}
+    for piece in c_definitions.scan(source):
+        names[piece.is_directive] |= dict.fromkeys(piece.names)
+    return list(names[False]), list(names[True])
+
+
 def files(name: str, sources: Mapping[Worker, str]) -> dict[str, str]:
     """The files of a library whose workers have these sources."""
-    included = [(worker, *c_definitions.private_names(text)) for worker, text in sources.items()]
+    included = [(worker, *_private_names(text)) for worker, text in sources.items()]
     entries = [packet.entry_name(operation) for operation in packet.OPERATIONS]
     context = {"workers": included, "entries": entries, "model": model, "packet": packet, "Status": Status}
     unit = render("ev74/model/model.c.j2", name=name, **context)

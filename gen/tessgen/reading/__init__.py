@@ -2,6 +2,6 @@
 
 specfile  a TOML spec file
 packs     a model pack's manifest
-recipe    the text of either, with its options
-project   the plans that a recipe gives
+inputs    the text of either, with its options
+project   the plans that those inputs give
 """

@@ -11,7 +11,7 @@ from tessrun.contents.packs import PackRecord
 from tessrun.errors import AdmissionError, brief_repr, located
 from tessrun.files import manifest
 
-from . import recipe, specfile
+from . import inputs, specfile
 from .packs.boundary import Options, plan_boundary
 from .packs.detector import plan_detector
 
@@ -56,11 +56,11 @@ class Project:
 
 def read(path: Path, name: str | None = None, options: Options | None = None) -> Project:
     """Read a spec file or a pack. `name` is the package's, by default the file's. `options` are for packs."""
-    return planned(recipe.read(path, name, options), path)
+    return planned(inputs.read(path, name, options), path)
 
 
-def planned(source: recipe.Recipe, path: Path) -> Project:
-    """`path` is where the recipe came from, for any refusal."""
+def planned(source: inputs.BuildInputs, path: Path) -> Project:
+    """`path` is where the inputs came from, for any refusal."""
     name, options = source.name, source.options
     with located(path):
         if source.is_pack:

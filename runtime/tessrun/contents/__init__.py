@@ -3,14 +3,24 @@
 kernels    a kernel's kind and its specs
 packs      a model pack's stages, and each of their calls as a list of steps
 detectors  a pack's `detect`
-
-Deployed packages hold these keys, so none is ever renamed or dropped.
+records    how those two are stored
 """
 
 from .kernels import LAYOUTS, Kind, Record, kind_of, spec_from, spec_record
 
-FORMAT = 2  # the newest. A package has the oldest that can express it
-CONTENTS = "tessgen.json"
+FORMAT = 3  # the only one that is opened. It rises when a release changes these records or what Python calls
+CONTENTS, RECIPE = "tessgen.json", "recipe.json"
 EV74 = "ev74"  # the one target that is not a CPU
 
-__all__ = ["CONTENTS", "EV74", "FORMAT", "LAYOUTS", "Kind", "Record", "kind_of", "spec_from", "spec_record"]
+__all__ = [
+    "CONTENTS",
+    "EV74",
+    "FORMAT",
+    "LAYOUTS",
+    "RECIPE",
+    "Kind",
+    "Record",
+    "kind_of",
+    "spec_from",
+    "spec_record",
+]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .kernels import Record
+from .records import restored
 
 
 class DetectorRecord(NamedTuple):
@@ -22,8 +23,8 @@ class DetectorRecord(NamedTuple):
 
 
 def detector_from(record: Record) -> DetectorRecord:
-    """Keys that a later release may have added are passed over."""
-    return DetectorRecord(*(record[key] for key in DetectorRecord._fields))
+    detector: DetectorRecord = restored(DetectorRecord, record)
+    return detector
 
 
 def greatest_score(greatest_value: float, activation: str) -> float:

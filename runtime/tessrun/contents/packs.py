@@ -5,24 +5,12 @@ Sizes and offsets are of one sample. In a batch, a buffer holds its samples in t
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .kernels import Record
-
-# Keys that are left out where they are None.
-_OPTIONAL = (
-    "multiplier",
-    "scale",
-    "zero_point",
-    "entries",
-    "padded",
-    "padded_bytes",
-    "fills",
-    "workspace_bytes",
-    "reverse",
-)
+from .records import restored, stored
 
 
 class Step(NamedTuple):
@@ -182,7 +170,7 @@ class StageRecord(NamedTuple):
 class PackRecord(NamedTuple):
     fingerprint: str
     stages: list[StageRecord]
-    types_digest: str | None = None  # absent from the packages of 0.1.0, which read no stated types
+    types_digest: str
 
     @property
     def stages_by_heads(self) -> list[StageRecord]:
@@ -195,82 +183,13 @@ class PackRecord(NamedTuple):
         forms = [x for stage in self.stages for head in stage.outputs for x in (head, head.padded) if x]
         return {form.raw_kernel for form in forms if form.raw_kernel != form.kernel}
 
-    @property
-    def format(self) -> int:
-        """That of its package. A runtime that reads only format 1 knows no fills and no reverse, and in a
-        batch it neither takes frames nor selects."""
-        batched = [stage for stage in self.stages if stage.batch > 1]
-        takes_frames = any(tensor.dtype == "uint8" for stage in batched for tensor in stage.inputs)
-        selects = any(head.no_selection is None for stage in batched for head in stage.outputs)
-        return (
-            2 if takes_frames or selects or any(stage.fills or stage.reverse for stage in self.stages) else 1
-        )
-
-
-_STEP_KEYS = ("kernel", "input", "input_offset", "buffer", "offset")
-
 
 def pack_record(pack: PackRecord) -> Record:
     """A pack as JSON can hold it."""
-    stages = [
-        _given(stage._asdict())
-        | {
-            "pieces": [_given(piece._asdict()) for piece in stage.pieces],
-            "inputs": [_given(tensor._asdict()) for tensor in stage.inputs],
-            "steps": [dict(zip(_STEP_KEYS, step, strict=True)) for step in stage.steps],
-            "outputs": [_flat(head) for head in stage.outputs],
-        }
-        | ({"reverse": _reverse_record(stage.reverse)} if stage.reverse else {})
-        for stage in pack.stages
-    ]
-    return {"fingerprint": pack.fingerprint, "types_digest": pack.types_digest, "stages": stages}
-
-
-def _reverse_record(reverse: ReverseRecord) -> Record:
-    return {key: [_given(each._asdict()) for each in listed] for key, listed in reverse._asdict().items()}
-
-
-def _flat(head: HeadRecord) -> Record:
-    fields = head._asdict()
-    return _given(fields.pop("tensor")._asdict()) | _given(fields)
-
-
-def _given(fields: Record) -> Record:
-    return {key: value for key, value in fields.items() if value is not None or key not in _OPTIONAL}
+    return dict(stored(pack))
 
 
 def pack_from(record: Record) -> PackRecord:
-    """The pack that `pack_record` stored. Keys that a later release may have added are passed over."""
-    stages = []
-    for stage in record["stages"]:
-        typed = stage | {
-            "pieces": [PieceRecord(*_values(piece, PieceRecord._fields)) for piece in stage["pieces"]],
-            "inputs": list(map(_tensor_from, stage["inputs"])),
-            "steps": [Step(*_values(step, _STEP_KEYS)) for step in stage["steps"]],
-            "outputs": [_head_from(head) for head in stage["outputs"]],
-            "fills": [Fill(*fill) for fill in stage.get("fills", ())] or None,
-            "reverse": stage.get("reverse") and _reverse_from(stage["reverse"]),
-        }
-        stages.append(StageRecord(*_values(typed, StageRecord._fields)))
-    return PackRecord(record["fingerprint"], stages, record.get("types_digest"))
-
-
-def _reverse_from(record: Record) -> ReverseRecord:
-    return ReverseRecord(
-        list(map(_tensor_from, record["inputs"])),
-        [Step(*_values(step, Step._fields)) for step in record["decoding"]],
-        [Encoding(*_values(each, Encoding._fields)) for each in record["encoding"]],
-    )
-
-
-def _head_from(record: Record) -> HeadRecord:
-    head = HeadRecord(_tensor_from(record), *_values(record, HeadRecord._fields[1:]))
-    return head._replace(padded=head.padded and PaddedHead(*head.padded))
-
-
-def _tensor_from(record: Record) -> TensorRecord:
-    return TensorRecord(*_values(record, TensorRecord._fields))
-
-
-def _values(record: Record, keys: tuple[str, ...]) -> list[Any]:
-    return [record.get(key) if key in _OPTIONAL else record[key] for key in keys]
+    """The pack that `pack_record` stored."""
+    pack: PackRecord = restored(PackRecord, record)
+    return pack

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from tessrun.contents import Record, spec_from
-from tessrun.errors import BuildError
 from tessrun.kernels.tensor import Kernel
 
 from .device import Device, Program
@@ -13,19 +12,11 @@ from .kernel import DeviceKernel, Prepared
 from .model import Model
 from .packet import Packet
 
-# The version of the model's C interface and of the fields that a kernel's record adds for the EV74.
-INTERFACE = 1
-
 
 def kernels(
     contents: Record, ffi: Any, lib: Any, read_file: Callable[[str], str], device: Device | None
 ) -> dict[str, Kernel]:
     """The kernels by name, all on `device`, or on one new model."""
-    if contents["ev74_interface"] > INTERFACE:
-        raise BuildError(
-            f"{contents['name']} has EV74 interface {contents['ev74_interface']}; this tessrun reads up to "
-            f"{INTERFACE}. Upgrade tessgen here."
-        )
     program = Program(contents["name"], ffi, lib)
     chosen = Model() if device is None else device
 

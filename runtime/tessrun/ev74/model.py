@@ -125,7 +125,6 @@ class Model(Device):
     def _count(self, of_job: Any) -> None:
         totals = {}
         for field in fields(Counters):
-            # A package from an earlier release may lack a counter.
-            both = getattr(self._counters, field.name), getattr(of_job, field.name, 0)
+            both = getattr(self._counters, field.name), getattr(of_job, field.name)
             totals[field.name] = max(both) if field.name.startswith("peak_") else sum(both)
         self._counters = Counters(**totals)

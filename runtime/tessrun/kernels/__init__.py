@@ -2,8 +2,7 @@
 
 buffers         check a caller's buffer against one side of a kernel
 entries         a kernel's C functions
-threads         run the parts of one call on the native pool
-python_threads  the same for packages that bring no pool
+threads         the process's one pool
 origin          pickling, by naming what to load again
 tensor          `Kernel`, from one tensor to another
 scenes          frames and their placements, as the struct that C takes

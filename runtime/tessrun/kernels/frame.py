@@ -15,7 +15,6 @@ from tessrun.status import Status, error_for
 from .entries import Compiled
 from .scenes import Room, Scenes
 from .tensor import BoundKernel, Kernel
-from .threads import run_on_threads
 from .workspaces import Spares
 
 _ORIGIN = 0, 0  # the default of `at`, which unlike a given one may stand beside `place`
@@ -76,7 +75,7 @@ class PixelKernel(Kernel):
         result = self._output.take(out)
         if threads != 1:
             room.grow(threads)
-        status = run_on_threads([(self._scene_entries, (scene.span[0], *room.workspace, *result))], threads)
+        status = self._scene_entries.call((scene.span[0], *room.workspace, *result), threads)
         self._rooms.give_back(room)
         if status:
             raise self._output.mismatch(*result) or scene.fault() or scene_error(status)

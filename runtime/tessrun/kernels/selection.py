@@ -70,6 +70,7 @@ class Selector:
         self._positions, self._channels = math.prod(head.shape), head.channels
         self._greatest = head.greatest  # until a warning has been given
         self._select, self._argmax = (library.entries(head.symbol + x) for x in ("_select", "_argmax"))
+        self._select_part = getattr(library.lib, f"{head.symbol}_select_part")
         self._top_k, self._gather_channels, self._gather_window = (
             getattr(library.lib, head.symbol + x) for x in ("_top_k", "_gather_channels", "_gather_window")
         )
@@ -103,7 +104,7 @@ class Selector:
         query = self._new(self._query, (limit, best is not None, size, first, end))
         pointers = map(self._from_buffer, (self._longs, self._ints, self._floats), arrays)
         call = *self._first, query, *span, *pointers, each, found
-        self._check(self._select.part(*call, 0, 1) if parts == 1 else self._select.call(call, parts), span)
+        self._check(self._select_part(*call, 0, 1) if parts == 1 else self._select.call(call, parts), span)
         count = sum(found)
         if parts == 1:
             result = Candidates(arrays[0][:count].copy(), arrays[1][:count].copy(), arrays[2][:count].copy())

@@ -14,7 +14,6 @@ from tessrun.status import Status, error_for
 from .buffers import Pointer, Port, address_of
 from .entries import Compiled, Entries, Entry
 from .origin import Reloadable
-from .threads import run_on_threads
 
 
 class Kernel(Reloadable):
@@ -64,7 +63,7 @@ class Kernel(Reloadable):
         if threads == 1:
             status = self._run(source, source_bytes, result, result_bytes)
         else:
-            status = run_on_threads([(self._entries, (source, source_bytes, result, result_bytes))], threads)
+            status = self._entries.call((source, source_bytes, result, result_bytes), threads)
         if status:
             raise self._error(status, source, source_bytes, result, result_bytes)
         return out

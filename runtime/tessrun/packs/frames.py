@@ -13,7 +13,6 @@ from tessrun.kernels.buffers import Span, address_of
 from tessrun.kernels.entries import Compiled
 from tessrun.kernels.frame import PixelKernel, scene_error
 from tessrun.kernels.scenes import Room, Scene
-from tessrun.kernels.threads import run_on_threads
 from tessrun.kernels.workspaces import Spares
 from tessrun.status import Status
 
@@ -57,7 +56,7 @@ class SceneCall:
             room.grow(threads)
             sources, targets = self._new(self._lists[0], reads), self._new(self._lists[1], writes)
             arguments = self._new(self._lists[1], [room.workspace]), sources, len(reads), targets, len(writes)
-            status = run_on_threads([(self._entries, arguments)], threads)
+            status = self._entries.call(arguments, threads)
         self._rooms.give_back(room)
         if status:
             raise self._error(status, [scene for scene, _ in made], reads, writes)

@@ -125,7 +125,9 @@ class Stage(Reloadable):
         status = self._whole_pre(reads, writes, threads) if self._whole_pre else None
         if status != 0:
             admit_threads(threads)
-            calls.by_kernels(self._kernels, self._record.steps, self._batch, reads, writes, status, self._fills)
+            calls.by_kernels(
+                self._kernels, self._record.steps, self._batch, reads, writes, status, self._fills
+            )
         return results
 
     def post(
@@ -285,7 +287,7 @@ class Pack(Reloadable):
             raise AdmissionError(f"path is {brief_repr(path)}; pass the path of a model pack.")
         with located(path):
             found = manifest.parse(archive.manifest_text(Path(path)))
-        return found.fingerprint == self.fingerprint and self._types_digest in (None, found.types_digest)
+        return found.fingerprint == self.fingerprint and found.types_digest == self._types_digest
 
     def __repr__(self) -> str:
         return f"<Pack: {list(self.inputs)} -> {list(self.outputs)}>"

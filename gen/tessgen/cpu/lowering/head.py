@@ -115,9 +115,9 @@ def lower(heads: Sequence[tuple[str, Plan, int]], isa: InstructionSet) -> Heads:
     labels, plans, batches = zip(*heads, strict=True)
     spans, own = [_spans(plan) for plan in plans], [_packing(plan) for plan in plans]
     axes, count = [], 1  # of places
-    for name, along in zip(_AXES, itertools.zip_longest(*spans, fillvalue=_Span(-1, 1)), strict=False):
-        is_ragged = any(span.last_tile for span in along)
-        axes.append(Axis(name, any(span.tile for span in along), count * is_ragged))
+    for name, of_all in zip(_AXES, itertools.zip_longest(*spans, fillvalue=_Span(-1, 1)), strict=False):
+        is_ragged = any(span.last_tile for span in of_all)
+        axes.append(Axis(name, any(span.tile for span in of_all), count * is_ragged))
         count *= 1 + is_ragged
     packings, rows, places = list(dict.fromkeys(own)), list[Row](), list[Row]()
     for plan, batch, packing, along in zip(plans, batches, own, spans, strict=True):

@@ -28,8 +28,9 @@ def activation_of(heads: Sequence[TensorRecord], family: Family, scheme: Scheme 
             # The vendor's tool gives the heads of a YOLOv8 these names and shapes too, when it decodes boxes.
             decoded = _DECODED if family.misnames_logits and head.mla_dtype != "int8" else ""
             raise AdmissionError(
-                f"{decoded}the head {head.name!r} {shown}{unlike}, so it could hold probabilities or logits. Say "
-                f"which, {field_or_flag('activation')}: none if the compiled network ends in a sigmoid"
+                f"{decoded}the head {head.name!r} {shown}{unlike}, so it could hold probabilities or "
+                f"logits. Say which, {field_or_flag('activation')}: none if the compiled network ends in a "
+                "sigmoid"
                 f"{' or a softmax, and else the one that it lacks' if scheme else ', and else sigmoid'}."
             )
     return "none" if not are_logits[0] else scheme.activation if scheme else "sigmoid"

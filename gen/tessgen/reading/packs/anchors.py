@@ -55,8 +55,9 @@ def scheme_of(detect: Detect, size: Size, grids: list[Size], counts: list[int]) 
     if isinstance(priors, tuple) and len(priors) != anchors:
         raise AdmissionError(f"priors has {len(priors)} rows; give one for each of {anchors} anchors.")
     own = (
-        f"an array of shape ({anchors}, 4) from the model's own anchor generator, as centre x, centre y, width "
-        "and height in fractions of the image, for variances of 0.1 and 0.2. A model with no anchors is no SSD"
+        f"an array of shape ({anchors}, 4) from the model's own anchor generator, as centre x, centre y, "
+        "width and height in fractions of the image, for variances of 0.1 and 0.2. A model with no anchors "
+        "is no SSD"
     )
     if isinstance(priors, str) and (expected := SCHEMES[priors].per_cell(len(counts))) != counts:
         raise AdmissionError(

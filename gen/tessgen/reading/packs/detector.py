@@ -120,8 +120,8 @@ def _keypoints(detect: Detect, head: Output | None, classes: int, heads: list[He
     if head.channels % 3 or tuple(shape or ()) not in ((), (head.channels // 3, 3)):
         raise AdmissionError(
             f"{what}{f', and keypoint_shape is {shape}' if shape else ''}; detect reads only points of three "
-            "values, with no padding. Read others with gather. To go without them, list the heads of boxes and of scores, and give "
-            f"an empty list {field_or_flag('keypoints')}."
+            "values, with no padding. Read others with gather. To go without them, list the heads of boxes "
+            f"and of scores, and give an empty list {field_or_flag('keypoints')}."
         )
     return head.channels // 3
 

@@ -36,7 +36,7 @@ def contenders(input_bytes: int, output_bytes: int) -> dict[str, Contender]:
         steps=min(reads // step_reads, writes // step_writes),
     )
     declarations = "".join(f"void {kind}(const void *, void *);" for kind in kinds)
-    ffi, lib = loading.load({"src/streams.c": source}, declarations, isa.platform.flags)
+    ffi, lib = loading.load(loading.Code({"src/streams.c": source}, declarations, isa.platform.flags))
 
     def bind(kind: str, source: Array, result: Array) -> Any:
         call = functools.partial(getattr(lib, kind), ffi.from_buffer(source), ffi.from_buffer(result))

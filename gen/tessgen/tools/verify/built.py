@@ -26,7 +26,7 @@ def target_of(folder: Path) -> str:
 def kernels(project: Project, target: str, folder: Path) -> Iterator[trials.Kernels]:
     """Those of a package's binary, once its files are known to be what the project gives."""
     contents, bundle = _contents(folder), pipeline.generate(project, target)
-    _check_files(bundle, folder, contents)
+    _check_files(bundle, folder)
     if target == EV74:
         yield trials.modelled(open_package(str(folder / "__init__.py"), FORMAT).kernels)
         return
@@ -34,11 +34,12 @@ def kernels(project: Project, target: str, folder: Path) -> Iterator[trials.Kern
         yield trials.Kernels(runner.run, runner.where, runner)
 
 
-def _check_files(bundle: Bundle, folder: Path, contents: Record) -> None:
-    name = package.changed_file(bundle, folder, contents)
+def _check_files(bundle: Bundle, folder: Path) -> None:
+    name = package.changed_file(bundle, folder)
     if changed := folder / name if name else runtime.changed_file(folder.resolve().parent):
         raise MismatchError(
-            f"{changed} is missing or has been changed, or is from another release of tessgen. Build again."
+            f"{changed} is missing or has been changed, or is from another release of tessgen. "
+            f"Build it again with: tessgen build {folder}"
         )
 
 

@@ -31,7 +31,7 @@ def verify(trial: Trial) -> str:
     tried, runner = tensor.verify(trial), trial.kernels.runner
     if runner is None:  # only a CPU selects
         return tried
-    held = list(forms_of(runner.contents, trial.name))
+    held: list[Holder | None] = list(forms_of(runner.contents, trial.name))
     for holder in held or [None]:
         try_selections(runner, trial.name, trial.plan, holder)
     return f"selections, {tried}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import signal
 import struct
 import subprocess
@@ -88,12 +87,10 @@ def link_program(bundle: Bundle, main: str, folder: Path, library: bytes) -> lis
         raise Error(
             f"its binary is not a whole library for {compiler.machine}. Verify it on its own machine."
         )
-    # An extension module names parts of Python, which its kernels never use.
-    unused = sorted(name for name in found.imported if re.fullmatch(r"_?Py\w+", name, re.ASCII))
-    (folder / "main.c").write_text(main + "".join(f"char {name}[8];\n" for name in unused))
+    (folder / "main.c").write_text(main)
     (folder / "libbuilt.so").write_bytes(library)
     compiler.run([*units.FLAGS, "-c", "main.c", "-o", "main.o"], folder)
-    compiler.run(["main.o", "-rdynamic", "./libbuilt.so", "-o", "program"], folder)
+    compiler.run(["main.o", "./libbuilt.so", "-pthread", "-lm", "-o", "program"], folder)
     is_foreign = compiler.machine != cpu.machine()
     return [*prefix, *(["-L", toolchain.root_of(compiler)] if is_foreign else []), str(folder / "program")]
 
