@@ -30,11 +30,11 @@ def works(multiplier=3):
 
 @pytest.fixture
 def compiles(tmp_path, monkeypatch):
-    """An empty cache with an awkward name, and a compiler that counts its runs and obeys $BEFORE."""
+    """An empty cache with an awkward name, and a compiler that counts kernels and obeys $BEFORE."""
     log, script = tmp_path / "log", tmp_path / "counting cc"
     real = " ".join(toolchain.find().command)
     script.write_text(
-        f'#!/bin/sh\ncase "$*" in *" -c "*) echo >> "{log}"; eval "$BEFORE";; esac\nexec {real} "$@"\n'
+        f'#!/bin/sh\ncase "$*" in *" -c src/"*) echo >> "{log}"; eval "$BEFORE";; esac\nexec {real} "$@"\n'
     )
     script.chmod(0o755)
     log.touch()

@@ -48,7 +48,7 @@ def every_worker():
 def kernel_of(plan, device=None, program=None):
     program = program or every_worker()
     bundle = bundle_of(NAME, {"kernel": plan}, "ev74")
-    library = Library(bundle.contents, program.ffi, program.lib, bundle.files.__getitem__, device)
+    library = Library(bundle.contents, program.ffi, program.lib, bundle.files.__getitem__, device, None, None)
     return library.kernels["kernel"]
 
 

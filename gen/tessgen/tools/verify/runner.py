@@ -87,7 +87,8 @@ def link_program(bundle: Bundle, main: str, folder: Path, library: bytes) -> lis
         raise Error(
             f"its binary is not a whole library for {compiler.machine}. Verify it on its own machine."
         )
-    (folder / "main.c").write_text(main)
+    # The pool needs libm. A library from Zig does not say so, and Zig links only what the program names.
+    (folder / "main.c").write_text(f"{main}#include <fenv.h>\nint (*uses_libm)(fenv_t *) = fegetenv;\n")
     (folder / "libbuilt.so").write_bytes(library)
     compiler.run([*units.FLAGS, "-c", "main.c", "-o", "main.o"], folder)
     compiler.run(["main.o", "./libbuilt.so", "-pthread", "-lm", "-o", "program"], folder)
