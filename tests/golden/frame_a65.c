@@ -1077,6 +1077,21 @@ static void set_fill(struct workspace *w)
         memset(w->border, 128, sizeof w->border);
 }
 
+/* The sample's frame, if it is all of the image as the plain entries take it. Their loop is tighter. */
+static const void *whole_frame(const struct tessgen_scene *scene)
+{
+    const struct tessgen_rectangle image = {0, 0, WIDTH, HEIGHT};
+    for (const struct tessgen_placement *p = scene->placements; p < scene->placements + scene->placement_count; ++p) {
+        if (p->sample != scene->sample || memcmp(&p->source, &image, sizeof image) || memcmp(&p->target, &image,
+                                                                                             sizeof image))
+            continue;
+        const struct tessgen_frame *frame = &scene->frames[p->frame];
+        const int is_dense = frame->channels == 3 && frame->planes[0].pitch == WIDTH * 3;
+        return is_dense && frame->width == WIDTH && frame->height >= HEIGHT ? frame->planes[0].data : NULL;
+    }
+    return NULL;
+}
+
 INLINE int32_t nearest_side(double side)
 {
     const volatile double rounded = side + 0x1p52; /* halves to even */
@@ -1166,6 +1181,9 @@ int tessgen_kernel_scene_part(const struct tessgen_scene *scene,
     const int status = tessgen_kernel_scene_check(scene, workspace, workspace_bytes, output, output_bytes);
     if (status != OK || workspace_bytes / parts < WORKSPACE_BYTES)
         return status != OK ? status : (int)TOO_SMALL;
+    const void *whole = whole_frame(scene);
+    if (whole)
+        return tessgen_kernel_part(whole, INPUT_BYTES, output, output_bytes, part, parts);
     const uintptr_t own = (uintptr_t)workspace + workspace_bytes / parts * part;
     struct workspace *w = (struct workspace *)((own + 63) / 64 * 64);
     (void)sizeof(char[sizeof *w + 64 <= WORKSPACE_BYTES ? 1 : -1]); /* a static assertion, in C and C++ alike */

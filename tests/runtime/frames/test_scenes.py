@@ -84,7 +84,7 @@ def test_a_row_crosses_up_to_64_targets():
 @pytest.mark.slow
 def test_a_pack_pads_with_its_zero_point(detector):
     pixels, frame, place = (
-        tg.Pixels(-255, 510, format="nv12"),
+        tg.Pixels(-255, 510, format="nv12", check_range=False),
         nv12(30, 50),
         stretched((30, 50), (3, 5, 22, 9)),
     )
@@ -202,7 +202,8 @@ def two_images_and_two_stages():
 
 @pytest.mark.slow
 def test_several_images_and_stages(load):
-    model, floats = (load(two_images_and_two_stages(), pixels=pixels) for pixels in (NV12, None))
+    pixels = tg.Pixels(0, 255, format="nv12")
+    model, floats = (load(two_images_and_two_stages(), pixels=each) for each in (pixels, None))
     left, right, text = nv12(30, 50), nv12(16, 8, 1), np.float32(noise(1, 7, 16))
     first = model.place((30, 50), "letterbox", input="left")
     second = model.place((16, 8), "crop", input="right")
