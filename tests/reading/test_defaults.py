@@ -220,7 +220,7 @@ def test_an_even_count_of_keypoint_channels_needs_its_shape(planned):
 def test_the_range_of_scores_decides_against_their_name(name, numbers, activation, planned):
     manifest = yolo(4, scores=name, numbers=NUMBERS | {name: numbers})
     if activation:
-        assert planned(manifest, "yolo26").levels[0].activation == activation
+        assert planned(manifest, "yolo26").activation == activation
     else:
         with refused("could hold probabilities or logits.*--detect-activation"):
             planned(manifest, "yolo26")

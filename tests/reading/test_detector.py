@@ -39,7 +39,7 @@ def test_shapes_alone_give_the_roles_in_any_order(planned):
             17,
             126,
         )
-        assert {level.activation for level in detector.levels} == {"sigmoid"}
+        assert detector.activation == "sigmoid"
 
 
 @pytest.mark.parametrize("shape", [{"classes": 64}, {"classes": 32, "masks": (16, 24, 32)}])
@@ -58,7 +58,7 @@ def test_names_or_the_user_settle_a_doubt(shape, planned):
 
 def test_the_activation_follows_the_name_or_else_the_range(planned):
     def activation(detect="yolov8", **how):
-        return planned(yolo(**how), detect).levels[0].activation
+        return planned(yolo(**how), detect).activation
 
     bf16 = [Stored("bfloat16")]
     assert activation(named=False) == activation(stored=bf16) == "none"

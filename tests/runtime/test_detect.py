@@ -133,7 +133,7 @@ def test_it_equals_the_reference_and_is_near_fp64(name, request):
             detector.priors, detector.size, [level.grid for level in detector.levels]
         )
     exact = fp64_detection.decode(
-        detector.family.name, detector.size, activation=detector.levels[0].activation, **heads
+        detector.family.name, detector.size, activation=detector.activation, **heads
     )
     fp64_detection.assert_close(found, exact)
 

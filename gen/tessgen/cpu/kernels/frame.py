@@ -20,6 +20,7 @@ def generate(subject: Subject) -> Generated:
         schedule.summary,
         frame=frame,
         entries=TENSOR,
+        family=SCENE,
         scene_symbol=symbol,
         fits=FITS,
         scene_structs=SCENE_STRUCTS,
