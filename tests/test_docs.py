@@ -89,15 +89,15 @@ def tokens(text):
 
 
 def test_c_listings_are_in_the_header_word_for_word(tmp_path):
-    header = build_detector(tmp_path, "--target", "portable", "--pixels") / "include" / "detector.h"
-    declared = tokens(header.read_text())
+    package = build_detector(tmp_path, "--target", "portable", "--pixels", "--detect", "yolov8")
+    declared = tokens("".join(path.read_text() for path in package.glob("include/*.h")))
     assert LISTINGS
     for text in LISTINGS:
         (tmp_path / "listing.c").write_text(f"#include <stddef.h>\n#include <stdint.h>\n{text}")
         run(*toolchain.find().command, *STRICT, "-c", "listing.c", cwd=tmp_path)
         for declaration in re.split(r"\n(?=\w)", text):
-            of_each_kind = (declaration.replace("NAME_KERNEL", f"detector_{k}") for k in ("images", "bbox"))
-            assert any(tokens(each) in declared for each in of_each_kind), declaration
+            own = declaration.replace("NAME_KERNEL", "detector_images").replace("NAME", "detector")
+            assert tokens(own) in declared, declaration
 
 
 @pytest.mark.slow

@@ -77,7 +77,7 @@ def test_a_pack_describes_itself(rebuilt):
         ("cast_2/boxes", (1, 12, 12, 16), "float32", "bfloat16", None, None, None, None),
     ]
     assert (detector.mla_input_bytes, detector.mla_output_bytes) == ((19280,), (12288,))
-    assert "int detector_scores_raw(" in detector.kernels["scores_raw"].source
+    assert "int detector_scores(" in detector.kernels["scores"].source
 
 
 @pytest.mark.parametrize("name", ["detector", "staged", "device"])

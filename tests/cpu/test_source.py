@@ -23,6 +23,7 @@ from support.requests import (
 )
 from support.tools import BOARD_FIRST, CPU_TARGETS, PLATFORMS, compiler_for
 from tessgen import pipeline
+from tessgen.building.units import write_files
 from tessgen.cpu.lowering import nests
 from tessgen.planning.operations import PUBLIC
 from tessgen.reading import project
@@ -65,19 +66,16 @@ GOLDEN_SOURCES = {
     "cast_a65.c": lambda: tg.emit(plan_of(tg.Cast(), (1, 300, 300, 3), "float32", "bfloat16"), "a65"),
     "frame_a65.c": lambda: tg.emit(pixel_plan(BGR, FRAME, CAMERA.output.layout), "a65"),
     "frame_nv12_a65.c": lambda: tg.emit(pixel_plan(NV12, FRAME, CAMERA.output.layout), "a65"),
-    "head_a65.c": lambda: bundle_of("net", {"scores": CLASSES}, "a65").files["src/scores-select.c"],
-    "pack.c": lambda: pack_sources(EXAMPLES / "detector_mpk.json", "a65")["src/pack-boundary.c"],
-    "detect_a65.c": lambda: pack_sources(EXAMPLES / "detector_mpk.json", "a65", detect=tg.Detect("yolov8"))[
-        "src/pack-detect.c"
-    ],
+    "head_a65.c": lambda: bundle_of("net", {"scores": CLASSES}, "a65").files["src/scores.c"],
+    "pack_post_a65.c": lambda: example("src/post.c"),
+    "pack_heads_a65.h": lambda: example("src/heads.h"),
+    "pack_detect_a65.c": lambda: example("src/detect.c"),
     "worker.cl": lambda: tg.emit(plan_of(tg.Dequant(0.074, -66), HEAD, "int8", "float32"), "ev74"),
 }
 
 
-def detector_source(folder, manifest, detect, target):
-    return pipeline.generate(detectors.project_of(folder, manifest, detect), target).files[
-        "src/pack-detect.c"
-    ]
+def example(path):
+    return pack_sources(EXAMPLES / "detector_mpk.json", "a65", detect=tg.Detect("yolov8"))[path]
 
 
 def pack_sources(path, target, **options):
@@ -97,18 +95,17 @@ def varied(count):
     return [*plans, CAMERA, SCORES, quanttess((0, 3), tg.MlaTiled((3,)))]
 
 
-def every_kind_of_source(count, target, folder):
-    """Tensors, frames, heads as a package has them and as `emit` does, and a pack's own source."""
+def every_kind_of_package(count, target, folder):
+    """The files of tensors, frames and heads, and of packs."""
     heads = [*random_heads(count), plan_of(tg.SelectCast(), (5500, 1024), "bfloat16", "float32")]
     plans = {
         f"k{index}": plan for index, plan in enumerate([*varied(count), *varied_frames(), *FORMATS, *heads])
     }
-    pack = pack_sources(manifests.written(folder, manifests.staged()), target)["src/pack-boundary.c"]
+    detecting = (detectors.project_of(folder, *make()) for make in detectors.CASES.values())
     return [
-        *bundle_of("test", plans, target).files.values(),
-        *(tg.emit(head, target) for head in heads),
-        pack,
-        *(detector_source(folder, *make(), target) for make in detectors.CASES.values()),
+        bundle_of("test", plans, target).files,
+        pack_sources(manifests.written(folder, manifests.staged()), target, reverse=True),
+        *(pipeline.generate(each, target).files for each in detecting),
     ]
 
 
@@ -132,9 +129,9 @@ def test_clean_and_exact_when_optimized_over_many_requests(name, target):
 def test_a_source_stands_alone_in_c_and_cpp_and_holds_nothing_unused(target, tmp_path):
     """Unlike gcc, clang reports unused inline functions and macros, though only in the main file."""
     paths = []
-    for index, source in enumerate(every_kind_of_source(3, target, tmp_path)):
-        paths.append(tmp_path / f"k{index}.c")
-        paths[-1].write_text(source)
+    for index, files in enumerate(every_kind_of_package(3, target, tmp_path)):
+        write_files(tmp_path / f"p{index}", files)
+        paths += [tmp_path / f"p{index}" / name for name in files if name.endswith(".c")]
     clang = *compiler_for("clang", target).command, *PLATFORMS[target].build_flags, "-fsyntax-only"
     assert run(*clang, "-std=c11", "-Wunused-macros", *WARNINGS, *paths).stderr == ""
     assert run(*clang, "-x", "c++", "-std=c++17", *WARNINGS, *paths[::-2]).stderr == ""
@@ -179,7 +176,7 @@ def test_a_billion_tiles_take_no_more_code_than_a_thousand(target):
 
 @pytest.mark.parametrize("target", BOARD_FIRST)
 def test_no_line_is_wider_than_a_screen(target, tmp_path):
-    sources = every_kind_of_source(3, target, tmp_path)
+    sources = [text for files in every_kind_of_package(3, target, tmp_path) for text in files.values()]
     assert [line for source in sources for line in source.splitlines() if len(line) > 120] == []
 
 

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from support.paths import ROOT
-from tessgen.emitting.c_definitions import ScanError, private_names, prune, scan
+from tessgen.emitting.c_definitions import ScanError, prune, scan
 
 # Each is one piece, with the private names that it defines.
 DEFINITIONS = {
@@ -124,23 +124,27 @@ def test_definitions_inside_a_linkage_are_at_file_scope(opening):
     assert prune(f"{start}static int unused;\nint entry(void);\n{end}") == f"{start}int entry(void);\n{end}"
 
 
+def private_names(source):
+    return [name for piece in scan(source) for name in piece.names]
+
+
 def test_a_macro_under_a_condition_is_not_private():
     conditional = "#ifndef A\n#  if B\n#    define A 1\n#  endif\n#  define C needed\n#endif\n"
     source = f"static int needed;\n{conditional}#define D 4\n"
-    assert private_names(source) == (["needed"], ["D"])
+    assert private_names(source) == ["needed", "D"]
     assert prune(source) == f"static int needed;\n{conditional}"
 
 
 def test_a_struct_under_a_condition_is_neither_renamed_nor_pruned():
     shared = "#ifndef SHARED\n#define SHARED\n/* Why. */\nstruct shared { int x; };\n#endif\n"
     source = f"{shared}struct own {{ int x; }};\n"
-    assert private_names(source) == (["own"], [])
+    assert private_names(source) == ["own"]
     assert prune(source) == shared
 
 
-def test_private_names_come_once_and_in_order():
+def test_private_names_come_in_order():
     source = "struct s { int x; };\nstatic int f(void);\n#define M 1\nenum e { A };\nstatic int f(void) {}\n"
-    assert private_names(f"{source}int entry;\n") == (["s", "f", "e", "A"], ["M"])
+    assert private_names(f"{source}int entry;\n") == ["s", "f", "M", "e", "A", "f"]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from support.tools import need_program
 from tessgen import pipeline
 from tessgen.building import loading, toolchain
 from tessgen.cpu.kernels import KINDS
-from tessgen.emitting.entries import FURTHER_SELECTION, OF_KERNELS, PACK, SCENE, SELECTION, TENSOR
+from tessgen.emitting.entries import HEAD, HEAD_SELECTION, PACK, SCENE, SELECTION, TENSOR
 from tessgen.reading import project
 
 SHAPE = (1, 2, 2, 3)
@@ -22,7 +22,7 @@ PLANS = {
 FAMILIES = {
     "tensor": (TENSOR,),
     "frame": (TENSOR, SCENE),
-    "head": (TENSOR, SELECTION, FURTHER_SELECTION),
+    "head": (TENSOR, SELECTION),
 }
 
 
@@ -34,8 +34,13 @@ def symbols_without_pixels(prefix):
     return {name for name in symbols(prefix, PACK) if not name.startswith(f"{prefix}_pre_scenes")}
 
 
-def symbols_of_kernels(name, requests):
-    return set().union(*(symbols(f"{name}_{k}", *FAMILIES[each.kind]) for k, each in requests.items()))
+def symbols_of_kernels(name, pack):
+    """A pack's heads share their other entries."""
+    found = symbols(f"{name}_head", HEAD, HEAD_SELECTION)
+    for kernel, request in pack.requests.items():
+        own = f"untile_{kernel.removesuffix('_raw')}" if kernel in pack.pack.raw_kernels else kernel
+        found |= symbols(f"{name}_{own}", TENSOR, *[SCENE] * (request.kind == "frame"))
+    return found
 
 
 def exported(bundle, folder):
@@ -48,13 +53,7 @@ def exported(bundle, folder):
 
 def test_each_kind_of_kernel_exports_its_families(tmp_path):
     assert PLANS.keys() == KINDS.keys()
-    assert {family for families in FAMILIES.values() for family in families} == {
-        *OF_KERNELS,
-        SCENE,
-        FURTHER_SELECTION,
-    }
     bundle = bundle_of("net", PLANS, "portable")
-    assert bundle.entries == FAMILIES
     expected = set().union(*(symbols(f"net_{kind}", *families) for kind, families in FAMILIES.items()))
     assert exported(bundle, tmp_path) == expected
 
@@ -68,30 +67,30 @@ def with_heads(folder, *names):
 
 
 def test_a_pack_exports_pre_and_post_too(tmp_path):
-    pack = with_heads(tmp_path, "x", "x_argmax")
-    assert {"x", "x_argmax_2"} < pack.requests.keys()
-    expected = symbols_of_kernels("net", pack.requests) | symbols_without_pixels("net")
+    pack = with_heads(tmp_path, "x", "x_part")
+    assert {"x", "x_part_2"} < pack.requests.keys()
+    expected = symbols_of_kernels("net", pack) | symbols_without_pixels("net")
     assert exported(pipeline.generate(pack, "portable"), tmp_path) == expected
 
 
 def test_a_pack_with_pixels_exports_every_entry(tmp_path):
     options = project.Options(pixels=tg.Pixels())
     pack = project.read(manifests.written(tmp_path, manifests.detector()), "net", options)
-    expected = symbols_of_kernels("net", pack.requests) | symbols("net", PACK)
+    expected = symbols_of_kernels("net", pack) | symbols("net", PACK)
     assert exported(pipeline.generate(pack, "portable"), tmp_path) == expected
 
 
 def test_each_stage_of_a_pack_exports_its_own(tmp_path):
     pack = project.read(manifests.written(tmp_path, manifests.staged()), "net")
     stages = [symbols_without_pixels(prefix) for prefix in ("net", "net_stage0", "net_stage1", "net_stage2")]
-    expected = symbols_of_kernels("net", pack.requests).union(*stages)
+    expected = symbols_of_kernels("net", pack).union(*stages)
     assert exported(pipeline.generate(pack, "portable"), tmp_path) == expected
 
 
-ENDINGS = [suffix for family in OF_KERNELS for suffix in family.suffixes if suffix]
+ENDINGS = [suffix for family in (TENSOR, SCENE) for suffix in family.suffixes if suffix]
 
 
-@pytest.mark.parametrize("ending", [*ENDINGS, "_ARGMAX", "_raw", "_raw_part"])
+@pytest.mark.parametrize("ending", [*ENDINGS, "_PART", "_raw", "_raw_part"])
 def test_a_node_named_like_the_entry_of_another_gets_a_number(ending, tmp_path):
     for first, second in (("x", f"x{ending}"), (f"x{ending}", "x")):
         (stage,) = with_heads(tmp_path, first, second).pack.stages
@@ -104,8 +103,16 @@ def test_a_node_named_like_an_entry_of_the_pack_is_renamed(name, tmp_path):
     assert [step.kernel for step in stage.post.steps] == [f"output_{name}_0"]
 
 
-def test_later_entries_give_way_to_a_kernel_that_has_their_name(tmp_path):
-    pack = pipeline.load(with_heads(tmp_path, "x", "x_select", "x_top_k"), "portable").pack
-    assert {"x", "x_select", "x_top_k"} < pack.kernels.keys()
-    assert pack.head("x").top_k(bytes(range(16)), k=2).channels.tolist() == [[15, 14]]
-    assert pack.head("x").candidates(bytes(range(16)), threshold=0, best=1, group=4).positions.tolist() == [3]
+def test_a_head_may_have_the_name_of_anything_in_its_package(tmp_path):
+    names = ["head", "calls", "select", "detect", "query", "heads", "head_raw", "untile_x", "x", "x_select"]
+    pack = pipeline.load(with_heads(tmp_path, *names), "portable").pack
+    for name in names:
+        head = pack.head(name)
+        assert head.top_k(bytes(range(16)), k=2).channels.tolist() == [[15, 14]]
+        assert head.raw(bytes(range(16))).tolist() == [list(range(16))]
+
+
+def test_scenes_give_way_to_a_kernel_that_has_the_name_of_one():
+    bundle = bundle_of("net", {"a": PLANS["frame"], "a_fit": PLANS["tensor"]}, "portable")
+    assert "int net_a_frames_fit(" in bundle.declarations
+    assert "int net_a_fit(const void *input" in bundle.declarations

@@ -35,12 +35,12 @@ def test_verify_takes_a_small_multiple_of_a_kernels_buffers(case, tmp_path):
         f'[kernels.k]\nop = "{op}"\n{parameters}\nshape = {list(shape)}\n'
         f'input = {{ dtype = "{source}"{sides[0]} }}\noutput = {{ dtype = "{result}"{sides[1]} }}'
     )
-    request = project.read(tmp_path / "k.toml").requests["k"]
+    request = (read := project.read(tmp_path / "k.toml")).requests["k"]
     buffers = request.plan.input.nbytes + request.plan.output.nbytes
     # The arrays that candidates are written to are allocated twice, though one copy is never touched.
     candidates = 32 * shape[0] * shape[1] if request.kind == "head" else 0
-    with Verifier([request], "portable") as verifier, at_most(3 * buffers + candidates + 4 * MIB):
-        verifier.verify(request)
+    with Verifier(read, "portable") as verifier, at_most(3 * buffers + candidates + 4 * MIB):
+        verifier.trials["k"]()
 
 
 @pytest.mark.parametrize("operation", PUBLIC)

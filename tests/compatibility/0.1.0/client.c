@@ -1,5 +1,5 @@
-/* A program written against the headers of release 0.1.0. It writes each result to DIGEST.bin or
- * DIGEST.HOW.bin, where DIGEST is a name in digests.json. */
+/* A program written against the headers of release 0.1.0. It has taken the changelog's steps.
+ * It writes each result to DIGEST.bin or DIGEST.HOW.bin, where DIGEST is a name in digests.json. */
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,14 +13,6 @@
 #define AT(type, member, offset) _Static_assert(offsetof(struct type, member) == offset, #type "." #member)
 #define SIZE(type, bytes) _Static_assert(sizeof(struct type) == bytes, #type)
 
-AT(kernels_camera_frame, height, 0);
-AT(kernels_camera_frame, width, 8);
-AT(kernels_camera_frame, channels, 16);
-AT(kernels_camera_frame, pitch, 24);
-AT(kernels_camera_frame, top, 32);
-AT(kernels_camera_frame, left, 40);
-AT(kernels_camera_frame, fill, 48);
-SIZE(kernels_camera_frame, 56);
 AT(detector_source, data, 0);
 AT(detector_source, bytes, 8);
 SIZE(detector_source, 16);
@@ -91,16 +83,15 @@ static void frames(void)
     REQUIRE(kernels_camera(noise, KERNELS_CAMERA_INPUT_BYTES, out, bytes) == KERNELS_OK);
     save("camera.bin", bytes);
 
-    struct kernels_camera_frame frame = {7, 9, 4, 44, 2, 5, {1, 2, 3, 4}};
-    REQUIRE(kernels_camera_placed(&frame, noise, 7 * 44, out, bytes) == KERNELS_OK);
+    static _Alignas(16) uint8_t workspace[2 * KERNELS_CAMERA_WORKSPACE_BYTES];
+    const struct tessgen_frame frame = {{{noise, 7 * 44, 44}}, 7, 9, 4};
+    const struct tessgen_placement placement = {{0, 0, 9, 7}, {5, 2, 14, 9}, 0, 0};
+    const struct tessgen_scene scene = {&frame, 1, &placement, 1, 0, {1, 2, 3, 4}, 0};
+    REQUIRE(kernels_camera_scene(&scene, workspace, sizeof workspace, out, bytes) == KERNELS_OK);
     save("camera_placed.bin", bytes);
     for (unsigned part = 0; part < 2; ++part)
-        REQUIRE(kernels_camera_placed_part(&frame, noise, 7 * 44, out, bytes, part, 2) == KERNELS_OK);
+        REQUIRE(kernels_camera_scene_part(&scene, workspace, sizeof workspace, out, bytes, part, 2) == KERNELS_OK);
     save("camera_placed.parts.bin", bytes);
-
-    REQUIRE(kernels_camera_placed_check(&frame, noise, 7 * 44, out, bytes) == KERNELS_OK);
-    frame.top = 6;
-    REQUIRE(kernels_camera_placed_check(&frame, noise, 7 * 44, out, bytes) == KERNELS_BAD_ARGUMENT);
 }
 
 static void selection(void)
@@ -110,17 +101,19 @@ static void selection(void)
     int32_t channels[20], indices[20 * 4];
     float values[3 * 20];
     size_t found, all;
-    REQUIRE(kernels_scores_candidates(noise, bytes, 0.93f, positions, channels, values, 2, &all) ==
+    const struct kernels_scores_query query = {0.93f, 0, 20, 0, 20};
+    REQUIRE(kernels_scores_select(&query, noise, bytes, positions, channels, values, 2, &all) ==
             KERNELS_OVER_CAPACITY);
-    REQUIRE(kernels_scores_candidates(noise, bytes, 0.93f, positions, channels, values, 20, &found) == KERNELS_OK);
+    REQUIRE(kernels_scores_select(&query, noise, bytes, positions, channels, values, 20, &found) == KERNELS_OK);
     REQUIRE(found == all);
     append("scores_candidates.bin", positions, found * sizeof *positions);
     append("scores_candidates.bin", channels, found * sizeof *channels);
     append("scores_candidates.bin", values, found * sizeof *values);
 
     const int64_t wanted[] = {19, 0, 7, 20};
-    REQUIRE(kernels_scores_gather(noise, bytes, wanted + 1, 3, values, sizeof values) == KERNELS_BAD_ARGUMENT);
-    REQUIRE(kernels_scores_gather(noise, bytes, wanted, 3, values, sizeof values) == KERNELS_OK);
+    REQUIRE(kernels_scores_gather_channels(noise, bytes, 20, wanted + 1, 3, NULL, 0, values, sizeof values) ==
+            KERNELS_BAD_ARGUMENT);
+    REQUIRE(kernels_scores_gather_channels(noise, bytes, 20, wanted, 3, NULL, 0, values, sizeof values) == KERNELS_OK);
     append("scores_gather.bin", values, sizeof values);
     REQUIRE(kernels_scores_argmax(noise, bytes, 5, indices, sizeof indices) == KERNELS_OK);
     append("scores_argmax.bin", indices, sizeof indices);
@@ -148,9 +141,8 @@ static void pack(void)
 
     REQUIRE(detector_boxes(noise + DETECTOR_BOXES_OFFSET, DETECTOR_BOXES_INPUT_BYTES, out, boxes) == DETECTOR_OK);
     save("head_boxes.bin", boxes);
-    REQUIRE(detector_scores_raw(noise + DETECTOR_SCORES_OFFSET, DETECTOR_SCORES_RAW_INPUT_BYTES, out,
-                                sizeof out) == DETECTOR_OK);
-    save("head_scores_raw.bin", DETECTOR_SCORES_RAW_OUTPUT_BYTES);
+    REQUIRE(detector_head_raw(DETECTOR_SCORES_HEAD, noise, DETECTOR_MLA_OUTPUT_0_BYTES, out, sizeof out) == DETECTOR_OK);
+    save("head_scores_raw.bin", scores / sizeof(float));
 }
 
 static void stages(void)

@@ -8,17 +8,13 @@ import pytest
 
 import tessgen as tg
 from support import manifests
-from support.commands import run
 from support.exactness import QUICK, compiled
 from support.requests import bundle_of, plan_of, random_heads
 from support.tools import BOARD_FIRST, CPU_TARGETS, need_target
-from tessgen.cpu.isa import INSTRUCTION_SETS
-from tessgen.cpu.lowering import head as head_lowering
-from tessgen.cpu.render import context
-from tessgen.emitting.c_definitions import prune
-from tessgen.emitting.environment import environment
+from tessgen.reading import project
+from tessgen.tools.verify import Verifier
 from tessgen.tools.verify.head import try_selections
-from tessgen.tools.verify.runner import Runner, build_program
+from tessgen.tools.verify.runner import Runner
 from tessgen.tools.verify.trials import Kernels, try_samples
 
 
@@ -123,35 +119,17 @@ def test_emit_gives_one_source_with_every_entry(target):
         try_samples(Kernels(runner.run, runner.where), "kernel", plans["kernel"])
 
 
-READERS = """
-{% include "cpu/kernels/head/opening.c.j2" %}
-#include <stdio.h>
-int main(void)
-{
-    static const uint8_t zeros[64] = {0}, ones[8] = {0x80, 0x80, 0x80, 0x80, 0x3F, 0x3F, 0x3F, 0x3F};
-    float values[CHUNK + 64];
-{% for reader in readers %}
-{% set h = reader.prefix %}
-    {{ h }}decode({{ h }}pixel_at({{ "ones" if loop.first else "zeros" }}), 0, 4, values);
-    printf("%.0f ", values[3]);
-{% endfor %}
-    return float_status();
-}
-"""
-
-
 @pytest.mark.parametrize("target", CPU_TARGETS)
-def test_one_source_can_read_several_heads(target, tmp_path):
+def test_heads_that_share_a_reader_keep_their_own_numbers(target, tmp_path):
     """A shortcut that holds for one head's numbers is not used for another's."""
     need_target(target)
-    heads = {"bf16_": plan_of(tg.SelectCast(), (4,), "bfloat16", "float32", tg.MlaTiled((4,)))}
-    for number, zero_point in enumerate((-5, 300, -(2**31))):
-        heads[f"int8_{number}_"] = plan_of(tg.SelectDequant(1, zero_point), (40,), "int8", "float32")
-    schedule, readers = head_lowering.lower(heads, INSTRUCTION_SETS[target])
-    variables = context(schedule, INSTRUCTION_SETS[target], ["test"]) | {"readers": readers}
-    main = prune(environment().from_string(READERS).render(variables))
-    command = build_program(bundle_of("none", {}, target), main, tmp_path, QUICK)
-    assert run(*command).stdout.split() == ["1", "5", "-300", str(2**31)]
+    b = manifests.Builder()
+    raw = [b.edge(f"mla_{index}", (1, 5, 40), "int8") for index in range(3)]
+    b.mla([b.quantize(b.input("image", (1, 16)))], raw)
+    numbers = zip(raw, (2.0, 0.3, 1e-30), (-5, 300, -(2**31)), strict=True)
+    heads = [b.dequantize(head, scale, zero, f"h{at}") for at, (head, scale, zero) in enumerate(numbers)]
+    with Verifier(project.read(manifests.written(tmp_path, b.finish(*heads))), target) as verifier:
+        assert all("selections" in verifier.trials[f"h{at}"]() for at in range(3))
 
 
 ALTERNATE_MAXIMA = """#include <arm_neon.h>
@@ -169,8 +147,6 @@ def test_argmax_finds_nans_where_a_maximum_drops_them():
     files = {
         path: text.replace("#include <arm_neon.h>\n", ALTERNATE_MAXIMA) for path, text in bundle.files.items()
     }
-    with Runner(
-        replace(bundle, files={"src/all.c": files["src/k-select.c"], "src/k.c": bundle.files["src/k.c"]}),
-        QUICK,
-    ) as runner:
+    assert files != bundle.files
+    with Runner(replace(bundle, files=files), QUICK) as runner:
         try_selections(runner, "k", plan)

@@ -189,12 +189,12 @@ def test_a_c_program(package, detector, tmp_path, compiler, language):
     assert output == expected.tobytes().hex()
 
 
-def test_a_kernel_named_like_a_scene_entry_keeps_its_name(tmp_path):
+def test_a_node_may_be_named_like_a_scene_entry(tmp_path):
     b = manifests.Builder()
     image = b.quantize(b.input("images", (1, 4, 4, 3)), 255.0, -128)
     (head,) = b.mla([image], [b.edge("raw", (1, 16), "int8")])
     path = manifests.written(tmp_path, b.finish(b.dequantize(head, 2.0, 0, "images_scene")))
     pack = tg.load_pack(path, "portable", pixels=tg.Pixels())
-    assert "images_scene" in pack.kernels
+    assert pack.head("images_scene").shape == (1, 16)
     (codes,) = pack.pre(np.full((9, 9, 3), 7, np.uint8), place=pack.place((9, 9), "stretch"))
     assert codes.tolist() == [7 - 128] * 48

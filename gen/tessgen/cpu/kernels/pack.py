@@ -81,7 +81,7 @@ def generate(
         files[path][kernel] = source
     for path, is_post in ((_PRE, False), (_POST, True)):
         own, also = ([x for x in each if (x.suffix == "_post") == is_post] for each in (jobs, aliases))
-        files[path]["calls"] = Source(
+        files[path][_free("calls", sources)] = Source(
             "cpu/kernels/pack/calls.c.j2", variables | {"jobs": own, "aliases": also}
         )
     if holders.count:
@@ -90,7 +90,7 @@ def generate(
             chosen = [
                 (kernels[pair[at]]["entry"], requests[pair[at]].plan.output) for pair in holders.kernels
             ]
-            files[path]["head"] = Source(
+            files[path][_free("head", sources)] = Source(
                 "cpu/kernels/pack/head.c.j2", variables | {"entry": entry, "chosen": chosen}
             )
     if heads := holders.heads:
@@ -110,6 +110,11 @@ def generate(
         joining.names_in(render("cpu/kernels/pack/holders.c.j2", holders=holders)) if holders.count else []
     )
     return replace(bundle, files=public | _joined(files, public, of_heads, name, isa))
+
+
+def _free(label: str, kernels: Mapping[str, Source]) -> str:
+    """A label for a source that is no kernel's."""
+    return _free(f"{label}_", kernels) if label in kernels else label
 
 
 def _joined(
