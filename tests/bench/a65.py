@@ -158,7 +158,7 @@ def selections():
             name,
             plan,
             reference.tile(codes, layout),
-            f"tessgen_kernel_candidates(in, IN, 0.25f, {arrays})",
+            f"tessgen_kernel_select(&(struct tessgen_kernel_query){{0.25f, 0, 80, 0, 80}}, in, IN, {arrays})",
             840,
         )
 
