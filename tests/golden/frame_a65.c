@@ -439,18 +439,6 @@ INLINE void store_pixels(uint8_t *to, block pixels)
     store_planes_of_3(to, pixels.planes);
 }
 
-/* A block from the bytes of each plane, with the fill for the columns that are outside a row of `width`. */
-INLINE block with_fill(uint8_t bytes[4][BLOCK], const int32_t x[BLOCK], int32_t width, const uint8_t *fill)
-{
-    block pixels = {{splat(0)}};
-    for (int plane = 0; plane < PLANES; ++plane) {
-        for (int i = 0; i < BLOCK; ++i)
-            bytes[plane][i] = x[i] < 0 || x[i] >= width ? fill[plane] : bytes[plane][i];
-        pixels.planes[plane] = load_block(bytes[plane]);
-    }
-    return pixels;
-}
-
 /* A block of taps: the columns that are read from each row, and how a vector gets them. */
 struct taps {
     int32_t x[BLOCK];
@@ -494,13 +482,19 @@ static block read_slowly(const struct tessgen_frame *frame, int32_t y, const int
 {
     const struct row row = row_of(frame, y);
     uint8_t bytes[4][BLOCK] = {{0}};
+    block pixels = {{splat(0)}};
     for (int i = 0; i < BLOCK && x[BLOCK - 1] >= 0 && x[0] < row.width; ++i) {
         if (x[i] < 0 || x[i] >= row.width)
             continue;
         for (int plane = 0; plane < PLANES; ++plane)
             bytes[plane][i] = row.planes[0][offset_of(row, x[i]) + plane];
     }
-    return with_fill(bytes, x, row.width, fill);
+    for (int plane = 0; plane < PLANES; ++plane) {
+        for (int i = 0; i < BLOCK; ++i)
+            bytes[plane][i] = x[i] < 0 || x[i] >= row.width ? fill[plane] : bytes[plane][i];
+        pixels.planes[plane] = load_block(bytes[plane]);
+    }
+    return pixels;
 }
 
 /* A block of taps of a row that is in the frame. With `paired`, each two are neighbours. */

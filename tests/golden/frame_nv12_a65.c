@@ -354,18 +354,6 @@ INLINE void store_pixels(uint8_t *to, block pixels)
     store_planes_of_3(to, pixels.planes);
 }
 
-/* A block from the bytes of each plane, with the fill for the columns that are outside a row of `width`. */
-INLINE block with_fill(uint8_t bytes[4][BLOCK], const int32_t x[BLOCK], int32_t width, const uint8_t *fill)
-{
-    block pixels = {{splat(0)}};
-    for (int plane = 0; plane < PLANES; ++plane) {
-        for (int i = 0; i < BLOCK; ++i)
-            bytes[plane][i] = x[i] < 0 || x[i] >= width ? fill[plane] : bytes[plane][i];
-        pixels.planes[plane] = load_block(bytes[plane]);
-    }
-    return pixels;
-}
-
 /* A block of taps: the columns that are read from each row, and how a vector gets them. */
 struct taps {
     int32_t x[BLOCK];
@@ -415,6 +403,7 @@ static block read_slowly(const struct tessgen_frame *frame, int32_t y, const int
 {
     const struct row row = row_of(frame, y);
     uint8_t bytes[4][BLOCK] = {{0}};
+    block pixels = {{splat(0)}};
     for (int i = 0; i < BLOCK && x[BLOCK - 1] >= 0 && x[0] < row.width; ++i) {
         if (x[i] < 0 || x[i] >= row.width)
             continue;
@@ -422,11 +411,14 @@ static block read_slowly(const struct tessgen_frame *frame, int32_t y, const int
         bytes[1][i] = row.planes[1][chroma_offset_of(x[i])];
         bytes[2][i] = row.planes[1][chroma_offset_of(x[i]) + 1];
     }
-    vec_u8 rgb[3];
-    rgb_of(&row.colours, load_block(bytes[0]), load_block(bytes[1]), load_block(bytes[2]), 0, rgb);
-    for (int plane = 0; plane < PLANES; ++plane)
-        store_block(bytes[plane], rgb[plane]);
-    return with_fill(bytes, x, row.width, fill);
+    rgb_of(&row.colours, load_block(bytes[0]), load_block(bytes[1]), load_block(bytes[2]), 0, pixels.planes);
+    for (int plane = 0; plane < PLANES; ++plane) {
+        store_block(bytes[plane], pixels.planes[plane]);
+        for (int i = 0; i < BLOCK; ++i)
+            bytes[plane][i] = x[i] < 0 || x[i] >= row.width ? fill[plane] : bytes[plane][i];
+        pixels.planes[plane] = load_block(bytes[plane]);
+    }
+    return pixels;
 }
 
 /* A block of taps of a row that is in the frame. Only what they sample is converted. With `paired`, each two share

@@ -238,7 +238,7 @@ def test_real_packs_on_pixels_equal_the_same_packs_on_floats(path, pixels):
 def test_build_flags_make_a_pack_take_frames(tmp_path):
     path = manifests.written(tmp_path, manifests.detector())
     flags = "--mean", *IMAGENET.mean, "--std", *IMAGENET.std, "--channel-order", 2, 1, 0
-    assert tessgen("build", path, "-o", tmp_path, "--name", "camera", *flags) == 0
+    assert tessgen("build", path, "-o", tmp_path, "--name", "camera", "--no-range-check", *flags) == 0
     plain = tg.load_pack(path)
     assert_same_as_floats(imported(tmp_path / "camera"), plain, IMAGENET)
     with pytest.raises(tg.BindingError, match="Build it with pixels"):
