@@ -37,20 +37,26 @@ def try_scenes(runner: Runner, kernel: str, plan: Plan, rounds: int = 2 * len(_R
     assert isinstance(plan.op, PixelOperation)
     rng, counts = np.random.default_rng(0), frame_channels(plan.op.pixels, plan.output.shape[-1])
     for turn in range(rounds):
-        _try_scene(runner, kernel, plan, rng, counts[turn % len(counts)], turn)
+        count, ratio, is_plain = counts[turn % len(counts)], _RATIOS[turn % len(_RATIOS)], turn < len(_RATIOS)
+        format, (height, width) = format_of(plan.op.pixels, count), plan.output.shape[-3:-1]
+        targets = [_target(rng, cell, ratio, is_plain) for cell in _cells(rng, (height, width), is_plain)]
+        places = [_placement(rng, target, ratio, is_plain, format) for target in targets]
+        frames = [random_frame(rng, format, place.size) for place in places]
+        fill = None if is_plain and turn % 3 == 2 else rng.integers(0, 256, count).tolist()
+        try_scene(runner, kernel, plan, frames, places, fill, turn % 2 == 0, 1 + turn % 3)
 
 
-def _try_scene(
-    runner: Runner, kernel: str, plan: Plan, rng: np.random.Generator, count: int, turn: int
+def try_scene(
+    runner: Runner,
+    kernel: str,
+    plan: Plan,
+    frames: list[Frame],
+    places: list[Placement],
+    fill: Fill,
+    *how: Any,
 ) -> None:
-    assert isinstance(plan.op, PixelOperation)
-    format, (height, width) = format_of(plan.op.pixels, count), plan.output.shape[-3:-1]
-    ratio, is_plain = _RATIOS[turn % len(_RATIOS)], turn < len(_RATIOS)
-    targets = [_target(rng, cell, ratio, is_plain) for cell in _cells(rng, (height, width), is_plain)]
-    places = [_placement(rng, target, ratio, is_plain, format) for target in targets]
-    frames = [random_frame(rng, format, place.size) for place in places]
-    fill = None if is_plain and turn % 3 == 2 else rng.integers(0, 256, count).tolist()
-    actual, prefill = call(runner, kernel, plan, frames, places, fill, turn % 2 == 0, 1 + turn % 3)
+    """Hold one call to the reference. `how` is the rest of what `call` takes."""
+    actual, prefill = call(runner, kernel, plan, frames, places, fill, *how)
     wrong, offset = differences(actual, expected(plan, frames, places, fill, prefill))
     if wrong:
         raise MismatchError(f"with {places}, {wrong} wrong bytes, the first at byte offset {offset}")
