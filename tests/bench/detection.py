@@ -88,7 +88,8 @@ def whole_frame(pack, raw, seconds):
 
     def peer():
         by_opencv()
-        return ((composed(pack, raw)[0] - corner) * 3).clip(0, edges)
+        boxes = ((composed(pack, raw)[0] - corner) * 3).clip(0, edges)
+        return boxes[boxes[:, 3] > boxes[:, 1]]  # those in the border are dropped
 
     assert np.allclose(ours(), peer(), atol=0.03) and np.abs(np.subtract(*tiles, dtype=int)).max() <= 1
     times = race(seconds, ours=ours, peer=peer)
