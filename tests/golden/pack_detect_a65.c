@@ -214,16 +214,11 @@ static int open_heads(struct heads *heads, const struct detector_source *inputs,
     return status;
 }
 
-static float *decode_range(struct pixel pixel, size_t first, size_t end, float *room)
-{
-    return decode(pixel, first, end, room);
-}
-
-/* The call is opaque, so that no compiler fuses a product that dequantizes with what comes after it. */
+/* The pointer is opaque, so that no compiler fuses a product that dequantizes with what comes after it. */
 INLINE float *decoded(struct pixel pixel, size_t first, size_t count, float *room)
 {
-    float *(*volatile opaque)(struct pixel, size_t, size_t, float *) = decode_range;
-    return opaque(pixel, first, first + count, room);
+    float *volatile opaque = decode(pixel, first, first + count, room);
+    return opaque;
 }
 
 /* An anchor's cell in one of its level's heads. */

@@ -43,6 +43,7 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        optimized=False,  # a template is rendered a few times, so folding its constants costs more than it saves
         extensions=["jinja2.ext.do"],
     )
     env.filters.update(
