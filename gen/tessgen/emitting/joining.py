@@ -29,6 +29,7 @@ class _Definition:
     uses: dict[str, _Definition]
     users: dict[tuple[str, str], None] = field(default_factory=dict)  # files, and the sources in them
     spelling: dict[str, str] = field(default_factory=dict)
+    header: str = ""
 
     @property
     def files(self) -> set[str]:
@@ -41,13 +42,13 @@ class _Definition:
 
 def join(
     files: Mapping[str, Mapping[str, str]],
-    header_for: Callable[[set[str], tuple[str, ...]], str] | None = None,
+    header_for: Callable[[set[str], tuple[str, ...], set[str]], str] | None = None,
     public: Set[str] = frozenset(),
 ) -> dict[str, str]:
     """The text of each file, from its sources by their names.
 
-    What several files share goes to a header, which `header_for` chooses by those files and the names that
-    it defines. Headers have a text in the result too. No private name will be one of `public`.
+    What several files share goes to a header, which `header_for` chooses by those files, the names that it
+    defines, and the headers of what it uses. Headers have a text in the result too. No private name will be one of `public`.
     """
     known: dict[object, _Definition] = {}
     bodies = {
@@ -61,7 +62,8 @@ def join(
     for each in shared:  # a file need not use every function of its headers
         assert header_for is not None
         text = _keeping_alignment(each.written(), lambda line: _PLAIN_FUNCTION.sub("static inline ", line))
-        texts.setdefault(header_for(each.files, each.names), []).append(text)
+        each.header = header_for(each.files, each.names, {used.header for used in each.uses.values()})
+        texts.setdefault(each.header, []).append(text)
     for file, body in bodies.items():
         own = [each for each in dict.fromkeys(body) if len(each.files) == 1]
         _spell(own, taken)

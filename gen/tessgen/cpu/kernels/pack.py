@@ -128,8 +128,8 @@ def _joined(
     known = {"enum status", *re.findall(r"^(struct \w+) \{", declared, re.M)}
     with_heads: set[str] = set()
 
-    def header_for(users: set[str], names: tuple[str, ...]) -> str:
-        if users <= {_SELECT, _DETECT} or names[0] in of_heads:
+    def header_for(users: set[str], names: tuple[str, ...], needed: set[str]) -> str:
+        if users <= {_SELECT, _DETECT} or names[0] in of_heads or _HEADS in needed:
             with_heads.update(users)
             return _HEADS
         return _COMMON

@@ -23,6 +23,7 @@ from .roles import Heads, Output, Roles
 MOST_CANDIDATES = 1 << 28  # anchors times classes
 MOST_CLASSES = 1 << 24  # they are compared as floats
 MOST_COEFFICIENTS = 512  # their weights are on the stack
+_MOST_LEVELS = 24  # their heads' readers are on the stack
 _HUMAN_POSE = 17  # points, beside one class
 # Heads that change a box or its score, and that no family here reads.
 _UNREAD = {"angles of oriented boxes": r"angle(_\w+)?", "objectness": r"obj(ectness)?(_\w+)?"}
@@ -51,6 +52,10 @@ def plan_detector(detect: Detect, pack: PackRecord, requests: Mapping[str, Reque
 def _plan(detect: Detect, heads: list[HeadRecord], size: Size) -> Detector:
     family = FAMILIES[detect.family]
     found = _roles(detect, family, heads, size)
+    if len(found.levels) > _MOST_LEVELS:
+        raise AdmissionError(
+            f"it has {len(found.levels)} levels; the most is {_MOST_LEVELS}. Read it with post."
+        )
     grids, counts = _geometry(found.levels, family)
     if family.has_priors:
         name = anchors.scheme_of(detect, size, grids, counts)
