@@ -14,7 +14,7 @@ from tessgen import pipeline
 from tessgen.planning.describe import counted
 from tessgen.planning.detection import ACTIVATIONS, OFFSETS, ORDERS, ROLES
 from tessgen.planning.families import FAMILIES
-from tessgen.planning.pixels import MATRICES
+from tessgen.planning.pixels import FILTERS, MATRICES
 from tessgen.planning.priors import SCHEMES
 from tessgen.reading import inputs, project
 from tessgen.reading.packs.boundary import Options
@@ -89,7 +89,7 @@ def add_spec(parser: argparse.ArgumentParser, kernel: bool = True) -> None:
         "--format", type=str.lower, metavar="NAME", help=f"of the frames: {', '.join(FORMATS)}"
     )
     packs.add_argument("--matrix", metavar="NAME", help=f"for YUV: {', '.join(MATRICES)} (default: auto)")
-    packs.add_argument("--resize", metavar="HOW", help="linear or nearest (default: linear)")
+    packs.add_argument("--resize", metavar="HOW", help=f"{', '.join(FILTERS)} (default: linear)")
     packs.add_argument("--pixel-values", type=Path, metavar="NPY", help="each channel's 256 FP32 values")
     _add_detect(parser)
 

@@ -23,10 +23,29 @@ class Filter(NamedTuple):
     """A way to resize: the resampler that does it, and the numbers which that takes."""
 
     resampler: str
-    centre: float  # where in a pixel its value lies, from 0 to 1
+    centre: float = 0.5  # where in a pixel its value lies, from 0 to 1
+    # The rest is for a convolution.
+    weights: str = ""  # how they are found
+    bits: int | None = None  # of their fractions; None is as many as keep them in an INT16
+    function: str = ""  # that antialiases, and its
+    radius: float = 0.5  # when it is not stretched
 
 
-FILTERS = {"linear": Filter("two_taps", centre=0.5), "nearest": Filter("one_tap", centre=0)}
+def _antialiased(function: str, radius: int, bits: int | None) -> Filter:
+    return Filter("convolution", weights="antialiased", bits=bits, function=function, radius=radius)
+
+
+FILTERS = {
+    "linear": Filter("two_taps"),
+    "nearest": Filter("one_tap", centre=0),
+    "linear_tf1": Filter("two_taps", centre=0),
+    "pillow_bilinear": _antialiased("triangle", 1, 22),
+    "pillow_bicubic": _antialiased("cubic", 2, 22),
+    "torch_bilinear": _antialiased("triangle", 1, None),
+    "torch_bicubic": _antialiased("cubic", 2, None),
+    "area": Filter("convolution", weights="area", bits=22),
+    "cubic": Filter("convolution", weights="four_taps", bits=14),
+}
 
 
 class Matrix(NamedTuple):
@@ -69,7 +88,7 @@ class Pixels:
     numbers that do not fit its range, unless `check_range` is false.
 
     With a `format`, such as "nv12", the frame first becomes RGB: from YUV, by the colour `matrix`, which
-    "auto" chooses by each frame's height. `resize` is "linear" or "nearest".
+    "auto" chooses by each frame's height. `resize` names a filter, such as "pillow_bicubic".
     """
 
     mean: float | Sequence[float] | None = None

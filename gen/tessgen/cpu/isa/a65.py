@@ -39,5 +39,6 @@ A65 = InstructionSet(
     ),
     fast_paths=frozenset({ROUND_TO_BF16}),
     pixel_arithmetic=frozenset({"offset", "fixed_point", "scaled"}),
+    dot_lane=4,
     sample_windows=(32, 48, 64),
 )

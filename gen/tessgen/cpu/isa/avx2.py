@@ -27,5 +27,6 @@ AVX2 = InstructionSet(
     shortcuts=frozenset({"no_zero_point", "unsigned_codes", "small_zero_point", "integer_scale", "half_up"}),
     fast_paths=frozenset({QUANTIZE, ROUND_TO_BF16}),
     pixel_arithmetic=frozenset({"offset", "fixed_point", "scaled"}),
+    dot_lane=2,
     sample_windows=(32, 48),
 )

@@ -58,6 +58,7 @@ class InstructionSet:
     shortcuts: frozenset[str] = frozenset()
     fast_paths: frozenset[Conversion] = frozenset()  # in which noticing a NaN costs less than handling it
     pixel_arithmetic: frozenset[str] = frozenset()  # besides a table
+    dot_lane: int = 1  # neighbouring bytes that one instruction multiplies and adds up
     sample_windows: tuple[int, ...] = ()  # bytes under 16 taps of a frame, where a constant size is quicker
 
     @property

@@ -14,7 +14,22 @@ from tessrun.frames.placement import MOST_ABREAST, MOST_SIDE
 from .reading import Reader, reader_for
 
 _CACHE_LINE = 64
+_RING_COLUMNS, _RING_ROWS = 512, 128  # an output that weighs more is made in pieces
+_TABLE_WIDTH = 8192  # of a source that fills the image, up to which its weights are made once
 _TARGET_BYTES, _OTHER_BYTES = 128, 512  # more than `struct resizer`, and the workspace's small members
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """The sizes of its tables. A block of a ring is `block` by `block` bytes."""
+
+    is_wide: bool  # its weights exceed an INT16
+    is_unbounded: bool  # an output may weigh more pixels than a ring holds
+    layers: int  # bytes that hold a value between the passes
+    column_blocks: int
+    row_blocks: int
+    table_groups: int  # of weights, for each pixel of a row
+    most_groups: int  # of one output
 
 
 @dataclass(frozen=True)
@@ -22,6 +37,7 @@ class Resize:
     reader: Reader
     filter: Filter
     block: int  # pixels in a vector
+    lane: int  # pixels of a line that one instruction of a convolution weighs
     width: int  # of the image
 
     most_abreast = MOST_ABREAST
@@ -38,6 +54,15 @@ class Resize:
         return (-(-self.width // self.block) + MOST_ABREAST) * self.block
 
     @property
+    def convolution(self) -> Convolution:
+        filter, lane = self.filter, self.lane
+        if filter.weights == "four_taps":  # it overshoots, and only its second pass clamps
+            return Convolution(False, False, 2, 2, 2, 4 // lane + 2, 4 // lane + 2)
+        taps = int(2 * filter.radius * max(_TABLE_WIDTH / self.width, 1)) + 2
+        rings = _RING_COLUMNS // self.block, _RING_ROWS // self.block
+        return Convolution((filter.bits or 0) > 15, True, 1, *rings, taps // lane + 2, MOST_SIDE // lane + 2)
+
+    @property
     def workspace_bytes(self) -> int:
         """At least the size of `struct workspace`, with room to align it. The C asserts so."""
         tables = RESAMPLERS[self.filter.resampler](self)
@@ -51,13 +76,23 @@ def _two_taps(resize: Resize) -> int:
     return resize.columns * (2 * resize.reader.tap_bytes + 4 + 4 * planes) + converted
 
 
+def _convolution(resize: Resize) -> int:
+    own, planes, block = resize.convolution, resize.reader.planes, resize.block
+    rings = own.column_blocks * block + own.layers * (own.row_blocks * resize.columns + block)
+    weights = 4 * resize.lane * (own.table_groups * resize.width + 2 * own.most_groups)
+    sums_and_spans = 12 * resize.columns * (planes + 1)
+    return planes * block * rings + weights + sums_and_spans + MOST_ABREAST * 2 * _TARGET_BYTES
+
+
 # The bytes of each one's tables.
 RESAMPLERS: dict[str, Callable[[Resize], int]] = {
     "one_tap": lambda resize: resize.columns * resize.reader.tap_bytes,
     "two_taps": _two_taps,
+    "convolution": _convolution,
 }
 
 
 def resize_for(pixels: Pixels, width: int, channels: int, isa: InstructionSet) -> Resize:
     """For an image of `width` and `channels`."""
-    return Resize(reader_for(pixels, channels, isa), FILTERS[pixels.resize], isa.vector_bytes, width)
+    reader = reader_for(pixels, channels, isa)
+    return Resize(reader, FILTERS[pixels.resize], isa.vector_bytes, isa.dot_lane, width)
