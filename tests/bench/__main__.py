@@ -9,7 +9,7 @@ and g++ for aarch64, and TESSGEN_ARM_ROOT from `.ci/arm64-root --peers`.
 import argparse
 from pathlib import Path
 
-from bench import a65, calls, detection, frames, rows
+from bench import a65, calls, detection, filters, frames, rows
 from bench.workloads import AWKWARD, ROWS, random_rows
 
 
@@ -29,6 +29,7 @@ PARTS = {
     "rows": (ROWS, timed_rows),
     "calls": ((), lambda _, options: calls.table(options.runs, options.seconds)),
     "frames": (frames.ROWS, lambda chosen, options: frames.table(chosen, options.runs, options.seconds)),
+    "filters": (filters.ROWS, lambda chosen, options: filters.table(chosen, options.runs, options.seconds)),
     "matrices": (
         [row for row in frames.ROWS if row.format == "nv12"],
         lambda chosen, options: frames.matrices(chosen, options.runs, options.seconds),
@@ -42,6 +43,7 @@ PARTS = {
     "a65_awkward": (AWKWARD, lambda chosen, _: a65.tensors(chosen)),
     "a65_profiles": ([*ROWS, *AWKWARD], lambda chosen, _: a65.profiles(chosen)),
     "a65_others": ((), lambda *_: a65.others()),
+    "a65_filters": (filters.ROWS, lambda chosen, _: a65.filters(chosen)),
     "a65_calls": (frames.ROWS, lambda chosen, _: a65.calls(chosen)),
 }
 

@@ -175,7 +175,7 @@ def others():
 SCENE = """
 static char room[WORKSPACE];
 const struct tessgen_frame frame = {
-    {{in, W * H, W}, {in + W * H, W * H / 2, W}, {0, 0, 0}}, H, W, 0,
+    {{in, PITCH * H, PITCH}, {in + W * H, W * H / 2, W}, {0, 0, 0}}, H, W, 0,
 };
 const struct tessgen_scene scene = {&frame, 1, places, sizeof places / sizeof *places, 0, {114, 114, 114}, 0};
 const struct net_source source = {&scene, sizeof scene};
@@ -205,28 +205,38 @@ def braced(values):
     return "{" + ", ".join(map(str, values)) + "}"
 
 
-def of_frame(row):
-    """How to trace our `pre`, and OpenCV's converting and resizing alone."""
-    manifest, pixels = (
-        frames.classifier_manifest(row.crops) if row.crops else yolo_manifest(),
-        tg.Pixels(format="nv12", matrix="bt601"),
-    )
+def of_pre(row, pixels, placements):
+    """How to trace `pre`. `placements` takes the pack. Also gives the C that describes the frame."""
+    manifest = frames.classifier_manifest(row.crops) if row.crops else yolo_manifest()
     with tempfile.TemporaryDirectory() as folder:
         read = project.read(written(Path(folder), manifest), "net", project.Options(pixels=pixels))
     bundle, model = pipeline.generate(read, "a65"), frames.pack(row.crops, pixels)
-    places = (
-        braced([braced(each.source), braced(each.target), 0, each.sample])
-        for each in frames.placements(row, model)
-    )
-    header = f"{bundle.declarations}\nenum {{ H = {row.height}, W = {row.width} }};\n"
+    places = (braced([braced(x.source), braced(x.target), 0, x.sample]) for x in placements(model))
+    depth = 1 if row.format == "nv12" else 3
+    header = f"{bundle.declarations}\nenum {{ H = {row.height}, W = {row.width}, PITCH = {depth} * W }};\n"
     header += f"static const struct tessgen_placement places[] = {braced(places)};\n"
     setup = SCENE.replace("WORKSPACE", str(bundle.contents["pack"]["stages"][0]["workspace_bytes"]))
     given = np.random.default_rng(0).integers(0, 256, row.shape, np.uint8), *model.mla_input_bytes
     call = "net_pre_scenes(&workspace, &source, 1, &target, 1)"
+    return functools.partial(ports.trace, *given, call, header, setup, bundle.files), given, header
+
+
+def of_frame(row):
+    """How to trace our `pre`, and OpenCV's converting and resizing alone."""
+    pixels = tg.Pixels(format="nv12", matrix="bt601")
+    ours, given, header = of_pre(row, pixels, functools.partial(frames.placements, row))
     include = f"-I{os.environ['TESSGEN_ARM_ROOT']}/usr/include/opencv4"
     flags = include, *with_libraries("opencv_imgproc", "opencv_core")
-    theirs = ports.trace(*given, "by_opencv(in, out)", header + OPENCV, compiler="g++", flags=flags)
-    return functools.partial(ports.trace, *given, call, header, setup, bundle.files), theirs
+    return ours, ports.trace(*given, "by_opencv(in, out)", header + OPENCV, compiler="g++", flags=flags)
+
+
+def filters(rows):
+    yield "| source | to | filter | Mcycles | clang | worst guess |\n|---|---|---|--:|--:|--:|"
+    for row in rows:
+        traced, *_ = of_pre(row.frame, row.pixels, lambda model, row=row: [row.place(model)])
+        ours = traced()
+        cycles = ours.cycles(), traced("clang").cycles(), ours.worst_cycles()
+        yield f"| {' | '.join([*row.cells, *(f'{each / 1e6:.2f}' for each in cycles)])} |"
 
 
 def of_detector(masks):
