@@ -177,7 +177,7 @@ def composed(*targets, fill=0):
         (lambda: reference.resize(np.zeros((2, 2)), (1, 1)), BindingError, "float64"),
         (lambda: reference.resize(noise(2, 2), (0, 1)), AdmissionError, r"size is \(0, 1\)"),
         (lambda: reference.fit((2, 2), "crop", (2, 2), crop=(1, 0, 1, 2)), AdmissionError, "empty"),
-        (lambda: composed((0, 0, 5, 4)), BindingError, "within"),
+        (lambda: composed((4, 0, 5, 4)), BindingError, "within"),
         (lambda: composed((0, 0, 2, 2), (1, 1, 3, 3)), BindingError, "overlaps"),
         (lambda: composed((0, 0, 2, 2), fill=256), BindingError, "fill is 256"),
     ],

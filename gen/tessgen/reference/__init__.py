@@ -4,12 +4,13 @@ Nothing here shares logic with admission, lowering or the templates, so a fault 
 appearing on both sides of a comparison. The arithmetic assumes the default floating-point state.
 
 tensors    conversions, layouts, and what a plan's kernel must do
-frames     pixel formats, resizing, and where a frame goes in a tensor
+frames     pixel formats, and where a frame goes in a tensor
+filters    the ways to resize
 detection  boxes, keypoints and masks from a detector's heads, and their way back into the frame
 """
 
 from .detection import detect, priors, to_frames
-from .frames import compose, fit, resize, to_rgb
+from .frames import compose, fit, resize, to_grey, to_rgb
 from .tensors import cast, dequantize, normalize, quantize, run, storage_bytes, tile, untile, view
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "storage_bytes",
     "tile",
     "to_frames",
+    "to_grey",
     "to_rgb",
     "untile",
     "view",

@@ -5,7 +5,7 @@ Sizes are (height, width). Rectangles are (left, top, right, bottom), and exclud
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from tessrun.errors import AdmissionError, BindingError
 
-Bytes = NDArray[np.uint8]
-Indices = NDArray[np.intp]
+from .filters import METHODS, Axis, Bytes, Indices, Pick, bands
+
 Rectangle = tuple[int, int, int, int]
 
 # The bytes in a pixel, and which of them are red, green and blue.
@@ -37,7 +37,7 @@ _MATRICES = {
     "bt709_full": (0, 1048576, 1651297, -196424, -490864, 1945738),
 }
 _SD_ROWS = 576  # the most that a frame of standard definition has
-_BAND = 1 << 16  # pixels that are computed at once, so that the temporary arrays stay small
+_GREY = (9798, 19235, 3735)  # the weights of red, green and blue, in units of 2**-15
 
 
 def to_rgb(frame: Any, format: str | None, matrix: str = "auto") -> Bytes:
@@ -64,7 +64,7 @@ def to_rgb(frame: Any, format: str | None, matrix: str = "auto") -> Bytes:
     black, cy, rv, gu, gv, bu = _MATRICES[matrix]
     chroma_rows = np.arange(height) // (2 if format in _YUV_420 else 1)
     rgb = np.empty((height, width, 3), np.uint8)
-    for band in _bands(height, width):
+    for band in bands(height, width):
         luma = np.maximum(y[band].astype(np.int32) - black, 0) * cy + (1 << 19)
         cb, cr = (c[chroma_rows[band]].repeat(2, axis=1)[:, :width].astype(np.int32) - 128 for c in (u, v))
         for channel, chroma in enumerate((rv * cr, gu * cb + gv * cr, bu * cb)):
@@ -72,12 +72,24 @@ def to_rgb(frame: Any, format: str | None, matrix: str = "auto") -> Bytes:
     return rgb
 
 
+def to_grey(rgb: ArrayLike) -> Bytes:
+    """The (height, width, 1) image of an RGB image, by OpenCV's `RGB2GRAY`."""
+    image = _image(rgb)
+    _check_shape("the RGB image", image, (*image.shape[:2], 3))
+    grey = np.empty((*image.shape[:2], 1), np.uint8)
+    for band in bands(*image.shape[:2]):
+        grey[band, :, 0] = (image[band] @ np.array(_GREY, np.int32) + (1 << 14)) >> 15
+    return grey
+
+
 def resize(image: ArrayLike, size: Sequence[int], method: str = "linear") -> Bytes:
-    """A `uint8` image at another size, by OpenCV's generic `INTER_LINEAR` or its `INTER_NEAREST`."""
+    """A `uint8` image at another size, by any filter that `Pixels.resize` can name."""
     pixels = _image(image)
     height, width = _size("size", size)
     result = np.empty((height, width, pixels.shape[2]), np.uint8)
-    _resize_into(result, lambda rows, columns: pixels[np.ix_(rows, columns)], pixels.shape[:2], method)
+    down = Axis(pixels.shape[0], height, np.arange(height))
+    across = Axis(pixels.shape[1], width, np.arange(width))
+    _resize_into(result, lambda rows, columns: pixels[np.ix_(rows, columns)], down, across, method)
     return result if np.ndim(image) == 3 else result[..., 0]
 
 
@@ -115,12 +127,16 @@ def compose(
     tensor_size: Sequence[int],
     pixels: Any,
     fill: int | Sequence[int] = 0,
+    channels: int | None = None,
 ) -> tuple[Bytes, NDArray[np.bool_]]:
     """One sample's (height, width, channels) image before normalizing, and which pixels the targets cover.
 
     Each frame has a placement, with a `source` and a `target`. `pixels` gives the `format`, the `matrix` and
     the way to `resize`. `fill` is the colour around the targets, and wherever a source leaves its frame.
     With neither a placement nor a format, the image has as many channels as `fill`.
+
+    A target may leave the tensor, which then holds only the part inside. If the tensor's `channels` are one,
+    the frames of a colour format and the fill first become grey, unless `pixels` has a `channel_order`.
     """
     if len(frames) != len(placements):
         raise BindingError(f"{len(frames)} frames have {len(placements)} placements; give one for each.")
@@ -131,19 +147,24 @@ def compose(
     if len(counts) > 1:
         raise BindingError(f"the frames have {sorted(counts)} channels; give frames that agree.")
     colour = _colour(fill, counts.pop())
+    if channels == 1 and pixels.format not in (None, "gray") and pixels.channel_order is None:
+        images, colour = {key: to_grey(image) for key, image in images.items()}, to_grey([[colour]])[0, 0]
 
     result, covered = np.tile(colour, (height, width, 1)), np.zeros((height, width), np.bool_)
     for frame, placement in zip(frames, placements, strict=True):
         source, target = _rectangle("source", placement.source), _rectangle("target", placement.target)
         left, top, right, bottom = target
-        box = np.s_[top:bottom, left:right]
-        if left < 0 or top < 0 or right > width or bottom > height:
-            raise BindingError(f"target is {target}; it must lie within {(0, 0, width, height)}.")
+        rows, columns = range(max(top, 0), min(bottom, height)), range(max(left, 0), min(right, width))
+        if not rows or not columns:
+            raise BindingError(f"target is {target}; some of it must lie within {(0, 0, width, height)}.")
+        box = np.s_[rows.start : rows.stop, columns.start : columns.stop]
         if covered[box].any():
             raise BindingError(f"target {target} overlaps an earlier one; targets must be disjoint.")
         covered[box] = True
         pick = partial(_cut, images[id(frame)], source, colour)
-        _resize_into(result[box], pick, _extents(source), pixels.resize)
+        down = Axis(source[3] - source[1], bottom - top, np.array(rows) - top)
+        across = Axis(source[2] - source[0], right - left, np.array(columns) - left)
+        _resize_into(result[box], pick, down, across, pixels.resize)
     return result, covered
 
 
@@ -197,48 +218,9 @@ def _cut(image: Bytes, source: Rectangle, colour: Bytes, rows: Indices, columns:
     return picked
 
 
-def _resize_into(
-    result: Bytes, pick: Callable[[Indices, Indices], Bytes], size: Sequence[int], method: str
-) -> None:
-    """Resize an image of `size` that need not exist as a whole: `pick(rows, columns)` gives its pixels."""
-    _check_choice("the way to resize", method, ("linear", "nearest"))
-    height, width = result.shape[:2]
-    if method == "nearest":
-        result[...] = pick(_nearest(size[0], height), _nearest(size[1], width))
-        return
-    left, right, left_weight, right_weight = _taps(size[1], width, horizontal=True)
-    upper, lower, upper_weight, lower_weight = _taps(size[0], height, horizontal=False)
-
-    def across(rows: Indices) -> Any:
-        return (pick(rows, left) * left_weight[:, None] + pick(rows, right) * right_weight[:, None]) >> 4
-
-    for band in _bands(height, width):
-        above = across(upper[band]) * upper_weight[band, None, None] >> 16
-        below = across(lower[band]) * lower_weight[band, None, None] >> 16
-        result[band] = (above + below + 2) >> 2
-
-
-def _nearest(source: int, target: int) -> Indices:
-    step = 1 / (target / source)  # which can differ from source / target in its last bit
-    indices: Indices = np.floor(np.arange(target) * step).astype(np.intp)
-    return indices.clip(0, source - 1)
-
-
-def _taps(source: int, target: int, horizontal: bool) -> tuple[NDArray[Any], ...]:
-    """For each target pixel along an axis, its two source pixels and their weights out of 2048."""
-    step = 1 / (target / source)
-    position = ((np.arange(target) + 0.5) * step - 0.5).astype(np.float32)
-    first = np.floor(position).astype(np.intp)
-    fraction = position - np.floor(position)
-    if horizontal:  # Past the top and bottom, OpenCV blends the edge row with itself, and so truncates twice.
-        fraction[(first < 0) | (first >= source - 1)] = 0
-    weights = (np.rint(np.float32(2048) * f).astype(np.int32) for f in (np.float32(1) - fraction, fraction))
-    return first.clip(0, source - 1), (first + 1).clip(0, source - 1), *weights
-
-
-def _bands(height: int, width: int) -> Iterator[slice]:
-    rows = max(_BAND // width, 1)
-    return (slice(top, top + rows) for top in range(0, height, rows))
+def _resize_into(result: Bytes, pick: Pick, down: Axis, across: Axis, method: str) -> None:
+    _check_choice("the way to resize", method, METHODS)
+    METHODS[method](result, pick, down, across)
 
 
 def _part(whole: Rectangle, height: float, width: float, center: bool) -> Rectangle:

@@ -129,7 +129,8 @@ def expected(
     assert isinstance(plan.op, PixelOperation)
     given: list[Any] = [tuple(planes) if len(planes) > 1 else planes[0] for planes in frames]
     colour = 0 if fill is None else fill
-    image, covered = reference.compose(given, places, plan.output.shape[-3:-1], plan.op.pixels, colour)
+    *size, channels = plan.output.shape[-3:]
+    image, covered = reference.compose(given, places, size, plan.op.pixels, colour, channels)
     if fill is None:
         return converted(plan, image, prefill, covered)
     del covered  # before the output is made
