@@ -11,13 +11,14 @@ import pytest
 
 import tessgen as tg
 from support.exactness import assert_same_bytes, compiled
+from support.frames import resized_and_cut
 from support.requests import pixel_plan
 from support.tools import CPU_TARGETS, need_module
 from tessgen import reference
 from tessgen.planning.pixels import FILTERS, MATRICES, Filter, frame_channels
 from tessgen.tools.verify import scenes
 
-HEIGHT, WIDTH = 21, 77
+HEIGHT, WIDTH = TENSOR = 21, 77
 TILES, BLOCKS = tg.MlaTiled((8, 40, 3)), tg.MlaCBlocked((8, 40, 3))
 MEAN, STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 TO_RGB = {
@@ -146,6 +147,34 @@ def test_frames_with_odd_sides_equal_the_reference(runner_for, name):
 @pytest.mark.parametrize("name", NAMES)
 def test_mosaics_and_zero_borders(runner_for, name):
     scenes.try_scenes(runner_for(name), "k0", PLANS[name])
+
+
+def leaving(rng):
+    """Each ratio, to targets that leave the tensor on any sides, from sources in and out of the frame."""
+    for (down, across), margins in itertools.product(RATIOS, ((0,), (0, 2, 4), (0, 1, -1, -7))):
+        rows, columns = int(rng.integers(2, 2 * HEIGHT)), int(rng.integers(2, 4 * WIDTH))
+        y, x = int(rng.integers(1 - rows, HEIGHT // 2)), int(rng.integers(1 - columns, WIDTH // 2))
+        height, width = max(int(rows * down), 1), max(int(columns * across), 1)
+        left, top, right, bottom = rng.choice(margins, 4).tolist()
+        size = max(top + height + bottom, 1), max(left + width + right, 1)
+        yield size, (left, top, left + width, top + height), (x, y, x + columns, y + rows)
+    yield (9, 40), (0, 0, 40, 9), (-20000, -3, 12768, 30)
+    yield (40, 9), (0, 0, 9, 40), (-3, -32750, 30, 18)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_target_that_leaves_the_tensor_is_resized_whole_and_then_cut(runner_for, name):
+    plan, rng = PLANS[name], np.random.default_rng(3)
+    pixels = plan.op.pixels
+    count = frame_channels(pixels, plan.output.shape[-1])[-1]
+    kind = scenes.format_of(pixels, count)
+    for (height, width), source, target in leaving(rng):
+        place = tg.Placement((height, width + width % 2 * kind.needs_even_width), source, target)
+        frame, fill = scenes.random_frame(rng, kind, place.size), rng.integers(0, 256, count).tolist()
+        image = resized_and_cut(tuple(frame) if len(frame) > 1 else frame[0], place, pixels, fill, TENSOR)
+        at_end, parts = rng.random() < 0.7, int(rng.integers(1, 3))
+        actual, prefill = scenes.call(runner_for(name), "k0", plan, [frame], [place], fill, at_end, parts)
+        assert_same_bytes(actual, scenes.converted(plan, image, prefill), place)
 
 
 @pytest.mark.parametrize("size", [(3, 32768), (32768, 3), (1, 1)])

@@ -95,7 +95,7 @@ struct tessgen_frame {
 
 struct tessgen_placement {
     struct tessgen_rectangle source; /* in the frame, which it may leave */
-    struct tessgen_rectangle target; /* in the image */
+    struct tessgen_rectangle target; /* in the image, which it may leave in part */
     size_t frame, sample;
 };
 
@@ -519,12 +519,14 @@ enum method {
 /* A placement whose target is on the current row. */
 struct resizer {
     const struct tessgen_frame *frame;
-    struct tessgen_rectangle source, place;
+    struct tessgen_rectangle source, target;
+    struct tessgen_rectangle place; /* the part of the target that is in the image, which alone is made */
     size_t first_block, blocks; /* its share of the workspace */
     const uint8_t *pixels;      /* its part of the current row */
     size_t channels;            /* of those */
     int is_copied;              /* if so, it keeps its size and needs none of the rest */
     enum method method;
+    int32_t left, right;        /* the columns that CONVERT converts, from an even one on */
     size_t window;              /* bytes that a vector of taps is sampled from */
     size_t begin, end;          /* the blocks that can be read as vectors, without leaving the frame */
     double step;                /* source rows to a target row */
@@ -547,6 +549,17 @@ struct workspace {
 INLINE int32_t clamp(int32_t x, int32_t low, int32_t high) { return x < low ? low : x > high ? high : x; }
 INLINE int32_t width_of(struct tessgen_rectangle r) { return r.right - r.left; }
 INLINE int32_t height_of(struct tessgen_rectangle r) { return r.bottom - r.top; }
+
+/* The first column and the first row that are made, counted in the whole target. */
+INLINE int32_t first_column(const struct resizer *t) { return t->place.left - t->target.left; }
+INLINE int32_t first_row(const struct resizer *t) { return t->place.top - t->target.top; }
+
+INLINE struct tessgen_rectangle within_image(struct tessgen_rectangle r)
+{
+    r.left = clamp(r.left, 0, WIDTH), r.right = clamp(r.right, 0, WIDTH);
+    r.top = clamp(r.top, 0, HEIGHT), r.bottom = clamp(r.bottom, 0, HEIGHT);
+    return r;
+}
 
 INLINE int is_inside(const struct resizer *t)
 {
@@ -586,12 +599,12 @@ INLINE struct position position_of(int32_t index, double step)
 static void plan_two_taps(struct workspace *w, const struct resizer *t, int32_t from, int32_t to)
 {
     const double step = 1 / ((double)to / from);
-    const int32_t left = t->source.left;
+    const int32_t left = t->source.left, last = width_of(t->place) - 1;
     for (size_t b = 0; b < t->blocks; ++b) {
         struct taps *taps = &w->taps[2 * (t->first_block + b)];
         uint8_t *high = w->tap_weights[t->first_block + b][0], *low = w->tap_weights[t->first_block + b][1];
         for (int32_t i = 0; i < 2 * BLOCK; i += 2) {
-            struct position p = position_of(clamp((int32_t)b * BLOCK + i / 2, 0, to - 1), step);
+            struct position p = position_of(first_column(t) + clamp((int32_t)b * BLOCK + i / 2, 0, last), step);
             if (p.at < 0 || p.at >= from - 1)
                 p.first = 2048, p.second = 0;
             int32_t *x = taps[i / BLOCK].x + i % BLOCK;
@@ -612,14 +625,14 @@ INLINE int32_t picked(int32_t index, double step, int32_t from)
     return clamp(index * ratio + ratio / 2, 0, from - 1);
 }
 
-/* Where taps are in the converted row, which begins a block before the source's first even column. */
+/* Where taps are in the converted row, which begins a block before column `left`. */
 static size_t index_converted(struct taps *taps, size_t count, int32_t left)
 {
     int32_t span = 0;
     for (; count > 0; --count, ++taps) {
         for (int half = 0; half < BLOCK / 16; ++half) {
             const int32_t *x = taps->x + 16 * half;
-            taps->starts[0][half] = x[0] - (left & ~1) + BLOCK;
+            taps->starts[0][half] = x[0] - left + BLOCK;
             for (int i = 0; i < 16; ++i)
                 taps->indices[16 * half + i] = (uint8_t)(x[i] - x[0]);
             span = x[15] - x[0] < span ? span : x[15] - x[0] + 1;
@@ -647,19 +660,20 @@ static void index_frame(struct resizer *t, struct taps *taps, size_t per_pixel, 
 /* Plans one tap for each pixel. */
 INLINE void plan_picks(struct workspace *w, struct resizer *t)
 {
-    const int32_t from = width_of(t->source), to = width_of(t->place);
+    const int32_t from = width_of(t->source), to = width_of(t->target), last = width_of(t->place) - 1;
     const double step = 1 / ((double)to / from);
     struct taps *taps = &w->taps[TAPS * t->first_block];
     for (size_t b = 0; b < t->blocks; ++b) {
         for (int32_t i = 0; i < BLOCK; ++i)
-            taps[b].x[i] = t->source.left + picked(clamp((int32_t)b * BLOCK + i, 0, to - 1), step, from);
+            taps[b].x[i] = t->source.left
+                + picked(first_column(t) + clamp((int32_t)b * BLOCK + i, 0, last), step, from);
     }
     index_frame(t, taps, 1, 0);
 }
 
 INLINE void plan_rows(struct resizer *t)
 {
-    t->step = 1 / ((double)height_of(t->place) / height_of(t->source));
+    t->step = 1 / ((double)height_of(t->target) / height_of(t->source));
     t->held[0] = t->held[1] = INT32_MIN;
     t->window = 0;
 }
@@ -685,6 +699,7 @@ INLINE void pick_blocks(struct workspace *w, const struct resizer *t, struct row
         store_pixels(to, read_ahead(row, next, taps, window, 0));
 }
 
+/* Row `y` of the whole target. */
 static void pick_row(struct workspace *w, struct resizer *t, int32_t y)
 {
     const int32_t rows = t->source.bottom - t->source.top, at = t->source.top + picked(y, t->step, rows);
@@ -703,10 +718,10 @@ static void pick_row(struct workspace *w, struct resizer *t, int32_t y)
 static void plan_target(struct workspace *w, struct resizer *t)
 {
     const struct tessgen_rectangle s = t->source;
-    const int32_t from = width_of(s), to = width_of(t->place);
+    const int32_t from = width_of(s), to = width_of(t->target);
     struct taps *taps = &w->taps[2 * t->first_block];
     plan_rows(t);
-    const int32_t from_rows = height_of(s), to_rows = height_of(t->place);
+    const int32_t from_rows = height_of(s), to_rows = height_of(t->target);
     if (is_in_blocks(t) && from == 2 * to && from_rows == 2 * to_rows) {
         t->method = HALVE;
         return;
@@ -718,10 +733,12 @@ static void plan_target(struct workspace *w, struct resizer *t)
     }
     t->method = 2 * from < 5 * to ? CONVERT : SAMPLE;
     plan_two_taps(w, t, from, to);
-    if (t->method == CONVERT)
-        t->window = index_converted(taps, 2 * t->blocks, s.left);
-    else
+    if (t->method == CONVERT) {
+        t->left = taps->x[0] & ~1, t->right = taps[2 * t->blocks - 1].x[BLOCK - 1] + 1;
+        t->window = index_converted(taps, 2 * t->blocks, t->left);
+    } else {
         index_frame(t, taps, 2, 0);
+    }
 }
 
 INLINE void add_blocks(pair_sums sums[PLANES][2], int half, block upper, block lower)
@@ -740,7 +757,7 @@ INLINE void store_means(uint8_t *to, pair_sums sums[PLANES][2])
 
 INLINE void halve_blocks(struct workspace *w, const struct resizer *t, struct row upper, struct row lower)
 {
-    const int32_t left = t->source.left, last = t->place.right - t->place.left - BLOCK;
+    const int32_t left = t->source.left + 2 * first_column(t), last = width_of(t->place) - BLOCK;
     uint8_t *to = w->pixels[t->first_block];
     for (int32_t next = 0; next < last + BLOCK; next += BLOCK) {
         const int32_t at = next < last ? next : last; /* a short last block backs up */
@@ -764,11 +781,11 @@ INLINE void store_converted(struct workspace *w, int32_t at, block pixels)
         store_block(w->converted[plane] + at, pixels.planes[plane]);
 }
 
-/* All of the source's part of a row, as planes, with the fill where it leaves the frame. */
+/* The part of a row that has taps, as planes, with the fill where it leaves the frame. */
 static void convert_row(struct workspace *w, const struct resizer *t, int32_t y)
 {
     const struct row row = row_of(t->frame, y);
-    const int32_t left = t->source.left & ~1, right = t->source.right, shift = BLOCK - left;
+    const int32_t left = t->left, right = t->right, shift = BLOCK - left;
     const int32_t begin = clamp(0, left, right), end = clamp(row.width, begin, right);
     const int32_t last = row.width - BLOCK; /* where the last whole block of the row begins */
     int32_t x = begin;
@@ -867,6 +884,7 @@ static void blend_row(struct workspace *w, struct resizer *t, int32_t y)
 
 INLINE void resample_row(struct workspace *w, struct resizer *t, int32_t y)
 {
+    y += first_row(t); /* the methods count rows in the whole target */
     if (t->method == PICK)
         pick_row(w, t, y);
     if (t->method == HALVE)
@@ -891,9 +909,10 @@ static void plan_band(struct workspace *w, int32_t y)
         if (y < p->target.top || y >= p->target.bottom)
             continue;
         struct resizer *t = &w->targets[w->count++];
-        for (; t > w->targets && t[-1].place.left > p->target.left; --t)
+        for (; t > w->targets && t[-1].target.left > p->target.left; --t)
             t[0] = t[-1];
-        t->frame = &scene->frames[p->frame], t->source = p->source, t->place = p->target;
+        t->frame = &scene->frames[p->frame], t->source = p->source, t->target = p->target,
+        t->place = within_image(p->target);
     }
     size_t first_block = 0;
     for (struct resizer *t = w->targets; t < w->targets + w->count; first_block += t++->blocks) {
@@ -901,7 +920,12 @@ static void plan_band(struct workspace *w, int32_t y)
         t->blocks = (size_t)(width_of(t->place) + BLOCK - 1) / BLOCK;
         t->pixels = w->pixels[first_block];
         t->channels = PLANES;
-        const int keeps_size = width_of(t->source) == width_of(t->place) && height_of(t->source) == height_of(t->place);
+        const int keeps_size = width_of(t->source) == width_of(t->target) && height_of(t->source) == height_of(t->target);
+        if (keeps_size) { /* then no pixel depends on those that are cut off */
+            t->source.left += first_column(t), t->source.right = t->source.left + width_of(t->place);
+            t->source.top += first_row(t), t->source.bottom = t->source.top + height_of(t->place);
+            t->target = t->place;
+        }
         t->is_copied = keeps_size && is_inside(t);
         if (!t->is_copied)
             plan_target(w, t);
@@ -993,8 +1017,8 @@ INLINE void traverse_scene(uint8_t *output, struct workspace *w, unsigned part, 
     }
 }
 
-#define WORKSPACE_BYTES 78592
-#define MOST_SIDE 32768 /* of a frame or a source */
+#define WORKSPACE_BYTES 80640
+#define MOST_SIDE 32768 /* of a frame, a source or a target */
 
 static int lies_within(struct tessgen_rectangle r, int32_t least, int32_t width, int32_t height)
 {
@@ -1007,6 +1031,16 @@ static int is_source(struct tessgen_rectangle r)
     if (!lies_within(r, -MOST_SIDE, 2 * MOST_SIDE, 2 * MOST_SIDE))
         return 0;
     return r.right - r.left <= MOST_SIDE && r.bottom - r.top <= MOST_SIDE;
+}
+
+/* Two of these that meet outside the image also meet inside it, so no check needs to cut them first. */
+static int is_target(struct tessgen_rectangle r)
+{
+    if (lies_within(r, 0, WIDTH, HEIGHT))
+        return 1;
+    const int meets_image = r.left < WIDTH && r.right > 0 && r.top < HEIGHT && r.bottom > 0;
+    const int64_t width = (int64_t)r.right - r.left, height = (int64_t)r.bottom - r.top;
+    return meets_image && 0 < width && width <= MOST_SIDE && 0 < height && height <= MOST_SIDE;
 }
 
 static int overlaps(const void *a, size_t a_bytes, const void *b, size_t b_bytes)
@@ -1046,7 +1080,7 @@ static int is_placement(const struct tessgen_scene *scene, const struct tessgen_
 {
     const struct tessgen_rectangle s = p->source, t = p->target;
     const struct tessgen_frame *frame = &scene->frames[p->frame];
-    if (!is_source(s) || !lies_within(t, 0, WIDTH, HEIGHT))
+    if (!is_source(s) || !is_target(t))
         return 0;
     if (scene->fill_is_zero && !lies_within(s, 0, (int32_t)frame->width, (int32_t)frame->height))
         return 0; /* no pixel stands for zero, so none can be resized */

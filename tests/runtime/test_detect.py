@@ -206,7 +206,7 @@ def test_a_call_allocates_only_its_results(direct):
         ({"classes": ["person"]}, "list of integers"),
         ({"agnostic": "yes"}, "True or False"),
         ({"place": (480, 640)}, "what place"),
-        ({"place": tg.Placement((9, 9), (0, 0, 9, 9), (0, 0, 640, 640))}, "a target"),
+        ({"place": tg.Placement((9, 9), (0, 0, 9, 9), (600, 0, 640, 640))}, "a target"),
         ({"place": tg.Placement((9, 9), (0, 0, 9, 9), (0, 0, 9, 9), 1)}, "sample 1"),
     ],
 )

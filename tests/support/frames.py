@@ -35,6 +35,17 @@ def composed(frames, places, pixels, fill=0, batch=1, size=SIZE):
     return reference.normalize(np.stack(images), pixels)
 
 
+def resized_and_cut(frame, place, pixels, fill, size=SIZE):
+    """The image of one placement, from the whole of its target."""
+    left, top, right, bottom = place.target
+    whole = tg.Placement(place.size, place.source, (0, 0, right - left, bottom - top))
+    resized = reference.compose([frame], [whole], (bottom - top, right - left), pixels, fill)[0]
+    image = np.full((*size, resized.shape[2]), fill, np.uint8)
+    shown = resized[max(-top, 0) : size[0] - top, max(-left, 0) : size[1] - left]
+    image[max(top, 0) : bottom, max(left, 0) : right] = shown
+    return image
+
+
 def dirty(model):
     return [np.full(size, 0x5A, np.int8) for size in model.mla_input_bytes]
 

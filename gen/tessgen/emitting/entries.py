@@ -170,7 +170,7 @@ SCENE = Family(
             "_placement",
             (
                 "struct tessgen_rectangle source; /* in the frame, which it may leave */",
-                "struct tessgen_rectangle target; /* in the image */",
+                "struct tessgen_rectangle target; /* in the image, which it may leave in part */",
                 "size_t frame, sample;",
             ),
         ),

@@ -18,13 +18,16 @@ Size = tuple[int, int]
 Rectangle = tuple[int, int, int, int]
 
 FITS = ("letterbox", "stretch", "crop")  # C programs hold these by number
-MOST_SIDE = 32768  # of a frame, and of a source
+MOST_SIDE = 32768  # of a frame, of a source, and of a target that leaves its tensor
 MOST_ABREAST = 64  # targets that one row of a tensor crosses
 
 
 @dataclass(frozen=True)
 class Placement:
-    """The rectangle `source`, of a frame of `size`, is resized into `target` of the batch's `sample`."""
+    """The rectangle `source`, of a frame of `size`, is resized into `target` of the batch's `sample`.
+
+    A source may leave its frame, and a target its tensor.
+    """
 
     size: Size
     source: Rectangle
@@ -66,7 +69,11 @@ def fitted(
     size = _size(size)
     source = (0, 0, size[1], size[0]) if crop is None else _source(crop, "crop")
     target = (0, 0, tensor_size[1], tensor_size[0]) if into is None else _rectangle(into, "into")
-    check_inside(target, tensor_size, "into")
+    if not is_inside(target, tensor_size):
+        raise BindingError(
+            f"into is {target}; as (left, top, right, bottom) it must lie within the tensor's "
+            f"{(0, 0, *tensor_size[::-1])}. For a target that leaves it, make a Placement yourself."
+        )
     (height, width), (to_height, to_width) = _extents(source), _extents(target)
     if fit == "letterbox":
         gain = min(to_height / height, to_width / width)
@@ -84,12 +91,18 @@ def is_inside(rectangle: Rectangle, size: Size) -> bool:
     return left >= 0 and top >= 0 and right <= size[1] and bottom <= size[0]
 
 
-def check_inside(target: Rectangle, size: Size, name: str) -> None:
-    """Refuse a target that leaves its tensor."""
-    if not is_inside(target, size):
+def check_target(target: Rectangle, size: Size) -> None:
+    """Refuse a target that misses its tensor, or that leaves it and is too large."""
+    left, top, right, bottom = target
+    if left >= size[1] or top >= size[0] or right <= 0 or bottom <= 0:
         raise BindingError(
-            f"{name} is {target}; as (left, top, right, bottom) it must lie within the tensor's "
+            f"a target is {brief_repr(target)}; as (left, top, right, bottom) it must overlap the tensor's "
             f"{(0, 0, size[1], size[0])}. Make the placement with this model's own place."
+        )
+    if max(_extents(target)) > MOST_SIDE and not is_inside(target, size):
+        raise BindingError(
+            f"a target is {brief_repr(target)}; its sides may be up to {MOST_SIDE} long. Take a part of the "
+            "frame with crop, or resize it to less."
         )
 
 

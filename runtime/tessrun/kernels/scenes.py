@@ -14,7 +14,7 @@ from tessrun.arrays.views import Array
 from tessrun.contents import Record
 from tessrun.errors import BindingError, brief_repr
 from tessrun.frames.formats import FORMATS, NO_FORMAT
-from tessrun.frames.placement import MOST_ABREAST, Placement, Size, check_inside, is_inside
+from tessrun.frames.placement import MOST_ABREAST, Placement, Size, check_target, is_inside
 from tessrun.frames.planes import Planes, arrays_of, as_bytes, bytes_and_pitch, is_batch, planes_of
 
 from .buffers import Span, address_of, ffi, first_byte
@@ -52,7 +52,7 @@ class Scene:
                 )
         for sample in {place.sample for place in self.placements}:
             targets = [place.target for place in self.placements if place.sample == sample]
-            for row in {top for _, top, _, _ in targets}:
+            for row in {max(top, 0) for _, top, _, _ in targets}:
                 abreast = sorted(target for target in targets if target[1] <= row < target[3])
                 for first, second in itertools.pairwise(abreast):
                     if second[0] < first[2]:
@@ -227,7 +227,7 @@ def _integers(given: Any, counts: tuple[int, ...], name: str, rule: str, most: i
 
 def check_placement(placement: Placement, size: Size, batch: int) -> None:
     """Refuse one that was made for another tensor."""
-    check_inside(placement.target, size, "a target")
+    check_target(placement.target, size)
     if placement.sample >= batch:
         raise BindingError(
             f"a placement is for sample {placement.sample}; the batch has {batch}. Use 0 to {batch - 1}."

@@ -146,7 +146,8 @@ int main(void)
     REFUSED(places[1].frame++, places[1].frame--);
     REFUSED(places[1].sample = 2, places[1].sample = 1);
     REFUSED(places[1].sample = 0, places[1].sample = 1);
-    REFUSED(places[1].target.right++, places[1].target.right--);
+    REFUSED(places[1].target.right += 32768, places[1].target.right -= 32768);
+    REFUSED(places[1].target.left = INT32_MIN, places[1].target.left = 0);
     REFUSED(workspace.bytes = NET_WORKSPACE_BYTES / 2, workspace.bytes = sizeof room);
     CHECK(!net_pre_scenes_check(&workspace, &input, 1, &whole, 1));
     CHECK(!memcmp(outputs[0], outputs[1], OUTPUT_BYTES));

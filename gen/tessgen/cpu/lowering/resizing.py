@@ -16,7 +16,7 @@ from .reading import Reader, reader_for
 _CACHE_LINE = 64
 _RING_COLUMNS, _RING_ROWS = 512, 128  # an output that weighs more is made in pieces
 _TABLE_WIDTH = 8192  # of a source that fills the image, up to which its weights are made once
-_TARGET_BYTES, _OTHER_BYTES = 128, 512  # more than `struct resizer`, and the workspace's small members
+_TARGET_BYTES, _OTHER_BYTES = 160, 512  # more than `struct resizer`, and the workspace's small members
 
 
 @dataclass(frozen=True)
