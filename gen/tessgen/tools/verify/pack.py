@@ -103,7 +103,7 @@ def _scene(plan: Plan, batch: int, rng: np.random.Generator) -> _Scene:
     ]
     source, target = (0, 0, _FRAME_SIZE[1], _FRAME_SIZE[0]), (0, height // 4, width, height)
     places = [Placement(_FRAME_SIZE, source, target, sample) for sample in range(batch)]
-    return _Scene(frames, places, rng.integers(0, 256, count).tolist())
+    return _Scene(frames, places, scenes.random_fill(rng, plan.op.pixels, count))
 
 
 def _listed(buffers: Sequence[Array | Linked]) -> Linked:

@@ -30,10 +30,11 @@ Fill = Sequence[int] | None  # None for the tensor's zero
 _RATIOS = (1, 2, 3, 6, 1.5, 4.05, 0.4, 2.49, 10, None)
 _MOST_RATIO = 12
 _MOST_PIXELS = 1 << 19  # of a frame
+_MOST_CORNER = 160  # the side of what an extreme target covers
 
 
 def try_scenes(runner: Runner, kernel: str, plan: Plan, rounds: int = 2 * len(_RATIOS)) -> None:
-    """Random frames at every kind of ratio: alone, and then cropped, in mosaics."""
+    """Random frames at every kind of ratio: alone, and then cropped, in mosaics. Then the extremes."""
     assert isinstance(plan.op, PixelOperation)
     rng, counts = np.random.default_rng(0), frame_channels(plan.op.pixels, plan.output.shape[-1])
     for turn in range(rounds):
@@ -42,7 +43,12 @@ def try_scenes(runner: Runner, kernel: str, plan: Plan, rounds: int = 2 * len(_R
         targets = [_target(rng, cell, ratio, is_plain) for cell in _cells(rng, (height, width), is_plain)]
         places = [_placement(rng, target, ratio, is_plain, format) for target in targets]
         frames = [random_frame(rng, format, place.size) for place in places]
-        fill = None if is_plain and turn % 3 == 2 else rng.integers(0, 256, count).tolist()
+        fill = None if is_plain and turn % 3 == 2 else random_fill(rng, plan.op.pixels, count)
+        try_scene(runner, kernel, plan, frames, places, fill, turn % 2 == 0, 1 + turn % 3)
+    for turn, (size, target) in enumerate(_extremes(rng, *plan.output.shape[-3:-1])):
+        count = counts[turn % len(counts)]
+        frames = [random_frame(rng, format_of(plan.op.pixels, count), size)]
+        places, fill = [Placement(size, (0, 0, *size[::-1]), target)], random_fill(rng, plan.op.pixels, count)
         try_scene(runner, kernel, plan, frames, places, fill, turn % 2 == 0, 1 + turn % 3)
 
 
@@ -77,6 +83,12 @@ def random_frame(rng: np.random.Generator, format: Format, size: Size) -> Frame:
         shape = rows, row // plane.bytes, plane.bytes
         planes.append(np.ndarray(shape, np.uint8, storage, strides=(pitch, plane.bytes, 1)))
     return planes
+
+
+def random_fill(rng: np.random.Generator, pixels: Pixels, channels: int) -> list[int]:
+    """For frames of `channels`. With a colour format it is RGB, also if the frames become grey."""
+    is_colour = pixels.format not in (None, "gray")
+    return [int(each) for each in rng.integers(0, 256, 3 if is_colour else channels)]
 
 
 def linked(frames: Sequence[Frame], places: Sequence[Placement], fill: Fill) -> Linked:
@@ -171,6 +183,20 @@ def _ffi() -> Any:
 
 def _structs(name: str, members: Sequence[Any]) -> Array:
     return np.frombuffer(_ffi().buffer(_ffi().new(f"struct tessgen_{name}[]", members)), np.uint8)
+
+
+def _extremes(rng: np.random.Generator, height: int, width: int) -> Iterator[tuple[Size, Rectangle]]:
+    """Frames' sizes and their targets: some that leave the image, and some at the greatest ratios."""
+    rows, columns = min(height, _MOST_CORNER), min(width, _MOST_CORNER)
+    for ratio in (1, 2, 2.37):  # over the top left corner, and then over the bottom right
+        x, y = (int(each) for each in rng.integers(1, 40, 2))
+        size = int((rows + y) * ratio), int((columns + x) * ratio) // 2 * 2
+        yield size, (-x, -y, columns, rows)
+        yield size, (width - columns, height - rows, width + x, height + y)
+    yield (75, 90), (columns - MOST_SIDE, -MOST_SIDE // 2, columns, MOST_SIDE // 2)
+    yield (3, MOST_SIDE), (0, 0, 1, rows)
+    yield (MOST_SIDE, 4), (0, 0, columns, 1)
+    yield (700, 700), (0, 0, min(width, 5), min(height, 3))
 
 
 def _cells(rng: np.random.Generator, size: Size, is_whole: bool) -> Iterator[Rectangle]:
