@@ -31,7 +31,7 @@ def detect_boxes(boxes, scores, **options):
     centres = np.stack([x, np.full_like(x, 0.5)] * 2, axis=1)
     distances = (np.array(boxes) - centres) * (-1, -1, 1, 1)
     options = {"activation": "none", **options}
-    return reference.detect("yolo26", (1, len(boxes)), row(distances), row(scores), **options)
+    return reference.detect("yolo26", (100, 200), row(distances), row(scores), strides=[1], **options)
 
 
 def detect_v8(scores, **options):
@@ -222,6 +222,7 @@ def test_a_box_in_the_border_neither_suppresses_nor_counts():
         ([((0, 0, 10, 10), (10, 0, 20, 10), (10, 10))], [3]),
         ([((-5, 0, 5, 10), (0, 0, 10, 10), (10, 10))], [1, 2]),  # the left half is fill
         ([((0, 0, 10, 10), (0, 0, 10, 10), (10, 5))], [0]),  # the right half is
+        ([((0, 0, 20, 10), (-10, 0, 10, 10), (10, 10))], []),  # the image shows only fill
         ([((20, 0, 30, 10), (0, 0, 10, 10), (10, 10))], []),  # all of it is
         ([((0, 0, 5, 10), (left, 0, left + 5, 10), (10, 10)) for left in (0, 10)], [0, 3]),
     ],

@@ -10,7 +10,7 @@ import numpy as np
 import tessgen as tg
 from bench import frames
 from bench.calls import aligned, race
-from support import detectors
+from support import detectors, manifests
 from tessgen import pipeline
 from tessgen.tools.detections import Outputs
 
@@ -170,6 +170,46 @@ def overhead(library, raw, seconds):
     return statistics.median(extra)
 
 
+def crops_overhead(library, seconds):
+    """Seconds that `crops` and `pre` take for 16 new boxes, less those of `pre`'s C call on the same."""
+    pack, ffi, lib = library.pack, library._compiled.ffi, library._compiled.lib
+    frame, tiles = aligned(FRAME.shape, np.uint8), aligned(pack.mla_input_bytes, np.int8)
+    size, room, rng = (FRAME.height, FRAME.width), aligned(1 << 20, np.uint8), np.random.default_rng(0)
+    planes = [(ffi.from_buffer(each), each.nbytes, FRAME.width) for each in np.split(frame, [FRAME.height])]
+    struct = ffi.new("struct tessgen_frame *", (planes, *size))
+    scene = ffi.new("struct tessgen_scene *", (struct, 1, ffi.NULL, 16))
+    workspace, output = (
+        ffi.new("struct model_target *", (ffi.from_buffer(each), each.nbytes)) for each in (room, tiles)
+    )
+    image = ffi.new("struct model_source *", (scene, ffi.sizeof(scene[0])))
+    extra, end = [], time.perf_counter() + seconds
+    while time.perf_counter() < end or not extra:
+        corners = rng.uniform(0, (1400, 560), (16, 2))
+        boxes = np.float32(np.hstack([corners, corners + rng.uniform(100, 500, (16, 2))]))
+        (ready,) = pack.crops(size, boxes)
+        scene.placements = ready.structs
+        lib.model_pre_scenes(workspace, image, 1, output, 1)  # so that both calls find the same caches
+        start = time.perf_counter()
+        for places in pack.crops(size, boxes):
+            pack.pre(frame, place=places, out=tiles)
+        middle = time.perf_counter()
+        status = lib.model_pre_scenes(workspace, image, 1, output, 1)
+        extra.append(2 * middle - start - time.perf_counter())
+        assert not status
+    return statistics.median(extra)
+
+
+def classifier():
+    """A project for 16 crops of 224x224, that takes NV12."""
+    b = manifests.Builder(batch=16)
+    image = b.tessellate(b.quantize(b.input("images", (1, 224, 224, 3)), 255.0, -128), (32, 224, 3))
+    (head,) = b.mla([image], [b.edge("raw", (1, 16), "int8")])
+    with tempfile.TemporaryDirectory() as folder:
+        return detectors.project_of(
+            Path(folder), b.finish(b.dequantize(head)), None, pixels=tg.Pixels(format="nv12")
+        )
+
+
 def table(runs, seconds):
     plain, masked = yolov8s(), yolov8s((160, 160, 32))
     libraries = [pipeline.load(each, pipeline.resolve("native")) for each in (plain, masked)]
@@ -190,3 +230,6 @@ def table(runs, seconds):
             yield f"| {what} | {ours:,.0f} | {peer} | {theirs:,.0f} | {ratio:.1f} |"
     extra = statistics.median(overhead(libraries[0], boxes[1], seconds) for _ in range(runs))
     yield f"| `pre` with `out=` and `detect`: Python less C | {extra * 1e6:.1f} | | | |"
+    library = pipeline.load(classifier(), pipeline.resolve("native"))
+    extra = statistics.median(crops_overhead(library, seconds) for _ in range(runs))
+    yield f"| `crops` and `pre` with `out=`, for 16 new boxes: Python less C | {extra * 1e6:.1f} | | | |"

@@ -44,7 +44,9 @@ class Row:
         return tg.Pixels(format=self.format, resize=self.resize, matrix="bt601")
 
     def place(self, model):
-        return model.place(SIZE, "crop", shorter=self.shorter) if self.shorter else model.place(SIZE, "stretch")
+        return (
+            model.place(SIZE, "crop", shorter=self.shorter) if self.shorter else model.place(SIZE, "stretch")
+        )
 
 
 FILTERS = "pillow_bilinear", "pillow_bicubic", "torch_bilinear", "torch_bicubic"
@@ -74,7 +76,9 @@ def cykooz_call(size, is_cubic):
     kind = peer.FilterType.catmull_rom if is_cubic else peer.FilterType.bilinear
     source = peer.ImageData(*SIZE[::-1], peer.PixelType.U8x3, np.random.default_rng(0).bytes(3 * 1080 * 1920))
     options = peer.ResizeOptions(peer.ResizeAlg.convolution(kind))
-    return functools.partial(peer.Resizer().resize, source, peer.ImageData(*size, peer.PixelType.U8x3), options)
+    return functools.partial(
+        peer.Resizer().resize, source, peer.ImageData(*size, peer.PixelType.U8x3), options
+    )
 
 
 def by_cykooz(_, size, is_cubic):
@@ -101,7 +105,9 @@ def line(row, runs, seconds):
     model = frames.pack(row.frame.crops, row.pixels)
     place, (output_bytes,) = row.place(model), model.mla_input_bytes
     contenders = {
-        "ours": lambda frame, tiles: functools.partial(model.pre, frame, place=place, out=tiles.view(np.int8)),
+        "ours": lambda frame, tiles: functools.partial(
+            model.pre, frame, place=place, out=tiles.view(np.int8)
+        ),
         "library": composed(row, place, by_pillow if "pillow" in row.resize else by_torch),
         "cykooz": composed(row, place, by_cykooz),
     }

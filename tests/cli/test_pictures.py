@@ -10,6 +10,7 @@ import pytest
 import tessgen as tg
 from support import manifests
 from support.commands import tessgen
+from support.frames import resized_and_cut
 from support.tools import need_module
 from tessgen import reference
 
@@ -81,6 +82,20 @@ def test_a_picture_goes_into_a_pack(flags, fit, fill):
     assert np.array_equal(result(f"test_mpk.json pre photo.png {flags}"), tiles(fitted(PHOTO, fit, fill)))
 
 
+@pytest.mark.parametrize(
+    ("flags", "source", "target"),
+    [
+        ("--shorter 23", (0, 0, 50, 30), (-8, -2, 30, 21)),
+        ("--shorter 23 --center floor", (0, 0, 50, 30), (-8, -1, 30, 22)),
+        ("--shorter 24 --center no --crop -1 2.5 9.5 13", (-1, 2, 10, 13), (0, 0, 24, 24)),
+    ],
+)
+def test_a_picture_is_resized_and_then_cropped(flags, source, target):
+    image = resized_and_cut(PHOTO, tg.Placement((30, 50), source, target), tg.Pixels(), 0)
+    expected = tiles(reference.normalize(image, tg.Pixels())[None])
+    assert np.array_equal(result(f"test_mpk.json pre photo.png --fit crop {flags}"), expected)
+
+
 def test_a_picture_of_the_right_size_needs_no_fit(pillow):
     pillow.fromarray(PHOTO[:20, :22]).save("small.BMP")
     assert np.array_equal(result("test_mpk.json pre small.BMP"), tiles(fitted(PHOTO[:20, :22], "stretch")))
@@ -131,6 +146,9 @@ def test_each_of_several_images_is_fitted_to_its_own_tensor():
     [
         ("test_mpk.json pre photo.png", "photo.png is 30x50, and the tensor is 20x22. Give --fit"),
         ("test_mpk.json pre photo.png --fill 114", "Add --fit"),
+        ("test_mpk.json pre photo.png --center floor", "Add --fit"),
+        ("test_mpk.json pre photo.png --fit stretch --shorter 30", "without --fit crop"),
+        ("test_mpk.json pre photo.png --fit stretch --crop 9 9 4 4", "which is empty"),
         ("test_mpk.json pre photo.png --fit crop --format bgr", "the kernel's format is 'bgr'"),
         ("test_mpk.json pre photo.png photo.png --fit crop", "2 frames; this model takes at most 1"),
         ("test_mpk.json pre cut.png --fit crop", "cut.png: it is not a whole picture"),

@@ -1138,6 +1138,74 @@ static struct tessgen_rectangle shrunk(struct tessgen_rectangle r, int32_t width
     return r;
 }
 
+/* How many of a side's spare pixels come before the image. If it is short, both are negative. */
+static int32_t cut_off(int32_t spare, int center)
+{
+    if (center == 2)
+        return spare / 2 - (spare % 2 < 0);
+    return center ? spare / 2 + (spare % 4 == 3) : 0; /* halves to even */
+}
+
+/* Makes a target for all of the source, with that shorter side. Only the image's own edges can cut it. */
+static int cover(struct tessgen_placement *p, int32_t shorter, int center)
+{
+    const struct tessgen_rectangle into = p->target;
+    const int32_t w = width_of(p->source), h = height_of(p->source), least = w < h ? w : h;
+    const int32_t width = shorter * w / least, height = shorter * h / least;
+    if (width > MOST_SIDE || height > MOST_SIDE)
+        return BAD_ARGUMENT;
+    p->target.left -= cut_off(width - width_of(into), center), p->target.right = p->target.left + width;
+    p->target.top -= cut_off(height - height_of(into), center), p->target.bottom = p->target.top + height;
+    const struct tessgen_rectangle shown = within_image(p->target);
+    const int stays = shown.left >= into.left && shown.top >= into.top && shown.right <= into.right && shown.bottom <= into.bottom;
+    return stays ? OK : BAD_ARGUMENT;
+}
+
+/* Changes a placement's source or its target, so that the picture keeps its proportions. */
+static void keep_proportions(struct tessgen_placement *p, int fit, int center)
+{
+    const double w = width_of(p->source), h = height_of(p->source);
+    const double to_w = width_of(p->target), to_h = height_of(p->target);
+    if (fit == 0) { /* letterbox */
+        const double gain = to_h / h < to_w / w ? to_h / h : to_w / w;
+        const volatile double sides[2] = {w * gain, h * gain}; /* so that no compiler fuses their rounding */
+        p->target = shrunk(p->target, nearest_side(sides[0]), nearest_side(sides[1]), center);
+    } else if (fit == 2 && w * to_h > h * to_w) { /* crop the sides */
+        p->source = shrunk(p->source, nearest_side(h * to_w / to_h), (int32_t)h, center);
+    } else if (fit == 2) { /* crop the top and the bottom */
+        p->source = shrunk(p->source, (int32_t)w, nearest_side(w * to_h / to_w), center);
+    }
+}
+
+/* Checks what both ways of fitting take, and stretches all of the frame to `into`. */
+static int stretch(struct tessgen_placement *p, size_t height, size_t width, int fit,
+                   const struct tessgen_rectangle *into)
+{
+    if (height < 1 || height > MOST_SIDE || width < 1 || width > MOST_SIDE || fit < 0 || fit > 2)
+        return BAD_ARGUMENT;
+    const struct tessgen_rectangle frame = {0, 0, (int32_t)width, (int32_t)height}, image = {0, 0, WIDTH, HEIGHT};
+    p->source = frame, p->target = into ? *into : image, p->frame = p->sample = 0;
+    return lies_within(p->target, 0, WIDTH, HEIGHT) ? float_status() : (int)BAD_ARGUMENT;
+}
+
+/* The whole pixels around a box, and at least one. Returns whether those can be a source. */
+static int round_outwards(const void *box, struct tessgen_rectangle *r)
+{
+    float sides[4];
+    int32_t whole[4];
+    memcpy(sides, box, sizeof sides);
+    for (int i = 0; i < 4; ++i) {
+        if (!(sides[i] >= -0x1.fffffep127f && sides[i] <= 0x1.fffffep127f))
+            return 0;
+        const float x = sides[i] < -0x1p20f ? -0x1p20f : sides[i] > 0x1p20f ? 0x1p20f : sides[i];
+        const int32_t near = (int32_t)x;
+        whole[i] = i < 2 ? near - (x < (float)near) : near + (x > (float)near);
+    }
+    r->left = whole[0], r->right = whole[2] > whole[0] ? whole[2] : whole[0] + 1;
+    r->top = whole[1], r->bottom = whole[3] > whole[1] ? whole[3] : whole[1] + 1;
+    return is_source(*r);
+}
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -1148,28 +1216,46 @@ int tessgen_kernel_fit(struct tessgen_placement *placement, size_t height, size_
 {
     if (!placement)
         return NULL_POINTER;
-    if (height < 1 || height > MOST_SIDE || width < 1 || width > MOST_SIDE || fit < 0 || fit > 2)
-        return BAD_ARGUMENT;
-    const struct tessgen_rectangle frame = {0, 0, (int32_t)width, (int32_t)height}, image = {0, 0, WIDTH, HEIGHT};
-    struct tessgen_rectangle source = crop ? *crop : frame, target = into ? *into : image;
-    if (!is_source(source) || !lies_within(target, 0, WIDTH, HEIGHT))
-        return BAD_ARGUMENT;
-    const int status = float_status();
+    struct tessgen_placement fitted;
+    const int status = crop && !is_source(*crop) ? (int)BAD_ARGUMENT : stretch(&fitted, height, width, fit, into);
     if (status != OK)
         return status;
-    const double w = source.right - source.left, h = source.bottom - source.top;
-    const double to_w = target.right - target.left, to_h = target.bottom - target.top;
-    if (fit == 0) { /* letterbox */
-        const double gain = to_h / h < to_w / w ? to_h / h : to_w / w;
-        const volatile double sides[2] = {w * gain, h * gain}; /* so that no compiler fuses their rounding */
-        target = shrunk(target, nearest_side(sides[0]), nearest_side(sides[1]), center);
-    } else if (fit == 2 && w * to_h > h * to_w) { /* crop the sides */
-        source = shrunk(source, nearest_side(h * to_w / to_h), (int32_t)h, center);
-    } else if (fit == 2) { /* crop the top and the bottom */
-        source = shrunk(source, (int32_t)w, nearest_side(w * to_h / to_w), center);
-    }
-    const struct tessgen_placement fitted = {source, target, 0, 0};
+    if (crop)
+        fitted.source = *crop;
+    keep_proportions(&fitted, fit, center);
     *placement = fitted;
+    return OK;
+}
+
+/* Fits box `i` of frame 0, or with no boxes all of it, to sample `i`. A `shorter` of 0 is none. */
+int tessgen_kernel_fit_boxes(struct tessgen_placement *placements, size_t count, const float *boxes, size_t box_pitch,
+                             size_t height, size_t width, int fit,
+                             const struct tessgen_rectangle *into, size_t shorter, int center)
+{
+    if (!placements && count > 0)
+        return NULL_POINTER;
+    if (shorter > MOST_SIDE || (shorter && fit != 2) || center < 0 || center >= 3)
+        return BAD_ARGUMENT;
+    if (boxes && box_pitch < 4 * sizeof *boxes)
+        return BAD_ARGUMENT;
+    struct tessgen_placement whole;
+    const int status = stretch(&whole, height, width, fit, into);
+    if (status != OK)
+        return status;
+    for (int writes = 0; writes < 2; ++writes) { /* nothing is written until all have passed */
+        for (size_t at = 0; at < count; ++at) {
+            struct tessgen_placement fitted = whole;
+            fitted.sample = at;
+            if (boxes && !round_outwards((const char *)boxes + at * box_pitch, &fitted.source))
+                return BAD_ARGUMENT;
+            if (!shorter)
+                keep_proportions(&fitted, fit, center);
+            else if (cover(&fitted, (int32_t)shorter, center) != OK)
+                return BAD_ARGUMENT;
+            if (writes)
+                placements[at] = fitted;
+        }
+    }
     return OK;
 }
 

@@ -382,12 +382,19 @@ struct mapping {
     struct axis x, y;
 };
 
-INLINE struct axis axis_of(int32_t from, int32_t from_end, int32_t to, int32_t to_end, size_t size)
+INLINE float mapped(float x, struct axis by) { return unfused((x - by.from) * by.scale) + by.to; }
+INLINE float mapped_edge(float x, struct axis by) { return clamped(mapped(x, by), by.least, by.most); }
+
+INLINE struct axis axis_of(int32_t from, int32_t from_end, int32_t side, int32_t to, int32_t to_end, size_t size)
 {
-    const struct axis axis = {
+    struct axis axis = {
         (float)from, (float)((int64_t)to_end - to) / (float)((int64_t)from_end - from), (float)to,
         clamped((float)to, 0.0f, (float)size), clamped((float)to_end, 0.0f, (float)size),
     };
+    if (from < 0) /* the image shows only a part of the source */
+        axis.least = mapped_edge(0.0f, axis);
+    if (from_end > side)
+        axis.most = mapped_edge((float)side, axis);
     return axis;
 }
 
@@ -396,14 +403,11 @@ static struct mapping mapping_of(const struct tessgen_scene *scene, size_t place
     const struct tessgen_placement *place = &scene->placements[placement];
     const struct tessgen_rectangle from = place->target, to = place->source;
     const struct mapping mapping = {
-        axis_of(from.left, from.right, to.left, to.right, scene->frames[place->frame].width),
-        axis_of(from.top, from.bottom, to.top, to.bottom, scene->frames[place->frame].height),
+        axis_of(from.left, from.right, 320, to.left, to.right, scene->frames[place->frame].width),
+        axis_of(from.top, from.bottom, 320, to.top, to.bottom, scene->frames[place->frame].height),
     };
     return mapping;
 }
-
-INLINE float mapped(float x, struct axis by) { return unfused((x - by.from) * by.scale) + by.to; }
-INLINE float mapped_edge(float x, struct axis by) { return clamped(mapped(x, by), by.least, by.most); }
 
 INLINE int shows(float first, float end, struct axis by)
 {

@@ -176,6 +176,26 @@ def test_placements_and_batches(batched):
     assert batched.pack.detect(*buffers, place=[]) == []
 
 
+def test_boxes_are_clipped_to_what_the_image_shows(v8):
+    boxes, scores = v8.blank()
+    boxes[1, 2, 15::16], scores[1, 2, 0] = 100, 1  # far larger than the image, which is 64x96
+    place = v8.pack.place((128, 256), "crop", shorter=128)
+    assert v8.detect([boxes, scores], place=place).boxes.tolist() == [[80, 32, 176, 96]]
+    assert place.to_frame([0, 0, 96, 64]).tolist() == [80, 32, 176, 96]
+
+
+def test_targets_that_leave_the_image_and_crops(batched):
+    buffers, pack = batched.scene(), batched.pack
+    boxes = [(-30.5, 7, 500, 333.3), (900, 100, 1300.2, 1100)]
+    for shorter in (64, 77, 150):
+        (places,) = pack.crops((1080, 1920), boxes, "crop", shorter=shorter)
+        for place, found in zip(places, pack.detect(*buffers, place=places), strict=True):
+            own = [(place.source, place.target, place.size)]
+            expected = batched.outputs.expected(buffers, place.sample, placements=own)
+            assert len(found)
+            assert_same(found, *reference.to_frames(expected, own, batched.outputs.detector.size))
+
+
 def test_threads_share_a_detector(direct):
     scenes = [direct.scene() for _ in range(4)]
     expected = [direct.outputs.expected(each) for each in scenes]

@@ -18,6 +18,7 @@ from . import pictures
 from .files import FileArray
 
 _FITS = ("letterbox", "stretch", "crop")
+_CENTERS = {"yes": True, "floor": "floor", "no": False}
 _CHROMA_BELOW = ("nv12", "nv21", "i420")  # whose arrays have half as many rows again as the image
 
 
@@ -29,15 +30,26 @@ class Frame:
 
 @dataclass(frozen=True)
 class Fitting:
-    """What `--fit`, `--fill` and `--size` ask for."""
+    """What the flags for a picture or a frame ask for."""
 
     fit: str | None
     fill: int | tuple[int, ...] | str | None
     size: list[int] | None
+    crop: list[float] | None
+    shorter: int | None
+    center: str | None
 
     def __post_init__(self) -> None:
         if self.fill is not None and self.fit is None:
             raise AdmissionError("--fill is given without --fit, which makes the border. Add --fit.")
+        if self.shorter is not None and self.fit != "crop":
+            raise AdmissionError("--shorter is given without --fit crop, which alone takes it. Use that fit.")
+        if (self.crop or self.center) and self.fit is None:
+            raise AdmissionError(f"--{'crop' if self.crop else 'center'} is given without --fit. Add --fit.")
+        if self.crop and (self.crop[0] >= self.crop[2] or self.crop[1] >= self.crop[3]):
+            raise AdmissionError(
+                f"--crop is {self.crop}, which is empty. Give the left, top, right and bottom edges."
+            )
         if self.size and min(self.size) < 1:
             raise AdmissionError(f"--size is {self.size}; give a height and a width of at least 1.")
 
@@ -144,12 +156,24 @@ class Fitting:
 
     def place(self, taker: Any, frame: Frame, **where: int) -> Any:
         """A frame's placement, from the kernel or the stage that will take it."""
-        return taker.place(frame.size, self.fit or "stretch", **where)
+        how = {"crop": self.crop, "shorter": self.shorter, "center": _CENTERS[self.center or "yes"]}
+        return taker.place(frame.size, self.fit or "stretch", **how, **where)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     frames = parser.add_argument_group("for a picture or a frame")
     frames.add_argument("--fit", choices=_FITS, help="how it is resized to the tensor; implies --pixels")
+    frames.add_argument(
+        "--shorter", type=int, metavar="N", help="with --fit crop, first resize to this shorter side"
+    )
+    frames.add_argument(
+        "--center",
+        choices=_CENTERS,
+        help="floor rounds the offset of --shorter down, and no keeps to the top left (default: yes)",
+    )
+    frames.add_argument(
+        "--crop", type=float, nargs=4, metavar=("L", "T", "R", "B"), help="the part of the frame to use"
+    )
     frames.add_argument(
         "--fill",
         type=_fill,

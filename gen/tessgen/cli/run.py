@@ -82,7 +82,9 @@ def run(arguments: argparse.Namespace) -> None:
     """Convert files through a kernel, or through a pack's pre, post or detect."""
     target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
     inputs = [each for path in arguments.inputs for each in read_arrays(path)]
-    how = Fitting(arguments.fit, arguments.fill, arguments.size)
+    how = Fitting(
+        arguments.fit, arguments.fill, arguments.size, arguments.crop, arguments.shorter, arguments.center
+    )
     detects = detecting.is_asked(arguments, project)
     if project.pack and arguments.what != "post" and not detects and how.asker(inputs):
         format = arguments.format or how.named_format(inputs)

@@ -7,7 +7,7 @@ from tessgen.emitting.environment import render
 from tessrun import __version__
 from tessrun.contents import spec_from
 from tessrun.contents.packs import pack_from
-from tessrun.frames.placement import FITS
+from tessrun.frames.placement import CENTERS, FITS
 from tessrun.status import MEANINGS
 
 
@@ -26,6 +26,7 @@ def of(bundle: Bundle) -> dict[str, str]:
         "scene_structs": SCENE_STRUCTS,
         "detect_structs": DETECT_STRUCTS,
         "fits": FITS,
+        "centers": CENTERS,
         "release": "_".join(__version__.split(".")[:2]),
     }
     templates = {

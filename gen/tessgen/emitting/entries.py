@@ -141,6 +141,15 @@ SCENE = Family(
             "Fits `crop` of a frame to `into` of the image, as frame 0 of sample 0. Null means the whole.",
         ),
         Entry(
+            "_fit_boxes",
+            (
+                "struct tessgen_placement *placements, size_t count, const float *boxes, size_t box_pitch",
+                "size_t height, size_t width, int fit",
+                "const struct tessgen_rectangle *into, size_t shorter, int center",
+            ),
+            "Fits box `i` of frame 0, or with no boxes all of it, to sample `i`. A `shorter` of 0 is none.",
+        ),
+        Entry(
             "_scene",
             _SCENE,
             "Resizes each placement of the scene's sample into its target, and fills the rest.",

@@ -69,6 +69,7 @@ MATRICES = {
         Matrix("bt709_full", 0, 1048576, 1651297, -196424, -490864, 1945738),
     )
 }
+GREY = 9798, 19235, 3735  # the weights of red, green and blue, in units of 2^-15
 AUTO = "auto"  # as GStreamer and V4L2 choose: by the frame's height
 MOST_SD_ROWS, SD_MATRIX, HD_MATRIX = 576, "bt601", "bt709"
 
@@ -88,7 +89,8 @@ class Pixels:
     numbers that do not fit its range, unless `check_range` is false.
 
     With a `format`, such as "nv12", the frame first becomes RGB: from YUV, by the colour `matrix`, which
-    "auto" chooses by each frame's height. `resize` names a filter, such as "pillow_bicubic".
+    "auto" chooses by each frame's height. For a tensor of one channel it then becomes grey.
+    `resize` names a filter, such as "pillow_bicubic".
     """
 
     mean: float | Sequence[float] | None = None
@@ -111,7 +113,7 @@ class Pixels:
 def frame_channels(pixels: Pixels, channels: int) -> tuple[int, ...]:
     """The channel counts of the frames that can fill a tensor of `channels`, once they are converted."""
     counts = FRAME_CHANNELS if pixels.format is None else (3,)
-    if pixels.format == "gray" and channels == 1 and pixels.channel_order is None:
+    if pixels.format and channels == 1 and pixels.channel_order is None:  # colour becomes grey
         return (1,)
     if pixels.channel_order is None:  # without an order, a frame with channels to spare is a mistake
         return tuple(count for count in counts if count == channels)
@@ -152,6 +154,11 @@ def admit(pixels: Pixels, frame: TensorSpec, tensor: TensorSpec) -> Pixels:
                 f"tensor's {channels}. For BGR frames and an RGB model it is (2, 1, 0)."
             )
         pixels = replace(pixels, channel_order=tuple(map(int, order)))
+    if pixels.format and channels == 1 and frame.shape[-1] == 3 and pixels.channel_order is None:
+        raise AdmissionError(
+            f"the input has 3 channels and the tensor 1; a {pixels.format} frame becomes grey, so give the "
+            "input 1. Or pick one colour with channel_order."
+        )
     if pixels.format and frame.shape[-1] not in frame_channels(pixels, channels):
         raise AdmissionError(
             f"the input has {frame.shape[-1]} channels and the tensor {channels}; a {pixels.format} frame "

@@ -96,7 +96,7 @@ def detect(
         chances = np.concatenate([_activate(*level) for level in zip(values, activations, strict=True)])
         eligible = _eligible(family, np.concatenate(values), classes) & ~_has_nan(corners)
         if placements is not None:
-            eligible &= _shows(corners, placements).T.any(axis=1, keepdims=True)
+            eligible &= _shows(corners, placements, size).T.any(axis=1, keepdims=True)
         anchors, labels = np.nonzero(eligible & (chances > F32(threshold)))
         order = np.argsort(-chances[anchors, labels], kind="stable")
         if iou < 1:
@@ -145,10 +145,11 @@ def priors(name_or_rows: str | ArrayLike, size: Pair, grids: Sequence[Pair]) -> 
     return np.concatenate(levels)
 
 
-def to_frames(found: Found, placements: Sequence[Placement]) -> list[Found]:
+def to_frames(found: Found, placements: Sequence[Placement], size: Pair | None = None) -> list[Found]:
     """For each placement of a sample, its detections in the pixels of its frame.
 
     A detection belongs to the nearest placement in which it shows. One that shows in none is left out.
+    Give the image's `size` if a target leaves the image.
     """
     if not placements:
         return []
@@ -158,10 +159,10 @@ def to_frames(found: Found, placements: Sequence[Placement]) -> list[Found]:
         before, after = targets[..., :2] - centres, centres - targets[..., 2:]
         gaps = np.where(before > 0, before, np.where(after > 0, after, F32(0)))
         distances = gaps[..., 0] * gaps[..., 0] + gaps[..., 1] * gaps[..., 1]
-        shows = _shows(found.boxes, placements)
+        shows = _shows(found.boxes, placements, size)
         nearest = shows & (distances == distances.min(axis=0, where=shows, initial=np.inf))
         owners = np.where(nearest.any(axis=0), nearest.argmax(axis=0), -1)
-        return [_to_frame(found, owners == index, place) for index, place in enumerate(placements)]
+        return [_to_frame(found, owners == index, place, size) for index, place in enumerate(placements)]
 
 
 def exp(x: Floats) -> Floats:
@@ -333,10 +334,18 @@ def _mapped(points: Floats, placement: Placement) -> Floats:
     return _canonical((points - target[0].astype(F32)) * gain + source[0].astype(F32))
 
 
-def _edges(placement: Placement) -> Floats:
+def _edges(placement: Placement, image: Pair | None) -> Floats:
     """The least (x, y) and the most that a box may have in a placement's frame."""
-    source, _, size = placement
+    source, target, size = placement
     edges: Floats = np.reshape(source, (2, 2)).clip(0, size[::-1]).astype(F32)
+    if image is None:
+        if min(target) < 0:
+            raise ValueError(f"the target {target} leaves the image; give the image's size.")
+        return edges
+    corners = np.array([(0, 0), image[::-1]])
+    shown = _mapped(corners.astype(F32), placement)
+    edges[0] = np.where(target[:2] < corners[0], shown[0].clip(*edges), edges[0])
+    edges[1] = np.where(target[2:] > corners[1], shown[1].clip(*edges), edges[1])
     return edges
 
 
@@ -345,18 +354,18 @@ def _clipped(corners: Floats, least: Floats, most: Floats) -> Floats:
     return np.where(corners < least, least, np.where(corners > most, most, corners)).reshape(-1, 4)
 
 
-def _shows(boxes: Floats, placements: Sequence[Placement]) -> Flags:
+def _shows(boxes: Floats, placements: Sequence[Placement], image: Pair | None) -> Flags:
     """For each placement, which boxes show in it."""
     shows = np.empty((len(placements), len(boxes)), np.bool_)
     for row, placement in zip(shows, placements, strict=True):
         first, second = _mapped(boxes[:, :2], placement), _mapped(boxes[:, 2:], placement)
-        least, most = _edges(placement)
+        least, most = _edges(placement, image)
         row[:] = ~((second <= least) | (first >= most) | (least >= most)).any(axis=1)
     return shows
 
 
-def _to_frame(found: Found, chosen: Flags, placement: Placement) -> Found:
-    boxes = _clipped(_mapped(found.boxes[chosen].reshape(-1, 2, 2), placement), *_edges(placement))
+def _to_frame(found: Found, chosen: Flags, placement: Placement, image: Pair | None) -> Found:
+    boxes = _clipped(_mapped(found.boxes[chosen].reshape(-1, 2, 2), placement), *_edges(placement, image))
     keypoints, masks = None, None if found.masks is None else found.masks[chosen]
     if found.keypoints is not None:
         keypoints = found.keypoints[chosen]

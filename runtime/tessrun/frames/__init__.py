@@ -3,5 +3,6 @@
 formats    where each pixel format keeps its bytes
 planes     see a caller's frame as the planes of a format
 placement  which part of a frame goes where in a tensor
+crops      a placement for each box, in batches
 types      what calls take, for type checkers
 """

@@ -5,6 +5,8 @@ Sizes are (height, width). Rectangles are (left, top, right, bottom), and exclud
 
 from __future__ import annotations
 
+import contextlib
+import math
 import operator
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +20,8 @@ Size = tuple[int, int]
 Rectangle = tuple[int, int, int, int]
 
 FITS = ("letterbox", "stretch", "crop")  # C programs hold these by number
+CENTERS = (False, True, "floor")  # likewise
+_CENTER_TYPES, _FLOATS = (int, str, np.bool_, np.integer), (float, np.floating)
 MOST_SIDE = 32768  # of a frame, of a source, and of a target that leaves its tensor
 MOST_ABREAST = 64  # targets that one row of a tensor crosses
 
@@ -38,7 +42,7 @@ class Placement:
         (sample,) = _integers((self.sample,), 1, "sample", "an integer from 0", self.sample)
         if sample < 0:
             raise BindingError(f"sample is {sample}; samples count from 0.")
-        size, source = _size(self.size), _source(self.source, "source")
+        size, source = frame_size(self.size), _source(self.source, "source")
         vars(self).update(size=size, source=source, target=_rectangle(self.target, "target"), sample=sample)
 
     def to_frame(self, points: Any) -> Array:
@@ -61,13 +65,12 @@ class Placement:
 
 
 def fitted(
-    tensor_size: Size, size: Any, fit: Any, crop: Any, into: Any, sample: Any, center: bool
+    tensor_size: Size, size: Any, fit: Any, crop: Any, into: Any, sample: Any, center: Any, shorter: Any
 ) -> Placement:
     """Fit `crop` of a frame to `into` of a tensor. Each is the whole if it is None."""
-    if not isinstance(fit, str) or fit not in FITS:
-        raise BindingError(f"fit is {brief_repr(fit)}; use one of {', '.join(FITS)}.")
-    size = _size(size)
-    source = (0, 0, size[1], size[0]) if crop is None else _source(crop, "crop")
+    check_fit(fit, center, shorter)
+    size = frame_size(size)
+    source = (0, 0, size[1], size[0]) if crop is None else _source(_outwards(crop), "crop")
     target = (0, 0, tensor_size[1], tensor_size[0]) if into is None else _rectangle(into, "into")
     if not is_inside(target, tensor_size):
         raise BindingError(
@@ -75,7 +78,9 @@ def fitted(
             f"{(0, 0, *tensor_size[::-1])}. For a target that leaves it, make a Placement yourself."
         )
     (height, width), (to_height, to_width) = _extents(source), _extents(target)
-    if fit == "letterbox":
+    if shorter is not None:
+        target = _covering(target, tensor_size, (height, width), int(shorter), center)
+    elif fit == "letterbox":
         gain = min(to_height / height, to_width / width)
         target = _shrunk(target, height * gain, width * gain, center)
     elif fit == "crop" and width * to_height > height * to_width:
@@ -83,6 +88,23 @@ def fitted(
     elif fit == "crop":
         source = _shrunk(source, width * to_height / to_width, width, center)
     return Placement(size, source, target, sample)
+
+
+def check_fit(fit: Any, center: Any, shorter: Any) -> None:
+    """Refuse a way of fitting that does not exist."""
+    if not isinstance(fit, str) or fit not in FITS:
+        raise BindingError(f"fit is {brief_repr(fit)}; use one of {', '.join(FITS)}.")
+    if not isinstance(center, _CENTER_TYPES) or center not in CENTERS:
+        raise BindingError(f"center is {brief_repr(center)}; pass True, False or 'floor'.")
+    if shorter is None:
+        return
+    if isinstance(shorter, bool) or not isinstance(shorter, int | np.integer) or not 0 < shorter <= MOST_SIDE:
+        raise BindingError(f"shorter is {brief_repr(shorter)}; pass an integer from 1 to {MOST_SIDE}.")
+    if fit != "crop":
+        raise BindingError(
+            f"shorter is given, and fit is {fit!r}; only 'crop' resizes to a shorter side. Use that fit, or "
+            "drop shorter."
+        )
 
 
 def is_inside(rectangle: Rectangle, size: Size) -> bool:
@@ -106,7 +128,50 @@ def check_target(target: Rectangle, size: Size) -> None:
         )
 
 
-def _shrunk(whole: Rectangle, height: float, width: float, center: bool) -> Rectangle:
+def _covering(into: Rectangle, tensor_size: Size, picture: Size, shorter: int, center: Any) -> Rectangle:
+    """The target of a whole picture whose shorter side becomes `shorter`."""
+    height, width = (shorter * side // min(picture) for side in picture)
+    if max(height, width) > MOST_SIDE:
+        raise BindingError(
+            f"shorter is {shorter}, which makes a {picture[0]}x{picture[1]} picture {height}x{width}; a "
+            f"target's sides may be up to {MOST_SIDE} long. Take a part of the picture with crop."
+        )
+    rows, columns = _extents(into)
+    left, top = into[0] - _cut_off(width - columns, center), into[1] - _cut_off(height - rows, center)
+    target = left, top, left + width, top + height
+    ends = min(left + width, tensor_size[1]), min(top + height, tensor_size[0])
+    if max(left, 0) < into[0] or max(top, 0) < into[1] or ends[0] > into[2] or ends[1] > into[3]:
+        raise BindingError(
+            f"shorter is {shorter}, which gives the target {target}, and into is {into}; only the tensor's "
+            "own edges can cut a target. Drop into, or drop shorter to crop before resizing."
+        )
+    return target
+
+
+def _cut_off(spare: int, center: Any) -> int:
+    """How many of a side's spare pixels come before the tensor. If it is short, both are negative."""
+    if center == "floor":
+        return spare // 2
+    return 0 if not center else round(spare / 2) if spare > 0 else -(-spare // 2)
+
+
+def _outwards(crop: Any) -> Any:
+    """The whole pixels around a box that has floats, and at least one. Anything else stays as it is."""
+    with contextlib.suppress(TypeError, ValueError, RuntimeError):
+        crop = np.asarray(crop).tolist() if hasattr(crop, "__array__") else crop
+    if not isinstance(crop, list | tuple) or not any(isinstance(side, _FLOATS) for side in crop):
+        return crop
+    try:
+        left, top, right, bottom = crop
+        left, top = math.floor(left), math.floor(top)
+        return left, top, max(math.ceil(right), left + 1), max(math.ceil(bottom), top + 1)
+    except (TypeError, ValueError, OverflowError):
+        raise BindingError(
+            f"crop is {brief_repr(crop)}; pass four finite numbers, as (left, top, right, bottom)."
+        ) from None
+
+
+def _shrunk(whole: Rectangle, height: float, width: float, center: Any) -> Rectangle:
     rows, columns = max(round(height), 1), max(round(width), 1)
     left, top, right, bottom = whole
     if center:
@@ -118,7 +183,8 @@ def _extents(rectangle: Rectangle) -> Size:
     return rectangle[3] - rectangle[1], rectangle[2] - rectangle[0]
 
 
-def _size(given: Any) -> Size:
+def frame_size(given: Any) -> Size:
+    """A checked (height, width)."""
     height, width = _integers(given, 2, "size", "(height, width), such as frame.shape[:2]", given)
     if not (0 < height <= MOST_SIDE and 0 < width <= MOST_SIDE):
         raise BindingError(

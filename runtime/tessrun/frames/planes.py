@@ -88,6 +88,10 @@ def is_batch(frames: Array, format: Format) -> bool:
 def as_bytes(buffer: Any, role: str) -> Array:
     """Any buffer of pixels as a plain `uint8` array."""
     array = buffer if type(buffer) is np.ndarray else untyped_memory(buffer)
+    if array is not None and array is not buffer and hasattr(buffer, "__dlpack__"):
+        from tessrun.arrays import dlpack
+
+        array = dlpack.view(buffer, role, writes=False)  # flat bytes do not show a pitch, and this does
     if array is None:
         array = np.asarray(as_array(buffer, role, writes=False))
     if array.dtype != _UINT8:

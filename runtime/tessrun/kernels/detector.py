@@ -12,6 +12,7 @@ import numpy as np
 from tessrun.arrays.views import Array
 from tessrun.contents.detectors import DetectorRecord, greatest_score
 from tessrun.errors import BindingError, brief_repr, warn_caller
+from tessrun.frames.crops import Crops
 from tessrun.frames.placement import Placement
 from tessrun.status import Status, error_for
 
@@ -114,7 +115,7 @@ class Detector:
     def __call__(
         self, reads: list[Span], place: Any, threshold: Any, iou: Any, limit: Any, classes: Any, agnostic: Any
     ) -> Detections | list[Detections]:
-        place = tuple(place) if type(place) is list else place
+        place = tuple(place) if type(place) in (list, Crops) else place
         if classes is not None:
             classes = tuple(arguments.channel_list(classes, self._record.classes, "classes").tolist())
         try:  # the calls for a stream are all alike, so their arguments are checked once

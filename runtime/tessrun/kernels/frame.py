@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 from tessrun.arrays.types import Buffer, Integer, Integers
 from tessrun.contents import Record
 from tessrun.errors import BindingError, Error
 from tessrun.frames.placement import Placement, Size, fitted
-from tessrun.frames.types import Fill, Frames, Places
+from tessrun.frames.types import Box, Boxes, Center, Fill, Frames, Places
 from tessrun.status import Status, error_for
 
 from .entries import Compiled
@@ -43,16 +44,30 @@ class PixelKernel(Kernel):
         size: Integers,
         fit: str,
         *,
-        crop: Integers | None = None,
+        crop: Box | None = None,
         into: Integers | None = None,
         sample: Integer = 0,
-        center: bool = True,
+        center: Center = True,
+        shorter: Integer | None = None,
     ) -> Placement:
         """Where a frame of `size`, (height, width), goes: by "letterbox", "stretch" or "crop".
 
         `crop`, in the frame, and `into`, in the tensor, are (left, top, right, bottom).
+        With `shorter`, "crop" first resizes the picture so that its shorter side is that long.
         """
-        return fitted(self._size, size, fit, crop, into, sample, center)
+        return fitted(self._size, size, fit, crop, into, sample, center, shorter)
+
+    def crops(
+        self,
+        size: Integers,
+        boxes: Boxes,
+        fit: str = "stretch",
+        *,
+        center: Center = True,
+        shorter: Integer | None = None,
+    ) -> list[Sequence[Placement]]:
+        """For each batch, the placements of its part of `boxes`, which is (N, 4). Each is a `crop`."""
+        return self._scenes.crops(size, boxes, fit, center, shorter)
 
     def __call__(
         self,

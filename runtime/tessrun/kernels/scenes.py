@@ -13,8 +13,19 @@ import numpy as np
 from tessrun.arrays.views import Array
 from tessrun.contents import Record
 from tessrun.errors import BindingError, brief_repr
+from tessrun.frames.crops import Crops, as_boxes, fitted_boxes
 from tessrun.frames.formats import FORMATS, NO_FORMAT
-from tessrun.frames.placement import MOST_ABREAST, Placement, Size, check_target, is_inside
+from tessrun.frames.placement import (
+    CENTERS,
+    FITS,
+    MOST_ABREAST,
+    Placement,
+    Size,
+    check_fit,
+    check_target,
+    frame_size,
+    is_inside,
+)
 from tessrun.frames.planes import Planes, arrays_of, as_bytes, bytes_and_pitch, is_batch, planes_of
 
 from .buffers import Span, address_of, ffi, first_byte
@@ -27,12 +38,12 @@ _MOST_KNOWN = 64  # scenes, which is about one for each camera
 _SEVERAL, _PLAIN = (list, tuple, Planes), frozenset((int, str, type(None)))
 _FORM = operator.attrgetter("shape", "strides", "dtype")
 _GEOMETRY = operator.attrgetter("size", "source", "target", "sample")
-_from_buffer = ffi.from_buffer
+_from_buffer, _FLOATS, _BOX_BYTES = ffi.from_buffer, ffi.typeof("float[]"), 16
 # An array's number; the index of its first row, if it has gaps; and the struct and the offset of its planes.
 _Link = tuple[int, tuple[int, ...], list[tuple[Any, int]]]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Scene:
     """A struct that has been checked. It serves any frames of the same form, and keeps none alive."""
 
@@ -94,6 +105,22 @@ class Scenes:
         self._types = [
             library.ffi.typeof(f"struct tessgen_{name}") for name in ("frame[]", "placement[]", "scene *")
         ]
+        self._fit_boxes = getattr(library.lib, own["entry"].removesuffix("_scene") + "_fit_boxes")
+
+    def crops(self, size: Any, boxes: Any, fit: Any, center: Any, shorter: Any) -> list[Sequence[Placement]]:
+        """A placement for each box, by one C call for each batch."""
+        check_fit(fit, center, shorter)
+        size, boxes, batch = frame_size(size), as_boxes(boxes), self._batch
+        how = FITS.index(fit), ffi.NULL, shorter or 0, CENTERS.index(center)
+        floats, total = _from_buffer(_FLOATS, boxes), len(boxes)
+        batches: list[Sequence[Placement]] = []
+        for first in range(0, total, batch):
+            count = min(batch, total - first)
+            structs = self._new(self._types[1], count)
+            if self._fit_boxes(structs, count, floats + 4 * first, _BOX_BYTES, *size, *how):
+                return fitted_boxes(self._size, batch, size, boxes, fit, center, shorter)  # names the fault
+            batches.append(Crops(self, size, structs))
+        return batches
 
     def make(self, known: dict[Any, Scene], given: Any, place: Any, at: Any, fill: Any) -> tuple[Scene, Any]:
         """A scene that points at these frames, and what keeps them alive.
@@ -112,8 +139,11 @@ class Scenes:
             form = *map(len, given), *map(_FORM, arrays)
         else:
             return self.make(known, as_bytes(given, self._role), place, at, fill)
+        crops = None
         if type(place) is Placement:
             where = _GEOMETRY(place)
+        elif type(place) is Crops and place.maker is self and self._is_one_frame(given):
+            crops, where = place, (Crops, place.size)  # C has checked them, so any others may replace them
         else:
             where = None if place is None else tuple(map(_GEOMETRY, listed_placements(place)))
         key = self, form, where, at if at is None else _key(at), fill if type(fill) in _PLAIN else _key(fill)
@@ -126,7 +156,14 @@ class Scenes:
             start = _from_buffer(arrays[number][row] if row else arrays[number])
             for plane, offset in planes:
                 plane.data = start + offset
+        if crops is not None:
+            struct = scene.span[0]
+            struct.placements, struct.placement_count = crops.structs, len(crops.structs)
+            scene = Scene(scene.span, scene.links, crops, scene.fill_is_zero, scene.held)
         return scene, arrays
+
+    def _is_one_frame(self, given: Array | list[list[Array]]) -> bool:
+        return len(given) == 1 if isinstance(given, list) else not is_batch(given, self.format)
 
     def _checked(self, given: Array | list[list[Array]], place: Any, at: Any, fill: Any) -> Scene:
         """`given` is one array, or the arrays of each frame. With no `place`, frames keep their size."""
@@ -238,9 +275,10 @@ def listed_placements(place: Any) -> Sequence[Placement]:
     """One placement or several, as several."""
     if type(place) is Placement:
         return (place,)
-    placements = place if isinstance(place, list | tuple) else (place,)
+    placements = place if isinstance(place, list | tuple) or type(place) is Crops else (place,)
     if not all(isinstance(each, Placement) for each in placements):
         raise BindingError(
-            f"place is {brief_repr(place)}; pass what place(size, fit) returned, or a list of those."
+            f"place is {brief_repr(place)}; pass what place(size, fit) returned, a list of those, or one "
+            "item of what crops returned."
         )
     return placements

@@ -8,15 +8,18 @@ from typing import Any
 
 from tessrun.contents.packs import StageRecord
 from tessrun.errors import BindingError, Error, brief_repr
+from tessrun.frames.crops import Crops
 from tessrun.frames.placement import Placement, Size
 from tessrun.kernels.buffers import Span, address_of
 from tessrun.kernels.entries import Compiled
 from tessrun.kernels.frame import PixelKernel, scene_error
-from tessrun.kernels.scenes import Room, Scene
+from tessrun.kernels.scenes import Room, Scene, Scenes
 from tessrun.kernels.workspaces import Spares
 from tessrun.status import Status
 
 from .tensors import Tensor, find
+
+_OF_ONE_IMAGE = frozenset((Placement, Crops, type(None)))
 
 
 class SceneCall:
@@ -41,11 +44,15 @@ class SceneCall:
         self._new = library.ffi.new
         self._lists = [library.ffi.typeof(f"struct {package}_{side}[]") for side in ("source", "target")]
 
+    def of_image(self, key: Any) -> Scenes | None:
+        """The scenes of the input `key`, or else of the only input."""
+        return self._only_image if key is None else self._images.get(find(self._inputs, key, "input"))
+
     def run(
         self, given: Sequence[Any], writes: list[Span], place: Any, at: Any, fill: Any, threads: Any
     ) -> None:
         room = self._rooms.take()
-        if self._only_image and (type(place) is Placement or place is None):  # with no lists to walk
+        if self._only_image and (type(place) in _OF_ONE_IMAGE):  # with no lists to walk
             made = [self._only_image.make(room.known, given[0], place, at, fill)]
             reads = [made[0][0].span]
         else:

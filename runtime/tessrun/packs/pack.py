@@ -15,8 +15,9 @@ from tessrun.arrays.views import Array
 from tessrun.contents.detectors import DetectorRecord
 from tessrun.contents.packs import PackRecord, StageRecord
 from tessrun.errors import AdmissionError, BindingError, brief_repr, located
+from tessrun.frames.crops import fitted_boxes
 from tessrun.frames.placement import Placement, fitted
-from tessrun.frames.types import Fill, Inputs, PlacesOfInputs
+from tessrun.frames.types import Box, Boxes, Center, Fill, Inputs, PlacesOfInputs
 from tessrun.kernels.buffers import allocate_bytes
 from tessrun.kernels.detector import Detections, Detector
 from tessrun.kernels.entries import Compiled
@@ -76,20 +77,36 @@ class Stage(Reloadable):
         size: Integers,
         fit: str,
         *,
-        crop: Integers | None = None,
+        crop: Box | None = None,
         into: Integers | None = None,
         sample: Integer = 0,
-        center: bool = True,
+        center: Center = True,
+        shorter: Integer | None = None,
         input: Integer | str | None = None,
     ) -> Placement:
         """Where a frame of `size`, (height, width), goes: by "letterbox", "stretch" or "crop".
 
         `crop`, in the frame, and `into`, in the tensor, are (left, top, right, bottom). Of several images,
-        `input` names one.
+        `input` names one. With `shorter`, "crop" first resizes the picture to that shorter side.
         """
-        return fitted(
-            frames.image_size(self.inputs, self._image_sizes, input), size, fit, crop, into, sample, center
-        )
+        tensor_size = frames.image_size(self.inputs, self._image_sizes, input)
+        return fitted(tensor_size, size, fit, crop, into, sample, center, shorter)
+
+    def crops(
+        self,
+        size: Integers,
+        boxes: Boxes,
+        fit: str = "stretch",
+        *,
+        center: Center = True,
+        shorter: Integer | None = None,
+        input: Integer | str | None = None,
+    ) -> list[Sequence[Placement]]:
+        """For each batch, the placements of its part of `boxes`, which is (N, 4). Each is a `crop`."""
+        if self._scenes and (scenes := self._scenes.of_image(input)):
+            return scenes.crops(size, boxes, fit, center, shorter)
+        tensor_size = frames.image_size(self.inputs, self._image_sizes, input)
+        return fitted_boxes(tensor_size, self._batch, size, boxes, fit, center, shorter)
 
     def pre(
         self,
@@ -181,8 +198,8 @@ def _listed(out: Any, count: int) -> list[Any]:
 class Pack(Reloadable):
     """A compiled model's boundary. `load_pack` and generated packages make one.
 
-    With several MLA plugins, each of `stages` has a `pre` and a `post`. The pack's own `pre`, `place`
-    and `inputs` are the first stage's, and its `post`, `outputs` and `head` are the last's.
+    With several MLA plugins, each of `stages` has a `pre` and a `post`. The pack's own `pre`, `place`,
+    `crops` and `inputs` are the first stage's, and its `post`, `outputs` and `head` are the last's.
     """
 
     # The generator's own, of the text and of the HTML. The runtime cannot import those.
@@ -206,7 +223,7 @@ class Pack(Reloadable):
         first, last = self.stages[0], self.stages[-1]
         self.pre, self.inputs, self.mla_input_bytes = first.pre, first.inputs, first.mla_input_bytes
         self.post, self.outputs, self.mla_output_bytes = last.post, last.outputs, last.mla_output_bytes
-        self.place, self.head = first.place, last.head
+        self.place, self.crops, self.head = first.place, first.crops, last.head
         self.decode_inputs, self.encode_outputs = first.decode_inputs, last.encode_outputs
         self._origin, self._take, self._detector = origin, last._source.take, None
         if detector:

@@ -44,7 +44,7 @@ def package_format(folder):
 @pytest.mark.slow
 def test_a_package_built_with_flags(package, detector):
     net = imported(package)
-    assert "place" in net.__all__
+    assert {"place", "crops"} <= set(net.__all__)
     assert package_format(package) == 2
     place = net.place((30, 50), "letterbox", sample=1)
     expected = detector(None, 2).pre(composed([FRAME], [place], FLAGGED, 114, 2))
@@ -131,6 +131,24 @@ int main(void)
     CHECK(!FIT(&places[1], 30, 50, TESSGEN_CROP, NULL, NULL, 1));
     places[1].sample = 1;
 
+    const struct tessgen_detection found[2] = {
+        {0.5f, 1, 9.5f, 21, 1, 0, 0, 0, 0}, {7, 7, 7, 1e9f, 1, 0, 0, 0, 0},
+    };
+    struct tessgen_placement crops[2] = {places[0], places[1]};
+#define CROPS(count, pitch, fit, into, shorter, center) \\
+    FIT_BOXES(crops, count, &found[0].left, pitch, 30, 50, fit, into, shorter, center)
+    const struct tessgen_rectangle half = {0, 0, 22, 10};
+    CHECK(CROPS(2, sizeof *found, TESSGEN_STRETCH, NULL, 0, 1));
+    CHECK(CROPS(1, 4, TESSGEN_STRETCH, NULL, 0, 1));
+    CHECK(CROPS(1, sizeof *found, TESSGEN_STRETCH, NULL, 23, 1));
+    CHECK(CROPS(1, sizeof *found, TESSGEN_CROP, &half, 23, 1));
+    CHECK(CROPS(1, sizeof *found, TESSGEN_CROP, NULL, 23, 3));
+    CHECK(!memcmp(crops, places, sizeof crops));
+    CHECK(!CROPS(1, sizeof *found, TESSGEN_STRETCH, &half, 0, 1));
+    CHECK(crops[0].source.left == 0 && crops[0].source.right == 10 && crops[0].target.bottom == 10);
+    CHECK(!FIT_BOXES(crops, 2, NULL, 0, 30, 50, TESSGEN_CROP, NULL, 23, TESSGEN_CENTER_FLOOR));
+    CHECK(crops[1].target.left == -8 && crops[1].target.top == -1 && crops[1].sample == 1);
+
     for (size_t i = 0; i < sizeof bytes; i++)
         bytes[i] = (uint8_t)(i * i % 251);
     struct tessgen_frame frame = {{{bytes, 1500, 50}, {bytes + 1500, 750, 50}, {NULL, 0, 0}}, 30, 50, 0};
@@ -172,6 +190,7 @@ def test_a_c_program(package, detector, tmp_path, compiler, language):
     (tmp_path / "client.c").write_text(CLIENT)
     floats, fit_entry = detector(None, 2), re.search(r"int (\w+_fit)\(", header)[1]
     defines = f"-DFIT={fit_entry}", f"-DOUTPUT_BYTES={floats.mla_input_bytes[0]}", f"-I{package}/include"
+    defines += (f"-DFIT_BOXES={fit_entry}_boxes",)
     strict = "-Wall", "-Wextra", "-Werror", *language.split()
     run(need_program(compiler), *tmp_path.glob("*.o"), *defines, *strict, "client.c", "-lm", cwd=tmp_path)
 

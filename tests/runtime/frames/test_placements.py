@@ -39,6 +39,34 @@ def test_points_and_boxes_go_back_to_the_frame():
         place.to_frame([1, 2, 3])
 
 
+@pytest.mark.parametrize(
+    ("size", "options", "target"),
+    [
+        ((1080, 1920), {"shorter": 23}, (-9, -2, 31, 21)),
+        ((1080, 1920), {"shorter": 23, "center": "floor"}, (-9, -1, 31, 22)),
+        ((1080, 1920), {"shorter": 23, "center": False}, (0, 0, 40, 23)),
+        ((1920, 1080), {"shorter": 23}, (0, -10, 23, 30)),
+        ((9, 9), {"shorter": 25, "crop": (0, 0, 2, 4)}, (-2, -15, 23, 35)),
+        ((9, 9), {"shorter": 19}, (1, 0, 20, 19)),
+        ((9, 9), {"shorter": 19, "center": "floor"}, (2, 1, 21, 20)),
+        ((9, 36), {"shorter": 10, "into": (0, 10, 22, 20)}, (-9, 10, 31, 20)),
+    ],
+)
+def test_a_shorter_side(kernel, detector, size, options, target):
+    source = options.get("crop", (0, 0, *size[::-1]))
+    for taker in (kernel, detector()):
+        assert taker.place(size, "crop", **options) == tg.Placement(size, source, target)
+
+
+def test_a_float_crop_is_rounded_outwards(kernel):
+    for crop, source in (
+        ((0.9, -0.1, 3.1, 4), (0, -1, 4, 4)),
+        (np.float32([2, 3.5, 2, 3.5]), (2, 3, 3, 4)),
+        ([5.5, 5, 1, 1], (5, 5, 6, 6)),
+    ):
+        assert kernel.place((9, 9), "stretch", crop=crop).source == source
+
+
 def test_a_placement_is_frozen_data():
     place = tessrun.Placement([np.int64(4), 6], np.array([0, 0, 6, 4]), [1, 2, 3, 4], 1)
     assert {pickle.loads(pickle.dumps(place))} == {stretched((4, 6), (1, 2, 3, 4), 1)}
@@ -54,7 +82,15 @@ def test_a_placement_is_frozen_data():
         ({"size": (4, 4, 3)}, r"\(height, width\)"),
         ({"fit": "pad"}, "letterbox, stretch, crop"),
         ({"crop": (3, 0, 3, 4)}, "crop .* empty"),
-        ({"crop": (0.5, 0, 3, 4)}, "integers"),
+        ({"into": (0.5, 0, 3, 4)}, "integers"),
+        *(({"crop": (0, 0, 3, side)}, "finite") for side in (np.nan, np.inf, np.float32("-inf"))),
+        ({"crop": (0, 0, 3.0)}, "four finite"),
+        ({"crop": (0, 0, 3, 1e30)}, "up to 32768"),
+        *(({"center": center}, "True, False or 'floor'") for center in ("round", 2, None, np.ones(2))),
+        ({"shorter": 30}, "only 'crop'"),
+        *(({"fit": "crop", "shorter": side}, "from 1 to 32768") for side in (0, 32769, 30.0, True)),
+        ({"fit": "crop", "shorter": 30, "size": (1, 2000)}, "30x60000"),
+        ({"fit": "crop", "shorter": 30, "into": (0, 0, 11, 20)}, "own edges"),
         ({"crop": (0, 0, 32769, 4)}, "up to 32768"),
         ({"into": (0, 5, 4, 2)}, "into .* empty"),
         ({"into": (0, 0, 22, 21)}, "into .* within"),

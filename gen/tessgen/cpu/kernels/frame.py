@@ -4,7 +4,7 @@ from tessgen.cpu.lowering import float_state
 from tessgen.cpu.lowering.frame import lower
 from tessgen.cpu.render import Generated, Subject, source
 from tessgen.emitting.entries import SCENE, SCENE_STRUCTS, TENSOR
-from tessrun.frames.placement import FITS
+from tessrun.frames.placement import CENTERS, FITS
 
 
 def generate(subject: Subject) -> Generated:
@@ -23,6 +23,7 @@ def generate(subject: Subject) -> Generated:
         family=SCENE,
         scene_symbol=symbol,
         fits=FITS,
+        centers=CENTERS,
         scene_structs=SCENE_STRUCTS,
         statuses=checks,
         float_checks=[status.name for status in checks],

@@ -86,7 +86,8 @@ def lower(plan: Plan, isa: InstructionSet) -> tuple[Schedule, Frame]:
 
     resize = resize_for(plan.op.pixels, width, channels, isa)
     arithmetic, arithmetic_notes = cheapest(plan.op, isa)
-    order = tuple(map(resize.reader.colours.index, plan.op.pixels.channel_order or range(channels)))
+    colours = (0,) if resize.reader.grey else resize.reader.colours
+    order = tuple(map(colours.index, plan.op.pixels.channel_order or range(channels)))
     staged = any(isinstance(node, nests.Span) and node.staged for node in nests.walk(body))
     reorders = {count: _reorder(count, order, isa) for count in resize.reader.delivers}
     moves = schedule.move_notes(body)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from tessgen.cpu.isa.record import InstructionSet
 from tessgen.planning.pixels import (
     AUTO,
+    GREY,
     HD_MATRIX,
     MATRICES,
     MOST_SD_ROWS,
@@ -28,7 +29,7 @@ class Reader:
     channels: tuple[int, ...]  # the bytes that a pixel of the frame's first plane may have
     colours: tuple[int, ...]  # for each channel that is read, its place in RGB, or in the frame's own order
     prefetches: tuple[int, ...]  # the taps of a block under which the next row is asked for
-    direct: bool = False  # the pixel arithmetic can read a frame's own bytes, where it is not resized
+    grey: tuple[int, ...] = ()  # the weight of each colour, if they are mixed into one plane
     components: int = 1  # bytes of a tap that are looked up by an index of their own
     starts: int = 1  # windows of a row that those lie in
     # The rest is for YUV.
@@ -49,7 +50,17 @@ class Reader:
 
     @property
     def planes(self) -> int:
-        return len(self.colours)
+        return 1 if self.grey else len(self.colours)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether each pixel's bytes are its colours."""
+        return self.kind == "packed" and min(self.channels) >= len(self.colours)
+
+    @property
+    def direct(self) -> bool:
+        """Whether the pixel arithmetic can read a frame's own bytes, where it is not resized."""
+        return self.is_whole and not self.grey
 
     @property
     def fixed_channels(self) -> int | None:
@@ -79,7 +90,7 @@ class Reader:
     @property
     def gathers(self) -> bool:
         """Whether taps are loaded a pixel at a time, and not shuffled out of a window of the row."""
-        return self.direct and self.planes > 1
+        return self.is_whole and len(self.colours) > 1
 
     @property
     def tap_bytes(self) -> int:
@@ -92,14 +103,18 @@ def reader_for(pixels: Pixels, channels: int, isa: InstructionSet) -> Reader:
     counts = frame_channels(pixels, channels)
     colours = tuple(range(counts[0]))
     format = FORMATS[pixels.format] if pixels.format else NO_FORMAT
+    mixes = counts == (1,) and pixels.format not in (None, "gray")
+    if mixes:
+        colours = 0, 1, 2
     if pixels.format:
         counts = (format.planes[0].bytes,)
     if "r" in format.letters:  # its channels stay in their own order, until the arithmetic shuffles them
         colours = tuple("rgb".index(letter) for letter in format.letters[:3])
+    grey = tuple(GREY[colour] for colour in colours) if mixes else ()
     apart = _CACHE_LINE // 4 // min(max(counts), 2)  # about one to a cache line, at a ratio of 4
     prefetches = () if isa.caches.prefetch_from is None else tuple(range(0, isa.vector_bytes, apart))
     if not format.is_yuv:
-        return Reader("packed", format, counts, colours, prefetches, direct=min(counts) >= len(colours))
+        return Reader("packed", format, counts, colours, prefetches, grey)
     names = (SD_MATRIX, HD_MATRIX) if pixels.matrix == AUTO else (pixels.matrix,)
     return Reader(
         "yuv",
@@ -107,6 +122,7 @@ def reader_for(pixels: Pixels, channels: int, isa: InstructionSet) -> Reader:
         counts,
         colours,
         prefetches,
+        grey,
         components=3,
         starts=2,
         windows=isa.sample_windows,
