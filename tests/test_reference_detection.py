@@ -31,7 +31,8 @@ def detect_boxes(boxes, scores, **options):
     centres = np.stack([x, np.full_like(x, 0.5)] * 2, axis=1)
     distances = (np.array(boxes) - centres) * (-1, -1, 1, 1)
     options = {"activation": "none", **options}
-    return reference.detect("yolo26", (100, 200), row(distances), row(scores), strides=[1], **options)
+    size = (100, 200) if "placements" in options else (1, len(boxes))  # which holds the targets
+    return reference.detect("yolo26", size, row(distances), row(scores), strides=[1], **options)
 
 
 def detect_v8(scores, **options):

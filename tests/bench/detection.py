@@ -174,29 +174,36 @@ def crops_overhead(library, seconds):
     """Seconds that `crops` and `pre` take for 16 new boxes, less those of `pre`'s C call on the same."""
     pack, ffi, lib = library.pack, library._compiled.ffi, library._compiled.lib
     frame, tiles = aligned(FRAME.shape, np.uint8), aligned(pack.mla_input_bytes, np.int8)
-    size, room, rng = (FRAME.height, FRAME.width), aligned(1 << 20, np.uint8), np.random.default_rng(0)
+    size, rng, rooms = (FRAME.height, FRAME.width), np.random.default_rng(0), pack.stages[0]._scenes._rooms
+    frame[...] = rng.integers(0, 256, FRAME.shape)
+    rooms.give_back(room := rooms.take())  # both calls use this workspace, so that it stays in the caches
     planes = [(ffi.from_buffer(each), each.nbytes, FRAME.width) for each in np.split(frame, [FRAME.height])]
     struct = ffi.new("struct tessgen_frame *", (planes, *size))
     scene = ffi.new("struct tessgen_scene *", (struct, 1, ffi.NULL, 16))
-    workspace, output = (
-        ffi.new("struct model_target *", (ffi.from_buffer(each), each.nbytes)) for each in (room, tiles)
-    )
+    workspace = ffi.new("struct model_target *", room.workspace)
+    output = ffi.new("struct model_target *", (ffi.from_buffer(tiles), tiles.nbytes))
     image = ffi.new("struct model_source *", (scene, ffi.sizeof(scene[0])))
+
+    def in_python(boxes):
+        for places in pack.crops(size, boxes):
+            pack.pre(frame, place=places, out=tiles)
+
+    def in_c(_):
+        assert not lib.model_pre_scenes(workspace, image, 1, output, 1)
+
     extra, end = [], time.perf_counter() + seconds
-    while time.perf_counter() < end or not extra:
+    while time.perf_counter() < end or len(extra) < 2:
         corners = rng.uniform(0, (1400, 560), (16, 2))
         boxes = np.float32(np.hstack([corners, corners + rng.uniform(100, 500, (16, 2))]))
         (ready,) = pack.crops(size, boxes)
-        scene.placements = ready.structs
-        lib.model_pre_scenes(workspace, image, 1, output, 1)  # so that both calls find the same caches
-        start = time.perf_counter()
-        for places in pack.crops(size, boxes):
-            pack.pre(frame, place=places, out=tiles)
-        middle = time.perf_counter()
-        status = lib.model_pre_scenes(workspace, image, 1, output, 1)
-        extra.append(2 * middle - start - time.perf_counter())
-        assert not status
-    return statistics.median(extra)
+        scene.placements, times = ready.structs, {}
+        # Each run on the same boxes is quicker than the last, so the two take turns at going first.
+        for call in (in_python, in_c)[:: 1 if len(extra) % 2 else -1] * 2:
+            start = time.perf_counter()
+            call(boxes)
+            times[call] = time.perf_counter() - start
+        extra.append(times[in_python] - times[in_c])
+    return (statistics.median(extra[::2]) + statistics.median(extra[1::2])) / 2
 
 
 def classifier():

@@ -12,6 +12,8 @@ from tessrun.errors import BindingError, brief_repr
 
 from .placement import Placement, Size, check_fit, fitted, frame_size
 
+_FLOAT32 = np.dtype(np.float32)
+
 
 class Crops(Sequence[Placement]):
     """One batch's placements, as C wrote them in `structs`. Their `maker` passes those on as they are."""
@@ -50,6 +52,10 @@ class Crops(Sequence[Placement]):
 
 def as_boxes(boxes: Any) -> Array:
     """Rows of (left, top, right, bottom), as FP32 that rounds outwards to the same pixels."""
+    is_ready = type(boxes) is np.ndarray and boxes.dtype is _FLOAT32 and boxes.strides == (16, 4)
+    if is_ready and boxes.shape[1] == 4:  # as `detect` gives them
+        ready: Array = boxes
+        return ready
     try:
         given = np.asarray(boxes)
     except (TypeError, ValueError, RuntimeError):  # such as a ragged list
@@ -61,8 +67,6 @@ def as_boxes(boxes: Any) -> Array:
         raise BindingError(
             f"boxes is {shown}; pass an (N, 4) array of (left, top, right, bottom), such as found.boxes."
         )
-    if given.dtype.char == "f":
-        return np.ascontiguousarray(given)
     with np.errstate(over="ignore"):
         return np.hstack([np.floor(given[:, :2]), np.ceil(given[:, 2:])]).astype(np.float32, order="C")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Sequence
@@ -109,17 +110,20 @@ class Scenes:
 
     def crops(self, size: Any, boxes: Any, fit: Any, center: Any, shorter: Any) -> list[Sequence[Placement]]:
         """A placement for each box, by one C call for each batch."""
-        check_fit(fit, center, shorter)
-        size, boxes, batch = frame_size(size), as_boxes(boxes), self._batch
-        how = FITS.index(fit), ffi.NULL, shorter or 0, CENTERS.index(center)
-        floats, total = _from_buffer(_FLOATS, boxes), len(boxes)
+        try:  # the calls for a stream are all alike, so their arguments are checked once
+            size, how = _known_fitting(fit, center, shorter, *size)
+        except TypeError:  # one cannot be hashed, and this says which
+            size, how = _fitting(fit, center, shorter, *frame_size(size))
+        boxes, batch = as_boxes(boxes), self._batch
+        floats, left = _from_buffer(_FLOATS, boxes), len(boxes)
         batches: list[Sequence[Placement]] = []
-        for first in range(0, total, batch):
-            count = min(batch, total - first)
+        while left:
+            count = left if left < batch else batch
             structs = self._new(self._types[1], count)
-            if self._fit_boxes(structs, count, floats + 4 * first, _BOX_BYTES, *size, *how):
+            if self._fit_boxes(structs, count, floats, *how):
                 return fitted_boxes(self._size, batch, size, boxes, fit, center, shorter)  # names the fault
             batches.append(Crops(self, size, structs))
+            floats, left = floats + 4 * count, left - count
         return batches
 
     def make(self, known: dict[Any, Scene], given: Any, place: Any, at: Any, fill: Any) -> tuple[Scene, Any]:
@@ -233,6 +237,16 @@ class Scenes:
             target = left, top, left + width, top + height
             placements.append(Placement((height, width), (0, 0, width, height), target, sample))
         return placements
+
+
+def _fitting(fit: Any, center: Any, shorter: Any, *sides: Any) -> tuple[Size, tuple[Any, ...]]:
+    """A frame's checked size, and the arguments of `_fit_boxes` that follow the boxes."""
+    check_fit(fit, center, shorter)
+    size = frame_size(sides)
+    return size, (_BOX_BYTES, *size, FITS.index(fit), ffi.NULL, shorter or 0, CENTERS.index(center))
+
+
+_known_fitting = functools.lru_cache(_MOST_KNOWN, typed=True)(_fitting)
 
 
 def _key(value: Any) -> Any:
