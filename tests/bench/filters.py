@@ -17,7 +17,8 @@ from tessgen.tools.bench import timing
 
 SIZE = 1080, 1920
 HEADING = """\
-| source | to | filter | tessgen, µs | cold, µs | its library, µs | library / tessgen | cykooz.resizer / tessgen |
+| source | to | filter | tessgen, µs | cold, µs | its library, µs \
+| library / tessgen | cykooz.resizer / tessgen |
 |---|---|---|--:|--:|--:|--:|--:|"""
 
 

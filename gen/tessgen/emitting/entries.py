@@ -1,7 +1,7 @@
 """The table of the C functions that CPU kernels and packs export.
 
 Their definitions, the header, cffi's declarations, the reserved names and the program that `verify` runs are
-all written from it. Deployed programs call these functions, so a row is only ever added.
+all written from it. Deployed programs call these functions, so a row that changes needs an upgrade step.
 """
 
 from __future__ import annotations
@@ -292,7 +292,7 @@ PACK = Family(
     )
     + _of_a_pack(
         "_pre_scenes",
-        "As `pre`, but each image input points to a struct tessgen_scene, and has that struct's size.",
+        "From the model's inputs to the MLA's buffers. An image is a struct tessgen_scene, with its size.",
         "const struct SYMBOL_target *workspace",
     ),
     (

@@ -43,7 +43,7 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
-        optimized=False,  # a template is rendered a few times, so folding its constants costs more than it saves
+        optimized=False,  # folding constants costs more than a few renderings save
         extensions=["jinja2.ext.do"],
     )
     env.filters.update(

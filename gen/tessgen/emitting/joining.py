@@ -48,7 +48,8 @@ def join(
     """The text of each file, from its sources by their names.
 
     What several files share goes to a header, which `header_for` chooses by those files, the names that it
-    defines, and the headers of what it uses. Headers have a text in the result too. No private name will be one of `public`.
+    defines, and the headers of what it uses. Headers have a text in the result too. No private name will be
+    one of `public`.
     """
     known: dict[object, _Definition] = {}
     bodies = {

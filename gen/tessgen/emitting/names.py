@@ -80,7 +80,7 @@ class Namer:
     _OURS = re.compile(
         "".join(f"{suffix[1:]}|" for suffix in entries.PACK.suffixes)
         + "".join(f"head{suffix}|" for suffix in (entries.HEAD + entries.HEAD_SELECTION).suffixes)
-        + r"model_.*|untile_.*|stage\d+(_.*)?|mla(_(in|out)put.*)?|batch|fingerprint|t|.*_t"
+        + r"model_.*|untile(_.*)?|stage\d+(_.*)?|mla(_(in|out)put.*)?|batch|fingerprint|t|.*_t"
     )
 
     def __init__(self, suffixes: Iterable[str] = ()) -> None:

@@ -8,7 +8,7 @@ from tessgen.cpu import headers
 from tessgen.cpu.isa.record import InstructionSet
 from tessgen.cpu.lowering import pack as lowering
 from tessgen.cpu.render import Source, context
-from tessgen.emitting import joining
+from tessgen.emitting import joining, names
 from tessgen.emitting.bundle import Bundle
 from tessgen.emitting.c_format import folded
 from tessgen.emitting.entries import HEAD, HEAD_SELECTION, PACK, Family
@@ -109,6 +109,13 @@ def generate(
     of_heads = (
         joining.names_in(render("cpu/kernels/pack/holders.c.j2", holders=holders)) if holders.count else []
     )
+    names.check_symbols(
+        [(each, "the emitted code") for each in of_heads if not each.isupper()]
+        + [
+            (record["entry"], f"the kernel {kernel!r} of the package {name!r}")
+            for kernel, record in kernels.items()
+        ]
+    )
     return replace(bundle, files=public | _joined(files, public, of_heads, name, isa))
 
 
@@ -128,8 +135,8 @@ def _joined(
     known = {"enum status", *re.findall(r"^(struct \w+) \{", declared, re.M)}
     with_heads: set[str] = set()
 
-    def header_for(users: set[str], names: tuple[str, ...], needed: set[str]) -> str:
-        if users <= {_SELECT, _DETECT} or names[0] in of_heads or _HEADS in needed:
+    def header_for(users: set[str], defined: tuple[str, ...], needed: set[str]) -> str:
+        if users <= {_SELECT, _DETECT} or defined[0] in of_heads or _HEADS in needed:
             with_heads.update(users)
             return _HEADS
         return _COMMON
