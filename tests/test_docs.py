@@ -31,7 +31,7 @@ def manual(language):
 
 
 # A listing gives the entries that any kernel of some kind has. All other C is a whole program.
-LISTINGS = [text for text in manual("c") if "NAME_KERNEL" in text]
+LISTINGS = [text for text in manual("c") if "NAME_" in text]
 PROGRAMS = [text for text in manual("c") if text not in LISTINGS]
 STRICT = ("-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror")
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from support.commands import run
 from support.tools import PLATFORMS
+from tessgen.building.units import write_files
 
 COMPILERS = {
     "g++": ("aarch64-linux-gnu-g++",),
@@ -143,9 +144,8 @@ def trace(source, output_bytes, call, header="", setup="", files=None, compiler=
         folder, sizes = Path(name), f"#define IN {source.nbytes}\n#define OUT {output_bytes}\n"
         main = f"#include <stddef.h>\n#include <stdint.h>\n{header}\n{sizes}"
         main += MAIN.replace("SETUP", setup).replace("CALL", call)
-        sources = {Path(path).name: text for path, text in files.items()} | {"main.c": main}
-        for path, text in sources.items():
-            (folder / path).write_text(text)
+        write_files(folder, files | {"main.c": main})
+        sources = "main.c", *(path for path in files if path.endswith(".c"))
         source.tofile(folder / "input")
         run(*COMPILERS[compiler], "-O2", *PLATFORMS["a65"].flags, *sources, "-o", "main", *flags, cwd=folder)
         emulator = "qemu-aarch64", "-cpu", "cortex-a76", "-L", root, "-plugin", f"{plugin().name}/trace.so"

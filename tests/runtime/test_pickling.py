@@ -72,7 +72,7 @@ def test_a_package_that_has_moved_is_found_by_its_name(package, tmp_path):
 def test_after_a_rebuild_the_old_import_keeps_its_source_and_only_its_own_process_has_it(
     package, manifest, tmp_path
 ):
-    path = tmp_path / "build" / "test" / "src" / "images.c"
+    path = tmp_path / "build" / "test" / "src" / "pre.c"
     source = path.read_text()
     assert tessgen("build", manifest, "--nchw", "-o", tmp_path / "build") == 0
     assert package.kernels["images"].source == source != path.read_text()

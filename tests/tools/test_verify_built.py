@@ -101,7 +101,7 @@ def test_a_detector_and_a_wrong_offset_in_post(tmp_path, capsys):
     shutil.copy(*(tmp_path / "other/net").glob("*_kernels_*"), *(tmp_path / "net").glob("*_kernels_*"))
     assert tessgen("verify", tmp_path / "net") == 1
     printed = capsys.readouterr().out
-    assert "bbox: exact" in printed
+    assert "images: exact" in printed
     assert "post: FAILED" in printed
 
 

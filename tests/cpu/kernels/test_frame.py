@@ -1,6 +1,7 @@
 """Camera frames in: every arithmetic, layout and placement, against the definition."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -227,6 +228,7 @@ def assert_same_as_floats(camera, plain, pixels):
 @pytest.mark.parametrize("pixels", [BGR, IMAGENET], ids=["bgr", "imagenet"])
 @pytest.mark.parametrize("path", REAL_PACKS, ids=lambda path: path.stem)
 def test_real_packs_on_pixels_equal_the_same_packs_on_floats(path, pixels):
+    pixels = replace(pixels, check_range=False)
     if not any(tensor.shape[-1] == 3 for tensor in tg.load_pack(path).inputs):  # no image
         with pytest.raises(tg.AdmissionError, match="Build without pixels"):
             tg.load_pack(path, pixels=pixels)

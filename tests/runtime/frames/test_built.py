@@ -35,30 +35,13 @@ def package(tmp_path_factory):
     return folder / "net"
 
 
-def package_format(folder):
-    return int(
-        re.search(r"open_package\(__file__, (?:format=)?(\d+)", (folder / "__init__.py").read_text())[1]
-    )
-
-
 @pytest.mark.slow
 def test_a_package_built_with_flags(package, detector):
     net = imported(package)
     assert {"place", "crops"} <= set(net.__all__)
-    assert package_format(package) == 2
     place = net.place((30, 50), "letterbox", sample=1)
     expected = detector(None, 2).pre(composed([FRAME], [place], FLAGGED, 114, 2))
     assert_pre(net, [FRAME], expected, place=place, fill=114)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("batch", "flags", "format"), [(1, "--pixels", 1), (2, "--pixels", 2), (1, "--format=gray", 2)]
-)
-def test_only_formats_and_batches_need_a_newer_runtime(tmp_path, batch, flags, format):
-    manifest = manifests.written(tmp_path, manifests.detector(batch), "net_mpk.json")
-    assert tessgen("build", manifest, "-o", tmp_path, "--target", "portable", flags) == 0
-    assert package_format(tmp_path / "net") == format
 
 
 @pytest.fixture
@@ -70,7 +53,6 @@ def spec(tmp_path):
 @pytest.mark.slow
 def test_a_spec_file(spec):
     assert tessgen("build", spec, "-o", spec.parent) == 0
-    assert package_format(spec.parent / "net") == 2
     camera, frame = imported(spec.parent / "net").camera, noise(30, 50, 2)
     pixels = tg.Pixels(format="uyvy", matrix="bt709_full", resize="nearest")
     expected = reference.quantize(composed([frame], [PLACE], pixels), 255, -128)

@@ -17,7 +17,6 @@ from tessgen.planning.conversions import DEQUANTIZE
 from tessgen.planning.floats import FLOAT32
 from tessgen.planning.plan import Plan, Request, dequantized
 from tessrun.specs.layouts import dense_strides
-from tessrun.specs.storage import alignment
 from tessrun.specs.tiling import BLOCK, C, TileClass, Tiling
 from tessrun.status import Status
 
@@ -204,7 +203,6 @@ def _row(plan: Plan, packing: Packing, axes: list[Axis], spans: list[_Span]) -> 
         "channels": plan.output.shape[channel],
         "scale": FLOAT32.value(plan.parameters.factor_bits) if is_int8 else None,
         "zero_point": plan.parameters.zero_point if is_int8 else None,
-        "head_alignment": alignment(plan.input, writes=False),
         "channel_origin": plan.origin[channel],
         "channel_stride": _channel_stride(plan) if packing.loads == "gathered" else None,
     }

@@ -131,7 +131,7 @@ def _rows(
     rows["sample"], rows["placement"] = sample, -1
     points = np.zeros((len(rows), 0), np.float32) if found.keypoints is None else found.keypoints.copy()
     numbered = found._replace(anchors=np.arange(len(rows), dtype=np.int32))
-    moved = reference.to_frames(numbered, list(own.values()))
+    moved = reference.to_frames(numbered, list(own.values()), outputs.detector.size)
     for index, part in zip(own, moved, strict=True):
         rows["box"][part.anchors], rows["placement"][part.anchors] = part.boxes, index
         if part.keypoints is not None:
