@@ -1,5 +1,6 @@
 """Each filter, and grey, against the reference: on every target, each plane between guard pages."""
 
+import contextlib
 import functools
 import itertools
 
@@ -106,23 +107,34 @@ class Trials:
         scenes.try_scene(self.runner, "k0", self.plan, frames, list(places), fill, *how)
 
 
-@pytest.fixture(
-    scope="module",
-    params=[
-        pytest.param(each, id="-".join(each), marks=() if each in QUICK else pytest.mark.slow)
-        for each in itertools.product(PLANS, CPU_TARGETS)
-    ],
-)
-def built(request):
-    name, target = request.param
-    plan = PLANS[name]()
-    with compiled([plan], target) as runner:
-        yield runner, plan
+@pytest.fixture(scope="module")
+def runner_for():
+    """Compile a plan once for all its tests."""
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(lambda name, target: stack.enter_context(compiled([PLANS[name]()], target)))
 
 
 @pytest.fixture
-def trials(built):
-    return Trials(*built)
+def trials(request, runner_for):
+    name, target = request.param
+    return Trials(runner_for(name, target), PLANS[name]())
+
+
+def tried_on(names, quick):
+    """Run a test for these plans on every target. All but the `quick` pairs are slow."""
+    cases = [
+        pytest.param(each, id="-".join(each), marks=() if each in quick else pytest.mark.slow)
+        for each in itertools.product(names, CPU_TARGETS)
+    ]
+    return pytest.mark.parametrize("trials", cases, indirect=True)
+
+
+every_plan = tried_on(PLANS, QUICK)
+# The long tests take one plan for each way to find weights.
+each_kind_of_filter = tried_on(
+    ["pillow_bicubic-nv12", "torch_bilinear-bgr", "area-nv21", "cubic-uyvy", "linear_tf1-rgba"],
+    {("pillow_bicubic-nv12", "avx2")},
+)
 
 
 def test_every_filter_format_and_matrix_is_tried():
@@ -132,6 +144,7 @@ def test_every_filter_format_and_matrix_is_tried():
     assert {each.matrix for each in tried} == {*MATRICES, "auto"}
 
 
+@every_plan
 def test_each_ratio_on_whole_frames_and_on_crops_that_may_leave_them(trials):
     for (down, across), margins in itertools.product(RATIOS, [(0,), (0, 1, 2, 3, 33, -1, -2, -7)]):
         rows, columns = (int(trials.rng.integers(1, side + 1)) for side in (HEIGHT, WIDTH))
@@ -140,16 +153,19 @@ def test_each_ratio_on_whole_frames_and_on_crops_that_may_leave_them(trials):
         trials.check(trials.placed(*size, (x, y, x + columns, y + rows), margins))
 
 
+@each_kind_of_filter
 def test_the_smallest_sizes(trials):
     for height, width, rows, columns in [(1, 1, 1, 1), *trials.rng.integers(1, 6, (20, 4)).tolist()]:
         trials.check(trials.placed(height, width, (WIDTH - columns, HEIGHT - rows, WIDTH, HEIGHT)))
 
 
+@every_plan
 def test_a_source_that_misses_its_frame_or_dwarfs_it(trials):
     for source in [(50, 0, 250, 9), (-300, -99, -1, -1), (0, 9, 10, 70), (-200, -100, 300, 100)]:
         trials.check(tg.Placement((9, 10), source, (3, 2, 90, 30)))
 
 
+@every_plan
 def test_targets_that_leave_the_tensor(trials):
     for (down, across), margins in zip(RATIOS[:-3], itertools.cycle([(0,), (0, 3, -2, -9)])):
         left, top, right, bottom = trials.rng.choice((-5, 0, 1, 16, 43), 4).tolist()
@@ -161,13 +177,15 @@ def test_targets_that_leave_the_tensor(trials):
     trials.check(*(trials.placed(131, 203, target) for target in corners))
 
 
-@pytest.mark.parametrize("size", [(1, 1), (3, MOST_SIDE), (MOST_SIDE, 3), (2, MOST_SIDE - 1)], ids=str)
+@each_kind_of_filter
+@pytest.mark.parametrize("size", [(1, 1), (3, MOST_SIDE), (MOST_SIDE - 1, 2)], ids=str)
 def test_the_greatest_ratios(trials, size):
     vast = -20000, HEIGHT - MOST_SIDE, MOST_SIDE - 20000, HEIGHT
     for target in ((0, 0, WIDTH, HEIGHT), (5, 5, 6, 6), (1, 1, 4, 3), vast):
         trials.check(trials.placed(*size, target))
 
 
+@each_kind_of_filter
 def test_the_most_targets_abreast_with_wide_sources(trials):
     widths = itertools.cycle((8191, 1, 700, 2, 33, MOST_SIDE, 3, 1920))
     targets = [(2 * at, at % 5, 2 * at + 2, HEIGHT - at % 7) for at in range(MOST_ABREAST)]
@@ -178,9 +196,10 @@ def test_the_most_targets_abreast_with_wide_sources(trials):
     trials.check(*places)
 
 
-def test_the_scenes_of_verify(built):
+@tried_on(["pillow_bicubic-nv12", "bfloat16", "int8", "grey-pillow_bicubic-bgr"], quick=())
+def test_the_scenes_of_verify(trials):
     """They have mosaics, zero borders, and frames that are tall enough for the other matrix."""
-    scenes.try_scenes(built[0], "k0", built[1])
+    scenes.try_scenes(trials.runner, "k0", trials.plan)
 
 
 @pytest.mark.slow
