@@ -30,6 +30,7 @@ class Convolution:
     row_blocks: int
     table_groups: int  # of weights, for each pixel of a row
     most_groups: int  # of one output
+    row_order: tuple[int, ...]  # the line of each of 16 rows, if those that share chroma are read together
 
 
 @dataclass(frozen=True)
@@ -56,11 +57,17 @@ class Resize:
     @property
     def convolution(self) -> Convolution:
         filter, lane = self.filter, self.lane
+        lines, pairs = 16 // lane, lane > 1 and self.reader.shares_rows
+        order = tuple(
+            row - row % (2 * lines) + row % 2 * lines + row // 2 % lines for row in range(16 * pairs)
+        )
         if filter.weights == "four_taps":  # it overshoots, and only its second pass clamps
-            return Convolution(False, False, 2, 2, 2, 4 // lane + 2, 4 // lane + 2)
+            return Convolution(False, False, 2, 2, 2, 4 // lane + 2, 4 // lane + 2, order)
         taps = int(2 * filter.radius * max(_TABLE_WIDTH / self.width, 1)) + 2
         rings = _RING_COLUMNS // self.block, _RING_ROWS // self.block
-        return Convolution((filter.bits or 0) > 15, True, 1, *rings, taps // lane + 2, MOST_SIDE // lane + 2)
+        return Convolution(
+            (filter.bits or 0) > 15, True, 1, *rings, taps // lane + 2, MOST_SIDE // lane + 2, order
+        )
 
     @property
     def workspace_bytes(self) -> int:
