@@ -389,13 +389,25 @@ INLINE int32_t offset_of(struct row row, int32_t x)
 
 INLINE int32_t chroma_offset_of(int32_t x) { return (x >> 1) * 2; }
 
-/* The block of pixels from `x` on, which is even. */
-INLINE block read_block(struct row row, int32_t x)
+/* The bytes of a block of pixels from `x` on, which is even. Each two share the two bytes of chroma that lie with them.
+ * */
+INLINE void load_yuv(struct row row, int32_t x, vec_u8 *luma, vec_u8 *chroma)
+{
+    *luma = load_block(row.planes[0] + x), *chroma = load_block(row.planes[1] + x);
+}
+
+INLINE block pixels_of(struct row row, vec_u8 luma, vec_u8 chroma)
 {
     block pixels;
-    const vec_u8 luma = load_block(row.planes[0] + x), chroma = load_block(row.planes[1] + x);
     rgb_of(&row.colours, luma, chroma, chroma, 1, pixels.planes);
     return pixels;
+}
+
+INLINE block read_block(struct row row, int32_t x)
+{
+    vec_u8 luma, chroma;
+    load_yuv(row, x, &luma, &chroma);
+    return pixels_of(row, luma, chroma);
 }
 
 /* Any columns, one by one. Those outside the frame get the fill. */

@@ -35,7 +35,8 @@ def measure(plan: Plan, kernel: PixelKernel, cold: bool, seconds: float) -> timi
     pairs = timing.copies(frame.reshape(-1), plan.output.nbytes, cold)
 
     def by_numpy(source: Array, result: Array) -> None:
-        image, _ = reference.compose([source.reshape(shape)], [place], plan.output.shape[-3:-1], pixels)
+        *size, channels = plan.output.shape[-3:]
+        image, _ = reference.compose([source.reshape(shape)], [place], size, pixels, channels=channels)
         reference.run(plan, np.ascontiguousarray(image[..., : plan.input.shape[-1]]).reshape(-1), result)
 
     source, result = pairs[0]
