@@ -39,6 +39,9 @@ FORMATS = [
         tg.Pixels(format="uyvy"),
         tg.Pixels(format="bgra", resize="nearest"),
         tg.Pixels(format="gray"),
+        tg.Pixels(format="nv21", resize="torch_bicubic"),
+        tg.Pixels(format="bgr", resize="area"),
+        tg.Pixels(format="yuyv", resize="cubic"),
     )
 ]
 SCORES = plan_of(

@@ -920,7 +920,8 @@ static void plan_band(struct workspace *w, int32_t y)
         t->blocks = (size_t)(width_of(t->place) + BLOCK - 1) / BLOCK;
         t->pixels = w->pixels[first_block];
         t->channels = PLANES;
-        const int keeps_size = width_of(t->source) == width_of(t->target) && height_of(t->source) == height_of(t->target);
+        const int keeps_size = width_of(t->source) == width_of(t->target)
+            && height_of(t->source) == height_of(t->target);
         if (keeps_size) { /* then no pixel depends on those that are cut off */
             t->source.left += first_column(t), t->source.right = t->source.left + width_of(t->place);
             t->source.top += first_row(t), t->source.bottom = t->source.top + height_of(t->place);
@@ -1113,8 +1114,8 @@ static const void *whole_frame(const struct tessgen_scene *scene)
 {
     const struct tessgen_rectangle image = {0, 0, WIDTH, HEIGHT};
     for (const struct tessgen_placement *p = scene->placements; p < scene->placements + scene->placement_count; ++p) {
-        if (p->sample != scene->sample || memcmp(&p->source, &image, sizeof image) || memcmp(&p->target, &image,
-                                                                                             sizeof image))
+        if (p->sample != scene->sample || memcmp(&p->source, &image, sizeof image)
+                || memcmp(&p->target, &image, sizeof image))
             continue;
         const struct tessgen_frame *frame = &scene->frames[p->frame];
         const int is_dense = frame->channels == 3 && frame->planes[0].pitch == WIDTH * 3;
@@ -1157,7 +1158,8 @@ static int cover(struct tessgen_placement *p, int32_t shorter, int center)
     p->target.left -= cut_off(width - width_of(into), center), p->target.right = p->target.left + width;
     p->target.top -= cut_off(height - height_of(into), center), p->target.bottom = p->target.top + height;
     const struct tessgen_rectangle shown = within_image(p->target);
-    const int stays = shown.left >= into.left && shown.top >= into.top && shown.right <= into.right && shown.bottom <= into.bottom;
+    const int stays = shown.left >= into.left && shown.top >= into.top && shown.right <= into.right
+        && shown.bottom <= into.bottom;
     return stays ? OK : BAD_ARGUMENT;
 }
 

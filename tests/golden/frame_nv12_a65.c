@@ -931,7 +931,8 @@ static void plan_band(struct workspace *w, int32_t y)
         t->first_block = first_block;
         t->blocks = (size_t)(width_of(t->place) + BLOCK - 1) / BLOCK;
         t->pixels = w->pixels[first_block];
-        const int keeps_size = width_of(t->source) == width_of(t->target) && height_of(t->source) == height_of(t->target);
+        const int keeps_size = width_of(t->source) == width_of(t->target)
+            && height_of(t->source) == height_of(t->target);
         if (keeps_size) { /* then no pixel depends on those that are cut off */
             t->source.left += first_column(t), t->source.right = t->source.left + width_of(t->place);
             t->source.top += first_row(t), t->source.bottom = t->source.top + height_of(t->place);
@@ -1154,7 +1155,8 @@ static int cover(struct tessgen_placement *p, int32_t shorter, int center)
     p->target.left -= cut_off(width - width_of(into), center), p->target.right = p->target.left + width;
     p->target.top -= cut_off(height - height_of(into), center), p->target.bottom = p->target.top + height;
     const struct tessgen_rectangle shown = within_image(p->target);
-    const int stays = shown.left >= into.left && shown.top >= into.top && shown.right <= into.right && shown.bottom <= into.bottom;
+    const int stays = shown.left >= into.left && shown.top >= into.top && shown.right <= into.right
+        && shown.bottom <= into.bottom;
     return stays ? OK : BAD_ARGUMENT;
 }
 

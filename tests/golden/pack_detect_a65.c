@@ -566,8 +566,8 @@ static int output_status(const struct span *written, size_t count,
             return MISALIGNED;
         if (span.start > UINTPTR_MAX - span.size)
             return ADDRESS_WRAP;
-        int meets = scene && spans_meet(span, (uintptr_t)scene->placements,
-                                        scene->placement_count * sizeof *scene->placements);
+        int meets = scene
+            && spans_meet(span, (uintptr_t)scene->placements, scene->placement_count * sizeof *scene->placements);
         for (size_t other = 0; other < at; ++other)
             meets |= spans_meet(span, written[other].start, written[other].size);
         for (size_t other = 0; other < input_count; ++other)

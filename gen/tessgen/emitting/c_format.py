@@ -60,7 +60,7 @@ def columns(rows: Sequence[Sequence[object]], headings: Sequence[str], labels: S
 
 
 def folded(source: str) -> str:
-    """C with its over-long lines broken: code after a comma or before a plus, and comments between words."""
+    """C with its over-long lines broken: code after a comma or before +, && or ||, and comments between words."""
     return "\n".join(part for line in source.split("\n") for part in _folded(line))
 
 
@@ -92,8 +92,10 @@ def _folded_code(line: str, indent: int) -> Iterator[str]:
             columns.append(at + 1)
         elif character == ")" and len(columns) > 1:
             columns.pop()
-        elif line[at - 1 : at + 1] == ", " or line.startswith(" + ", at):
-            column = columns[-1] + (0 if line[at - 1] == "," or line.lstrip().startswith("+ ") else 4)
+        elif line[at - 1 : at + 1] == ", " or line.startswith((" + ", " && ", " || "), at):
+            column = columns[-1] + (
+                0 if line[at - 1] == "," or line.lstrip().startswith(("+ ", "&& ", "|| ")) else 4
+            )
             if column < at:
                 places.append(
                     (column + len(line) - at - 1 > _WIDTH, len(columns), line[at - 1] != ",", -at, column)
