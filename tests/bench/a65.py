@@ -153,13 +153,13 @@ def selections():
     ):
         layout = tg.MlaCBlocked(tile)
         plan = plan_of(op, scores.shape, name.split()[0].lower().replace("bf", "bfloat"), "float32", layout)
-        arrays = "(int64_t *)out, (int32_t *)(out + 416), (float *)(out + 624), 52, (size_t *)(out + 832)"
+        arrays = "(int64_t *)out, (int32_t *)(out + 416), (float *)(out + 624), 52, &(size_t){0}"
         yield (
             name,
             plan,
             reference.tile(codes, layout),
             f"tessgen_kernel_select(&(struct tessgen_kernel_query){{0.25f, 0, 80, 0, 80}}, in, IN, {arrays})",
-            840,
+            832,
         )
 
 

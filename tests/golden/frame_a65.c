@@ -1151,10 +1151,11 @@ static int32_t cut_off(int32_t spare, int center)
 static int cover(struct tessgen_placement *p, int32_t shorter, int center)
 {
     const struct tessgen_rectangle into = p->target;
-    const int32_t w = width_of(p->source), h = height_of(p->source), least = w < h ? w : h;
+    int32_t w = width_of(p->source), h = height_of(p->source);
+    const int32_t least = w < h ? w : h, most = MOST_SIDE / shorter * least;
+    if (shorter * (w + h - least) / least > MOST_SIDE) /* a very thin box loses its ends */
+        w = w < most ? w : most, h = h < most ? h : most, p->source = shrunk(p->source, w, h, center);
     const int32_t width = shorter * w / least, height = shorter * h / least;
-    if (width > MOST_SIDE || height > MOST_SIDE)
-        return BAD_ARGUMENT;
     p->target.left -= cut_off(width - width_of(into), center), p->target.right = p->target.left + width;
     p->target.top -= cut_off(height - height_of(into), center), p->target.bottom = p->target.top + height;
     const struct tessgen_rectangle shown = within_image(p->target);

@@ -60,7 +60,7 @@ def columns(rows: Sequence[Sequence[object]], headings: Sequence[str], labels: S
 
 
 def folded(source: str) -> str:
-    """C with its over-long lines broken: code after a comma or before +, && or ||, and comments between words."""
+    """C with its over-long lines broken: code at a comma, +, && or ||, and comments between words."""
     return "\n".join(part for line in source.split("\n") for part in _folded(line))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from tessrun.arrays.views import Array
 from tessrun.errors import BindingError, brief_repr
 
-from .placement import Placement, Size, check_fit, fitted, frame_size
+from .placement import Placement, Size, check_fit, fitted, frame_size, source_of_box
 
 _FLOAT32 = np.dtype(np.float32)
 
@@ -79,7 +79,8 @@ def fitted_boxes(
     size, places = frame_size(size), []
     for at, box in enumerate(as_boxes(boxes).tolist()):
         try:
-            places.append(fitted(tensor_size, size, fit, box, None, at % batch, center, shorter))
+            source = source_of_box(box, center, shorter)
+            places.append(fitted(tensor_size, size, fit, source, None, at % batch, center, shorter))
         except BindingError as error:
             raise BindingError(f"box {at}: {error}") from None
     return [places[first : first + batch] for first in range(0, len(places), batch)]

@@ -70,7 +70,7 @@ def fitted(
     """Fit `crop` of a frame to `into` of a tensor. Each is the whole if it is None."""
     check_fit(fit, center, shorter)
     size = frame_size(size)
-    source = (0, 0, size[1], size[0]) if crop is None else _source(_outwards(crop), "crop")
+    source = (0, 0, size[1], size[0]) if crop is None else _source(_outwards(crop, False), "crop")
     target = (0, 0, tensor_size[1], tensor_size[0]) if into is None else _rectangle(into, "into")
     if not is_inside(target, tensor_size):
         raise BindingError(
@@ -88,6 +88,16 @@ def fitted(
     elif fit == "crop":
         source = _shrunk(source, width * to_height / to_width, width, center)
     return Placement(size, source, target, sample)
+
+
+def source_of_box(box: list[float], center: Any, shorter: Any) -> Rectangle:
+    """Any box of finite numbers near the frame gives one, for a loop must not fail on what was detected."""
+    source = _source(_outwards(box, True), "crop")
+    sides = _extents(source)
+    if shorter is None or int(shorter) * max(sides) // min(sides) <= MOST_SIDE:
+        return source
+    most = MOST_SIDE // int(shorter) * min(sides)
+    return _shrunk(source, min(sides[0], most), min(sides[1], most), center)
 
 
 def check_fit(fit: Any, center: Any, shorter: Any) -> None:
@@ -155,7 +165,7 @@ def _cut_off(spare: int, center: Any) -> int:
     return 0 if not center else round(spare / 2) if spare > 0 else -(-spare // 2)
 
 
-def _outwards(crop: Any) -> Any:
+def _outwards(crop: Any, may_be_inside_out: bool) -> Any:
     """The whole pixels around a box that has floats, and at least one. Anything else stays as it is."""
     with contextlib.suppress(TypeError, ValueError, RuntimeError):
         crop = np.asarray(crop).tolist() if hasattr(crop, "__array__") else crop
@@ -163,11 +173,14 @@ def _outwards(crop: Any) -> Any:
         return crop
     try:
         left, top, right, bottom = crop
+        if (right < left or bottom < top) and not may_be_inside_out:
+            raise ValueError
         left, top = math.floor(left), math.floor(top)
         return left, top, max(math.ceil(right), left + 1), max(math.ceil(bottom), top + 1)
     except (TypeError, ValueError, OverflowError):
         raise BindingError(
-            f"crop is {brief_repr(crop)}; pass four finite numbers, as (left, top, right, bottom)."
+            f"crop is {brief_repr(crop)}; pass four finite numbers, as (left, top, right, bottom), with "
+            "right beyond left and bottom beyond top."
         ) from None
 
 
@@ -220,4 +233,6 @@ def _integers(values: Any, count: int, name: str, rule: str, shown: Any) -> list
             return list(map(operator.index, values))
     except TypeError:
         pass
-    raise BindingError(f"{name} is {brief_repr(shown)}; it takes integers. Pass {rule}.")
+    raise BindingError(
+        f"{name} is {brief_repr(shown)}; it takes {count} integer{'s' * (count > 1)}. Pass {rule}."
+    )

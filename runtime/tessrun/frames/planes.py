@@ -19,7 +19,7 @@ _WITH_A_FORMAT = "For a decoder's frame, build with its format, as in Pixels(for
 
 @dataclass(frozen=True, eq=False, init=False)
 class Planes:
-    """A 4:2:0 frame whose planes lie apart, each with its own pitch: `Planes(y, uv)` or `Planes(y, u, v)`.
+    """A frame whose planes lie apart, each with its own pitch: `Planes(y, uv)` or `Planes(y, u, v)`.
 
     Its sides may be odd. The chroma's are then rounded up.
     """
@@ -34,7 +34,7 @@ def arrays_of(frame: Any, format: Format, role: str) -> list[Array]:
     """The one array that holds a frame, or one for each of its planes."""
     if not isinstance(frame, Planes):
         return [as_bytes(frame, role)]
-    if len(frame.planes) != len(format.planes) or len(format.planes) == 1:
+    if len(frame.planes) != len(format.planes):
         forms = {1: "one array", 2: "Planes(y, uv)", 3: "Planes(y, u, v)"}
         advice = _WITH_A_FORMAT if len(format.planes) == 1 else "Pass each plane as an argument of its own."
         raise BindingError(

@@ -7,7 +7,7 @@ import pytest
 
 import tessgen as tg
 from support.frames import FITS, FRAME, NV12, assert_pre, composed, dirty, nv12
-from tessrun.frames.crops import Crops
+from tessrun.frames.crops import Crops, fitted_boxes
 from tessrun.kernels import scenes
 
 SIZE = 30, 50
@@ -26,10 +26,27 @@ def test_each_box_gets_what_place_gives_it(detector, kernel, center):
     for fit, shorter in (*((fit, None) for fit in FITS), *(("crop", side) for side in (1, 17, 22, 23, 256))):
         boxes, how = random_boxes(rng, 50), {"center": center, "shorter": shorter}
         for taker, batch, kind in ((kernel, 1, Crops), (detector(NV12, 3), 3, Crops), (detector(), 1, list)):
-            places = [taker.place(SIZE, fit, crop=x, sample=at % batch, **how) for at, x in enumerate(boxes)]
+            sound = np.hstack([boxes[:, :2], np.maximum(boxes[:, :2], boxes[:, 2:])])
+            places = [taker.place(SIZE, fit, crop=x, sample=at % batch, **how) for at, x in enumerate(sound)]
             batches = taker.crops(SIZE, boxes, fit, **how)
             assert batches == [places[at : at + batch] for at in range(0, 50, batch)]
             assert {type(each) for each in batches} == {kind}
+
+
+def test_a_very_thin_box_loses_its_ends_and_spoils_no_other(kernel):
+    boxes = [[1920, 300, 1920, 500], [0, 7, 1000, 9], [10, 10, 200, 300]]
+    batches = kernel.crops((1080, 1920), boxes, "crop", shorter=256)
+    sources = [(1920, 336, 1921, 464), (372, 7, 628, 9), (10, 10, 200, 300)]
+    assert [list(each) for each in batches] == [
+        [kernel.place((1080, 1920), "crop", crop=source, shorter=256)] for source in sources
+    ]
+    size = kernel.output.shape[-3:-1]
+    assert fitted_boxes(size, 1, (1080, 1920), boxes, "crop", True, 256) == batches
+
+
+def test_place_refuses_a_box_that_is_inside_out(kernel):
+    with pytest.raises(tg.BindingError, match="right beyond left"):
+        kernel.place((512, 512), "stretch", crop=(300.0, 200.0, 50.0, 60.0))
 
 
 def test_boxes_of_any_numbers(kernel):
@@ -87,7 +104,6 @@ def test_a_refusal_names_the_crops_of_its_own_call(detector):
     [
         *(({"boxes": [(0, 0, 4, 4), (0, 0, x, 4)]}, "box 1.*finite") for x in (np.nan, np.inf, -np.inf)),
         ({"boxes": [(0, 0, 4e4, 4)]}, "box 0.*up to 32768"),
-        ({"boxes": [(0, 0, 4000, 1)], "fit": "crop", "shorter": 22}, "box 0.*22x88000"),
         *(({"boxes": x}, r"an \(N, 4\) array") for x in (np.ones((2, 6)), [1, 2, 3, 4], [[1], [1, 2]], None)),
         ({"size": (0, 4)}, "1 to 32768"),
         ({"fit": "pad"}, "letterbox, stretch, crop"),

@@ -62,7 +62,6 @@ def test_a_float_crop_is_rounded_outwards(kernel):
     for crop, source in (
         ((0.9, -0.1, 3.1, 4), (0, -1, 4, 4)),
         (np.float32([2, 3.5, 2, 3.5]), (2, 3, 3, 4)),
-        ([5.5, 5, 1, 1], (5, 5, 6, 6)),
     ):
         assert kernel.place((9, 9), "stretch", crop=crop).source == source
 

@@ -66,7 +66,7 @@ def test_a_refusal_in_the_last_sample_writes_no_sample(detector):
         (tg.Pixels(format="p010"), "format is 'p010'.*nv12"),
         (tg.Pixels(format="nv12", matrix="bt2020"), "matrix is 'bt2020'.*bt709"),
         (tg.Pixels(format="bgr", matrix="bt709"), "only a YUV format"),
-        (tg.Pixels(resize="cubic"), "resize is 'cubic'.*nearest"),
+        (tg.Pixels(resize="lanczos"), "resize is 'lanczos'.*nearest"),
         (tg.Pixels(format="rgba", channel_order=(0, 1, 3)), "becomes RGB"),
     ],
 )
