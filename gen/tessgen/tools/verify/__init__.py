@@ -1,6 +1,7 @@
 """Hold compiled kernels to the reference, on the user's own machine.
 
 runner   run CPU kernels between guard pages, under qemu if need be
+structs  the bytes of the structs that entries take
 samples  hard and random inputs
 trials   calls, and their comparison with the reference
 built    the same for the binary of a built package

@@ -1,6 +1,5 @@
 """Hold a pack's `detect` to the reference: on objects and on random bytes, between guard pages."""
 
-import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,6 +16,7 @@ from tessrun.contents.detectors import detector_from
 from tessrun.frames.placement import Placement, Size
 from tessrun.status import Status
 
+from . import structs
 from .runner import PACK, Linked, Runner
 from .trials import MismatchError, differences
 
@@ -146,16 +146,12 @@ def _options_struct(
     classes: Sequence[int] | None = None,
     agnostic: bool = False,
 ) -> Linked:
-    packed = struct.pack("<2f3Qi4x", threshold, iou, limit, 0, len(classes or ()), agnostic)
-    return Linked(
-        np.frombuffer(packed, np.uint8), {} if classes is None else {16: np.array(classes, np.int32)}
+    members = {"threshold": threshold, "iou": iou, "limit": limit, "class_count": len(classes or ())}
+    links: dict[tuple[int | str, ...], Array] = {(0, "classes"): np.array(classes or (), np.int32)}
+    return structs.linked(
+        "detect_options", [members | {"agnostic": agnostic}], {} if classes is None else links
     )
 
 
 def _scene_struct(places: Sequence[Placement]) -> Linked:
-    frames = np.array([(*[0] * 9, *each.size, 0) for each in places], np.uint64)
-    listed = (
-        struct.pack("<8i2Q", *each.source, *each.target, at, each.sample) for at, each in enumerate(places)
-    )
-    links: dict[int, Array | Linked] = {0: frames, 16: np.frombuffer(b"".join(listed), np.uint8)}
-    return Linked(np.array([0, len(places), 0, len(places), 0, 0], np.uint64), links)
+    return structs.scene(structs.array("frame", [([], *each.size) for each in places]), places)

@@ -1,6 +1,5 @@
 """Hold a head's selections to NumPy on the fully decoded tensor."""
 
-import struct
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ from tessrun.contents.packs import pack_from
 from tessrun.specs import MlaCBlocked, MlaTiled
 from tessrun.status import Status
 
-from . import samples, tensor
+from . import samples, structs, tensor
 from .runner import PACK, Runner
 from .trials import MismatchError, Trial, differences
 
@@ -162,7 +161,7 @@ def _try_query(call: _Call, decoded: Array, group: int, rng: np.random.Generator
 
 
 def _query(threshold: float, best: bool, group: int, first: int, end: int) -> Array:
-    return np.frombuffer(struct.pack("<fi3Q", threshold, best, group, first, end), np.uint8)
+    return structs.array("query", [(threshold, best, int(group), int(first), int(end))])
 
 
 def _top_k(rows: Array, k: int) -> Array:

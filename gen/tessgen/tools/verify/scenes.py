@@ -1,14 +1,11 @@
 """Try a pixel kernel on frames that are converted, cropped and resized, each plane between guard pages."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tessgen import reference
-from tessgen.building import forks
-from tessgen.emitting.entries import SCENE_STRUCTS
 from tessgen.planning.admission import check_inference
 from tessgen.planning.operations import PixelOperation
 from tessgen.planning.pixels import MOST_SD_ROWS, Pixels, frame_channels
@@ -19,7 +16,7 @@ from tessrun.frames.formats import FORMATS, Format, packed
 from tessrun.frames.placement import MOST_SIDE, Placement, Rectangle, Size
 from tessrun.specs import MlaCBlocked, MlaTiled, TensorSpec
 
-from . import samples
+from . import samples, structs
 from .runner import Linked, Runner
 from .trials import MismatchError, differences
 
@@ -93,25 +90,17 @@ def random_fill(rng: np.random.Generator, pixels: Pixels, channels: int) -> list
 
 def linked(frames: Sequence[Frame], places: Sequence[Placement], fill: Fill) -> Linked:
     """The struct of a scene, in which each placement has its own frame."""
-    ffi = _ffi()
     members = [
-        ([(ffi.NULL, np.asarray(each.base).nbytes, each.strides[0]) for each in planes], *planes[0].shape)
+        ([{"bytes": np.asarray(x.base).nbytes, "pitch": x.strides[0]} for x in planes], *planes[0].shape)
         for planes in frames
     ]
-    links: dict[int, Array | Linked] = {
-        ffi.offsetof("struct tessgen_frame[]", at, "planes", number, "data"): np.asarray(plane.base)
+    links: dict[tuple[int | str, ...], Array] = {
+        (at, "planes", number, "data"): np.asarray(plane.base)
         for at, planes in enumerate(frames)
         for number, plane in enumerate(planes)
     }
-    listed = [(each.source, each.target, at, each.sample) for at, each in enumerate(places)]
-    scene = ffi.NULL, len(frames), ffi.NULL, len(places), 0, bytes(fill or ()), fill is None
-    return Linked(
-        _structs("scene", [scene]),
-        {
-            ffi.offsetof("struct tessgen_scene", "frames"): Linked(_structs("frame", members), links),
-            ffi.offsetof("struct tessgen_scene", "placements"): _structs("placement", listed),
-        },
-    )
+    listed = structs.linked("frame", members, links)
+    return structs.scene(listed, places, fill=bytes(fill or ()), fill_is_zero=fill is None)
 
 
 def call(
@@ -171,18 +160,6 @@ def converted(plan: Plan, image: Array, prefill: Array, covered: Array | None = 
     elif covered is not None:
         reference.view(output, plan.output)[..., ~covered, :] = zero
     return output
-
-
-@functools.cache
-def _ffi() -> Any:
-    with forks.GUARD:
-        ffi = forks.new_ffi()
-        ffi.cdef(SCENE_STRUCTS)
-    return ffi
-
-
-def _structs(name: str, members: Sequence[Any]) -> Array:
-    return np.frombuffer(_ffi().buffer(_ffi().new(f"struct tessgen_{name}[]", members)), np.uint8)
 
 
 def _extremes(rng: np.random.Generator, height: int, width: int) -> Iterator[tuple[Size, Rectangle]]:
