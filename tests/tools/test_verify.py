@@ -79,12 +79,12 @@ def test_a_mismatch_gives_the_index_the_offset_and_both_values(offset, words):
 
 def test_planning_and_emitting_take_no_more_memory_for_a_billion_tiles():
     peaks = []
-    for side in (10, 10, 31_700):  # the first run compiles the templates
+    for side in (10, 31_700) * 3:  # a run may also compile templates, or grow one of Python's own tables
         tracemalloc.start()
         tg.emit(quanttess((8 * side + 3, 5 * side + 3, 33), tg.MlaTiled((8, 5, 33))), "a65")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < 1.5 * peaks[1]
+    assert min(peaks[1::2]) < 1.5 * min(peaks[::2])
 
 
 SANITIZED = ("-std=c11", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")

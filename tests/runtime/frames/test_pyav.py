@@ -7,6 +7,8 @@ import tessgen as tg
 from support.frames import FRAME, PLACE, SIZE, plain_kernel
 from support.tools import need_module
 
+pytestmark = pytest.mark.slow  # with the others that need a peer
+
 
 @pytest.mark.parametrize(("theirs", "ours"), [("nv12", "nv12"), ("yuv420p", "i420")])
 def test_planes_with_padded_rows(kernel, theirs, ours):
