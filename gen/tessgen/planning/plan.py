@@ -1,7 +1,7 @@
 """The plan: an admitted request, as plain data that every target starts from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from tessrun.specs.tiling import TileClass, Tiling
 
 from .conversions import Conversion
 from .floats import FLOAT32, Doubles
-from .operations import TABLE, Operation
+from .operations import TABLE, Cast, DetessCast, Operation
 
 # A plan's operation tells a type checker which kind of kernel `prepare` gives.
 if TYPE_CHECKING:
@@ -90,6 +90,14 @@ class Request:
     @classmethod
     def of(cls, plan: Plan, fixed_parameters: bool = True) -> "Request":
         return cls(plan, plan.kind, fixed_parameters)
+
+
+def widened(plan: Plan) -> Plan:
+    """A head's plan as selections read it. They give FP32, also of a head that a pack leaves in BF16."""
+    if plan.output.dtype == "float32":
+        return plan
+    op = DetessCast() if plan.input.tiled else Cast()
+    return replace(plan, op=op, output=TensorSpec(plan.output.shape, "float32"))
 
 
 def dequantized(parameters: Parameters, codes: Sequence[int]) -> Doubles:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tessrun.arrays.dtypes import ITEMSIZE
+
 from .kernels import Record
 from .records import restored, stored
 
@@ -91,6 +93,10 @@ class HeadRecord(NamedTuple):
     piece: int
     offset: int  # from the start of its piece to its kernel's input
     padded: PaddedHead | None = None
+
+    @property
+    def channels(self) -> int:
+        return self.tensor.sample_bytes // ITEMSIZE[self.tensor.dtype] // math.prod(self.positions)
 
 
 class PieceRecord(NamedTuple):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -162,10 +161,9 @@ class Head(Tensor):
             raise BindingError(f"nothing can be selected from the head {self.name!r}: {why}.")
         assert library is not None
         shape, batch = tuple(self._head.positions), self._source.batch
-        channels = self._record.sample_bytes // 4 // math.prod(shape)
         shape = (batch, *shape[shape[:1] == (1,) :]) if batch > 1 else shape
         entries = f"{package}_head", f"struct {package}_query", (self._calls.first + self._index,)
-        return Selector(library, Selected(self.name, shape, channels, self.range[1], *entries))
+        return Selector(library, Selected(self.name, shape, self._head.channels, self.range[1], *entries))
 
     def _span(self, buffers: tuple[Any, ...]) -> Span:
         return self._source.take_one(buffers, self._index)[0]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tessgen.cpu.isa.record import InstructionSet
 from tessgen.emitting.entries import PACK, Family
-from tessgen.planning.plan import Request
+from tessgen.planning.plan import Request, widened
 from tessrun.contents import Record
 from tessrun.contents.kernels import has_format
 from tessrun.contents.packs import Call, PackRecord, StageRecord, Step
@@ -96,7 +96,7 @@ def holders(pack: PackRecord, requests: Mapping[str, Request], isa: InstructionS
         ],
         [step.kernel for _, step in steps],
         list(kernels.items()),
-        head.lower([(x, requests[x].plan, batch) for x, batch in readable.items()], isa)
+        head.lower([(x, widened(requests[x].plan), batch) for x, batch in readable.items()], isa)
         if readable
         else None,
     )

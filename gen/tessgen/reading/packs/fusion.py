@@ -143,7 +143,7 @@ def _from_view(chain: Chain, source: DenseView, dtype: str, shape: Shape, batch:
         plan, raw = _plan(view, result, walk.dtypes, walk.quantization), _plan(view, result, (dtype,), None)
     offset = view.offset * ITEMSIZE[dtype] if isinstance(view, DenseView) else 0
     no_selection = None
-    if plan.output.dtype != "float32":
+    if plan.output.dtype != "float32" and walk.dtypes != ("bfloat16",):
         no_selection = "it is not decoded to FP32; use decode and NumPy"
     elif plan.output.shape[-1:] != walk.shape[-1:] or not 0 < max(walk.shape, default=0) < 2**31:
         no_selection = "a reshape regroups its channels; use decode and NumPy"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tessgen import reference
-from tessgen.planning.plan import Plan
+from tessgen.planning.plan import Plan, widened
 from tessrun.arrays.views import Array
 from tessrun.contents import Record
 from tessrun.contents.packs import pack_from
@@ -32,7 +32,7 @@ def verify(trial: Trial) -> str:
         return tried
     held: list[Holder | None] = list(forms_of(runner.contents, trial.name))
     for holder in held or [None]:
-        try_selections(runner, trial.name, trial.plan, holder)
+        try_selections(runner, trial.name, widened(trial.plan), holder)
     return f"selections, {tried}"
 
 
