@@ -6,7 +6,8 @@ import pytest
 from support import fp64_detection
 from support.tools import need_module
 from tessgen import reference
-from tessgen.reference.detection import Found, exp
+from tessgen.reference.detection import Found
+from tessgen.reference.functions import cos_sin, exp
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -69,6 +70,18 @@ def test_exp_is_within_three_parts_in_ten_million():
 def test_exp_at_its_ends():
     x = f32([0, -0.0, -87.00001, -3e38, -INF, 88.00001, 3e38, INF, NAN])
     np.testing.assert_array_equal(exp(x), [1, 1, 0, 0, 0, INF, INF, INF, NAN])
+
+
+def test_cos_and_sin_are_within_three_ten_millionths():
+    a = f32(np.r_[np.linspace(-1000, 1000, 200_001), np.linspace(-4, 4, 200_001)])
+    for ours, theirs in zip(cos_sin(a), (np.cos, np.sin), strict=True):
+        assert ours.dtype == np.float32
+        assert np.abs(ours - theirs(a.astype(np.float64))).max() < 3e-7
+
+
+def test_cos_and_sin_at_their_ends():
+    cos, sin = cos_sin(f32([0, 1000.0001, -1000.0001, INF, -3e38, NAN]))
+    np.testing.assert_array_equal([cos, sin], [[1] + [NAN] * 5, [0] + [NAN] * 5])
 
 
 def test_probabilities_get_no_second_sigmoid():
@@ -288,10 +301,11 @@ def test_an_exact_mask_does_not_wrap():
 @pytest.mark.parametrize("options", [{"threshold": 1}, {"limit": 0}, {"classes": []}])
 def test_no_detections_keep_their_shapes(options):
     extras = {"keypoints": row([[0] * 6]), "coefficients": row([[1]]), "prototypes": f32(np.ones((3, 4, 1)))}
-    found = detect_boxes([(0, 0, 1, 1)], [[1]], iou=0.5, **extras, **options)
-    for result in (found, *reference.to_frames(found, [((0, 0, 1, 1), (0, 0, 1, 1), (1, 1))])):
-        assert [field.shape for field in result] == [(0, 4), (0,), (0,), (0,), (0, 2, 3), (0, 3, 4)]
-        assert [field.dtype for field in result] == ["f4", "f4", "i4", "i4", "f4", "?"]
+    found = detect_boxes([(0, 0, 1, 1)], [[1]], iou=0.5, angles=row([[0]]), **extras, **options)
+    (mapped,) = reference.to_frames(found, [((0, 0, 1, 1), (0, 0, 1, 1), (1, 1))])
+    for result in (found, mapped, reference.merge([mapped] * 2, 0.5)):
+        assert [field.shape for field in result] == [(0, 4), (0,), (0,), (0,), (0, 2, 3), (0, 3, 4), (0, 5)]
+        assert [field.dtype for field in result] == ["f4", "f4", "i4", "i4", "f4", "?", "f4"]
 
 
 @pytest.mark.parametrize("activation", ["sigmoid", "softmax", ["none", "sigmoid", "softmax"]])
@@ -367,6 +381,39 @@ def test_a_box_over_fill_goes_to_a_farther_placement():
     placements = [((0, 0, 10, 10), (0, 0, 10, 10), (10, 4)), ((0, 0, 10, 10), (10, 0, 20, 10), (10, 10))]
     frames = reference.to_frames(found_at([(5, 1, 11, 3)]), placements)
     assert [frame.boxes.tolist() for frame in frames] == [[], [[0, 1, 1, 3]]]
+
+
+def test_a_threshold_for_each_class():
+    scores = [[0.5, 0.5, 0.5], [0.3, 0.7, 0.1]]
+    found = detect_boxes([(0, 0, 1, 1)] * 2, scores, threshold=[0.4, 0.6, 0.1], iou=1)
+    assert pairs(found) == [(1, 1), (0, 0), (0, 2)]
+    # A best class that misses its threshold does not give way to the next.
+    assert pairs(detect_v8([[0.5, 0.4], [0.3, 0.4]], activation="none", threshold=[0.6, 0.1])) == [(1, 1)]
+    assert pairs(detect_priors([(0, 0, 1, 1)] * 2, [0.2, 0.1], threshold=[-1, 0.15])) == [(0, 1)]
+    with pytest.raises(ValueError, match="each of 2 classes"):
+        detect_priors([(0, 0, 1, 1)], [1], threshold=[0.5])
+
+
+def test_merging_goes_by_score_then_by_sample_and_suppresses_across_samples():
+    def sample(*rows):
+        anchors, lefts, scores, classes = np.array(rows).T
+        boxes = f32([(left, 0, left + 10, 10) for left in lefts])
+        points, masks = f32(anchors).repeat(3).reshape(-1, 1, 3), (anchors % 2 == 1).reshape(-1, 1, 1)
+        return Found(boxes, f32(scores), np.int32(classes), np.int32(anchors), points, masks)
+
+    results = [
+        sample((9, 0, 0.8, 0), (7, 50, 0.5, 1), (6, 70, 0.5, 0)),
+        sample((5, 1, 0.9, 0), (2, 50, 0.5, 0), (1, 70, 0.5, 0)),
+    ]
+    assert reference.merge(results, 1).anchors.tolist() == [5, 9, 7, 6, 2, 1]
+    assert reference.merge(results, 0.5, agnostic=True).anchors.tolist() == [5, 7, 6]
+    assert reference.merge(results, 0.5, limit=2).anchors.tolist() == [5, 7]
+    merged = reference.merge(results, 0.5)
+    assert pairs(merged) == [(5, 0), (7, 1), (6, 0), (2, 0)]
+    assert merged.boxes[:, 0].tolist() == [1, 50, 70, 50]
+    assert merged.keypoints[:, 0, 0].tolist() == [5, 7, 6, 2]
+    assert merged.masks.ravel().tolist() == [True, True, False, False]
+    assert merged.oriented is None
 
 
 @pytest.mark.slow

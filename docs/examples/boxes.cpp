@@ -43,7 +43,7 @@ int main(int argc, char **argv)
     }
 
     const detector_source raw = {mla_output, sizeof mla_output};
-    const tessgen_detect_options options = {0.25f, DETECTOR_DETECT_IOU, LIMIT, nullptr, 0, 0};
+    const tessgen_detect_options options = {0.25f, DETECTOR_DETECT_IOU, LIMIT, nullptr, 0, 0, nullptr, 0};
     tessgen_detection found[LIMIT];
     size_t count;
     if (int status = detector_detect(&raw, 1, &options, &scene, detect_room, sizeof detect_room,

@@ -14,7 +14,7 @@ from .errors import (
 )
 from .frames.placement import Placement
 from .frames.planes import Planes
-from .kernels.detector import Detections
+from .kernels.detections import Detections
 from .kernels.frame import PixelKernel
 from .kernels.head import SelectKernel
 from .kernels.selection import Candidates, TopK

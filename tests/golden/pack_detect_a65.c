@@ -14,8 +14,13 @@
 /* ---- The model ---- */
 
 #define BATCH 1
+#define IMAGE_HEIGHT 320
+#define IMAGE_WIDTH 320
 #define CLASSES 80
 #define FIRST_CLASS 0
+#define END_CLASS 80
+#define BINS 16 /* for each side of a box */
+#define BIN_ROOM 16
 #define LEVELS 1
 #define MOST_CANDIDATES 400
 #define MOST_VALUES 80 /* decoded at a time */
@@ -227,46 +232,47 @@ INLINE struct pixel pixel_for(const struct heads *heads, struct site site, enum 
     return pixel_of(heads->of[site.level * ROLES + (size_t)role], site.cell);
 }
 
-/* An anchor's `count` values there. */
-INLINE float *values_of(const struct heads *heads, struct site site, enum role role, size_t count, float *room)
+/* Some of its values there. */
+INLINE float *values_of(const struct heads *heads, struct site site, enum role role,
+                        size_t first, size_t count, float *room)
 {
-    return decoded(pixel_for(heads, site, role), site.in_cell * count, count, room);
+    return decoded(pixel_for(heads, site, role), first, count, room);
 }
 
 /* ---- Finding candidates: most scores are rejected on their codes ---- */
 
 /* A candidate is one number, which is greater for one that comes earlier: the bits of its score, above its index. */
 struct search {
-    float threshold;
-    const uint8_t *wanted; /* for each class */
-    float *room;           /* for decoded values */
+    float least;             /* no probability up to this gives a candidate */
+    const float *thresholds; /* for each class; infinity for one that is not wanted */
+    float *room;             /* for decoded values */
     uint64_t *candidates;
     size_t count;
 };
 
-INLINE void offer(struct search *search, size_t number, size_t channel, float probability)
+INLINE void offer(struct search *search, size_t number, size_t channel, float score)
 {
     uint32_t bits;
-    memcpy(&bits, &probability, sizeof bits);
-    if (probability > search->threshold && search->wanted[channel])
+    memcpy(&bits, &score, sizeof bits);
+    if (score > search->thresholds[channel])
         search->candidates[search->count++] = (uint64_t)bits << 32 | (uint32_t)~(number * CLASSES + channel);
 }
 
-INLINE void scan_scores(struct reader reader, struct level level, size_t sample, struct search *search)
+INLINE void scan_head(struct reader reader, const struct heads *heads, struct level level, struct search *search)
 {
-    const size_t begin = sample * level.cells, end = begin + level.cells, first = 0;
-    const struct bound bound = bound_of(pixel_of(reader, 0), search->threshold);
+    const size_t begin = heads->sample * level.cells, end = begin + level.cells;
+    const size_t first = 0;
+    const struct bound bound = bound_of(pixel_of(reader, 0), search->least);
     for (size_t position = begin; position < end;) {
         struct cursor at = cursor_at(reader, position);
         for (const size_t end_of_row = min_size(end, position + at.rest_of_row); position < end_of_row; ++position) {
             const struct pixel pixel = pixel_at(reader, at);
             ++at.x;
-            if (!may_exceed(pixel, first + FIRST_CLASS, first + CLASSES, bound))
+            if (!may_exceed(pixel, first + FIRST_CLASS, first + END_CLASS, bound))
                 continue;
             const size_t number = level.first_anchor + (position - begin);
             const struct best best = best_of(pixel, first, first + CLASSES);
-            const float value = best.value;
-            offer(search, number, best.channel, value);
+            offer(search, number, best.channel, best.value);
         }
     }
 }
@@ -274,7 +280,7 @@ INLINE void scan_scores(struct reader reader, struct level level, size_t sample,
 __attribute__((noinline)) static void scan_level(const struct heads *heads, size_t level, struct search *search)
 {
     const struct reader reader = heads->of[level * ROLES + SCORES_HEAD];
-    scan_scores(read_as(reader, 80), LEVEL[level], heads->sample, search);
+    scan_head(read_as(reader, 80), heads, LEVEL[level], search);
 }
 
 /* Restores the order of a heap, whose root is its greatest, from `at` down. */
@@ -309,16 +315,18 @@ static uint64_t next_candidate(struct search *search)
 
 static struct box box_of(const struct heads *heads, struct site site, float *room)
 {
-    static const float BINS[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    float *bins = values_of(heads, site, BOXES_HEAD, 4 * 16, room), v[4];
+    struct box box;
+    static const float NUMBERS[BIN_ROOM] = {
+        0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15,
+    };
+    float *bins = values_of(heads, site, BOXES_HEAD, 0, 4 * BINS, room), v[4];
     /* Each step is done for all four sides, whose long chains of instructions then overlap. */
     UNROLL for (size_t side = 0; side < 4; ++side)
-        subtract_greatest(bins + 16 * side, 16);
-    exponentiate(bins, 4 * 16);
+        subtract_greatest(bins + BIN_ROOM * side, BINS);
+    exponentiate(bins, 4 * BIN_ROOM);
     UNROLL for (size_t side = 0; side < 4; ++side)
-        v[side] = dot_product(bins + 16 * side, BINS, 16) / sum_of(bins + 16 * side, 16);
+        v[side] = dot_product(bins + BIN_ROOM * side, NUMBERS, BINS) / sum_of(bins + BIN_ROOM * side, BINS);
     const struct level level = LEVEL[site.level];
-    struct box box;
     box.x1 = unfused(((site.x + 0.5f) - v[0]) * level.stride_x);
     box.x2 = unfused(((site.x + 0.5f) + v[2]) * level.stride_x);
     box.y1 = unfused(((site.y + 0.5f) - v[1]) * level.stride_y);
@@ -338,28 +346,44 @@ struct kept {
     float kind[FLOAT_LANES];
 };
 
-INLINE float area_of(struct box box) { return unfused((box.x2 - box.x1) * (box.y2 - box.y1)); }
+struct shape {
+    float x1, y1, x2, y2, area, kind;
+};
 
-static int is_suppressed(const struct kept *kept, size_t count, struct box box, float kind, float most)
+INLINE struct shape shape_of(struct box box, float kind)
 {
-    const vec_f32 zero = splat_f32(0.0f), area = splat_f32(area_of(box));
-    for (size_t done = 0; done < count; done += FLOAT_LANES, ++kept) {
-        const vec_flags alike = equal(load_f32(kept->kind), splat_f32(kind));
-        const vec_f32 across = min_f32(load_f32(kept->x2), splat_f32(box.x2)) - max_f32(load_f32(kept->x1),
-                                                                                        splat_f32(box.x1));
-        const vec_f32 down = min_f32(load_f32(kept->y2), splat_f32(box.y2)) - max_f32(load_f32(kept->y1),
-                                                                                      splat_f32(box.y1));
-        const vec_flags meet = both(alike, both(greater(across, zero), greater(down, zero)));
-        if (!any_lane(meet))
-            continue;
-        const vec_f32 shared = unfused_lanes(across * down), joined = (load_f32(kept->area) + area) - shared;
-        if (any_lane(both(meet, greater(shared / joined, splat_f32(most)))))
+    const struct shape shape = {box.x1, box.y1, box.x2, box.y2, unfused((box.x2 - box.x1) * (box.y2 - box.y1)), kind};
+    return shape;
+}
+
+INLINE vec_f32 in_common(const float *firsts, const float *ends, float first, float end)
+{
+    return min_f32(load_f32(ends), splat_f32(end)) - max_f32(load_f32(firsts), splat_f32(first));
+}
+
+INLINE int overlaps(const struct kept *kept, struct shape own, float most)
+{
+    const vec_f32 zero = splat_f32(0.0f);
+    const vec_flags alike = equal(load_f32(kept->kind), splat_f32(own.kind));
+    const vec_f32 across = in_common(kept->x1, kept->x2, own.x1, own.x2);
+    const vec_f32 down = in_common(kept->y1, kept->y2, own.y1, own.y2);
+    const vec_flags meet = both(alike, both(greater(across, zero), greater(down, zero)));
+    if (!any_lane(meet))
+        return 0;
+    const vec_f32 shared = unfused_lanes(across * down), joined = (load_f32(kept->area) + own.area) - shared;
+    return any_lane(both(meet, greater(shared / joined, splat_f32(most))));
+}
+
+static int is_suppressed(const struct kept *kept, size_t count, struct shape shape, float most)
+{
+    for (size_t done = 0; most < 1.0f && done < count; done += FLOAT_LANES) {
+        if (overlaps(kept++, shape, most))
             return 1;
     }
     return 0;
 }
 
-static void keep_box(struct kept *kept, size_t count, struct box box, float kind)
+static void keep_shape(struct kept *kept, size_t count, struct shape shape)
 {
     const size_t lane = count % FLOAT_LANES;
     kept += count / FLOAT_LANES;
@@ -367,8 +391,8 @@ static void keep_box(struct kept *kept, size_t count, struct box box, float kind
         memset(kept, 0, sizeof *kept);
         store_f32(kept->kind, splat_f32(-1.0f));
     }
-    kept->x1[lane] = box.x1, kept->y1[lane] = box.y1, kept->x2[lane] = box.x2, kept->y2[lane] = box.y2;
-    kept->area[lane] = area_of(box), kept->kind[lane] = kind;
+    kept->x1[lane] = shape.x1, kept->y1[lane] = shape.y1, kept->x2[lane] = shape.x2, kept->y2[lane] = shape.y2;
+    kept->area[lane] = shape.area, kept->kind[lane] = shape.kind;
 }
 
 /* ---- From the model's image into a frame ---- */
@@ -385,7 +409,7 @@ struct mapping {
 INLINE float mapped(float x, struct axis by) { return unfused((x - by.from) * by.scale) + by.to; }
 INLINE float mapped_edge(float x, struct axis by) { return clamped(mapped(x, by), by.least, by.most); }
 
-INLINE struct axis axis_of(int32_t from, int32_t from_end, int32_t side, int32_t to, int32_t to_end, size_t size)
+INLINE struct axis axis_of(int32_t from, int32_t from_end, int32_t image, int32_t to, int32_t to_end, size_t size)
 {
     struct axis axis = {
         (float)from, (float)((int64_t)to_end - to) / (float)((int64_t)from_end - from), (float)to,
@@ -393,8 +417,8 @@ INLINE struct axis axis_of(int32_t from, int32_t from_end, int32_t side, int32_t
     };
     if (from < 0) /* the image shows only a part of the source */
         axis.least = mapped_edge(0.0f, axis);
-    if (from_end > side)
-        axis.most = mapped_edge((float)side, axis);
+    if (from_end > image)
+        axis.most = mapped_edge((float)image, axis);
     return axis;
 }
 
@@ -402,10 +426,9 @@ static struct mapping mapping_of(const struct tessgen_scene *scene, size_t place
 {
     const struct tessgen_placement *place = &scene->placements[placement];
     const struct tessgen_rectangle from = place->target, to = place->source;
-    const struct mapping mapping = {
-        axis_of(from.left, from.right, 320, to.left, to.right, scene->frames[place->frame].width),
-        axis_of(from.top, from.bottom, 320, to.top, to.bottom, scene->frames[place->frame].height),
-    };
+    struct mapping mapping;
+    mapping.x = axis_of(from.left, from.right, IMAGE_WIDTH, to.left, to.right, scene->frames[place->frame].width);
+    mapping.y = axis_of(from.top, from.bottom, IMAGE_HEIGHT, to.top, to.bottom, scene->frames[place->frame].height);
     return mapping;
 }
 
@@ -448,29 +471,29 @@ static int has_placement(const struct tessgen_scene *scene, size_t index)
     return at < scene->placement_count;
 }
 
-static void move_to_frame(struct tessgen_detection *found, const struct tessgen_scene *scene)
+static struct box in_frame(struct box box, struct mapping by)
 {
-    const struct mapping by = mapping_of(scene, (size_t)found->placement);
-    found->left = mapped_edge(found->left, by.x), found->right = mapped_edge(found->right, by.x);
-    found->top = mapped_edge(found->top, by.y), found->bottom = mapped_edge(found->bottom, by.y);
+    box.x1 = mapped_edge(box.x1, by.x), box.x2 = mapped_edge(box.x2, by.x);
+    box.y1 = mapped_edge(box.y1, by.y), box.y2 = mapped_edge(box.y2, by.y);
+    return box;
 }
 
 /* ---- From candidates to detections, the best first ---- */
 
 struct results {
     struct tessgen_detection *found;
-    float *points;
-    uint8_t *masks;
     size_t capacity, count;
 };
 
-/* Adds what only a kept box needs. */
-static void complete(const struct results *results, const struct tessgen_scene *scene, struct box box)
+INLINE float kind_of(const struct tessgen_detect_options *options, size_t channel)
 {
-    struct tessgen_detection *found = &results->found[results->count];
+    return options->agnostic ? 0.0f : (float)channel;
+}
+
+INLINE void write_box(struct tessgen_detection *found, struct box box)
+{
     found->left = box.x1, found->top = box.y1, found->right = box.x2, found->bottom = box.y2;
-    if (scene)
-        move_to_frame(found, scene);
+    found->center_x = found->center_y = found->width = found->height = found->angle = 0.0f;
 }
 
 static int detect_sample(const struct heads *heads,
@@ -484,38 +507,59 @@ static int detect_sample(const struct heads *heads,
     for (size_t count = 0; count < options->limit && search->count > 0;) {
         const uint64_t key = next_candidate(search);
         const uint32_t number = (uint32_t)~key / CLASSES, channel = (uint32_t)~key % CLASSES;
-        const struct site site = site_of(number);
-        const struct box box = box_of(heads, site, search->room);
-        const float kind = options->agnostic ? 0.0f : (float)channel;
+        const struct box box = box_of(heads, site_of(number), search->room);
         if (box.x1 != box.x1 || box.y1 != box.y1 || box.x2 != box.x2 || box.y2 != box.y2)
             continue;
-        if (options->iou < 1.0f && is_suppressed(kept, count, box, kind, options->iou))
+        const struct shape shape = shape_of(box, kind_of(options, channel));
+        if (is_suppressed(kept, count, shape, options->iou))
             continue;
         const int32_t placement = scene ? placement_of(scene, heads->sample, box) : -1;
         if (scene && placement < 0)
             continue; /* it lies in the border */
         if (results->count == results->capacity)
             return OVER_CAPACITY;
-        keep_box(kept, count++, box, kind);
-        struct tessgen_detection *found = &results->found[results->count];
+        keep_shape(kept, count++, shape);
+        struct tessgen_detection *found = &results->found[results->count++];
+        write_box(found, scene ? in_frame(box, mapping_of(scene, (size_t)placement)) : box);
         found->score = float_from((uint32_t)(key >> 32));
         found->class_id = (int32_t)channel, found->anchor = (int32_t)number;
         found->sample = (int32_t)heads->sample, found->placement = placement;
-        complete(results, scene, box);
-        ++results->count;
     }
     return OK;
 }
 
+/* Joins the samples' detections, and suppresses them again as they are in the frame. */
+static void merge_samples(const struct tessgen_detect_options *options, struct kept *kept, struct results *results)
+{
+    struct tessgen_detection *found = results->found;
+    for (size_t next = 1, at; next < results->count; ++next) {
+        const struct tessgen_detection each = found[next];
+        for (at = next; at > 0 && found[at - 1].score < each.score;)
+            --at;
+        memmove(found + at + 1, found + at, (next - at) * sizeof each);
+        found[at] = each;
+    }
+    size_t count = 0;
+    for (size_t at = 0; at < results->count && count < options->limit; ++at) {
+        const struct tessgen_detection *each = &found[at];
+        struct box box;
+        box.x1 = each->left, box.y1 = each->top, box.x2 = each->right, box.y2 = each->bottom;
+        const struct shape shape = shape_of(box, kind_of(options, (size_t)each->class_id));
+        if (!is_suppressed(kept, count, shape, options->iou))
+            keep_shape(kept, count, shape), found[count++] = *each;
+    }
+    results->count = count;
+}
+
 /* ---- The entry ---- */
 
-#define WORKSPACE_BYTES(capacity) (4304 + 24 * (capacity))
+#define WORKSPACE_BYTES(capacity) (4544 + 24 * (capacity))
 
 /* The start of the caller's workspace. The kept boxes follow it. */
 struct scratch {
     uint64_t candidates[MOST_CANDIDATES];
     float room[MOST_VALUES + 64];
-    uint8_t wanted[CLASSES];
+    float thresholds[CLASSES];
 };
 
 struct span {
@@ -528,10 +572,16 @@ INLINE int spans_meet(struct span a, uintptr_t start, size_t size)
     return a.size > 0 && size > 0 && a.start < start + size && start < a.start + a.size;
 }
 
-static int options_status(const struct tessgen_detect_options *options)
+INLINE int is_fraction(float x) { return x >= 0.0f && x <= 1.0f; }
+
+static int options_status(const struct tessgen_detect_options *options, const struct tessgen_scene *scene)
 {
-    if (!(options->threshold >= 0.0f && options->threshold <= 1.0f && options->iou >= 0.0f && options->iou <= 1.0f))
+    if (!is_fraction(options->threshold) || !is_fraction(options->iou) || (options->merge && !scene))
         return BAD_ARGUMENT;
+    for (size_t at = 0; options->thresholds && at < CLASSES; ++at) {
+        if (!is_fraction(options->thresholds[at]))
+            return BAD_ARGUMENT;
+    }
     for (size_t at = 0; options->classes && at < options->class_count; ++at) {
         if (options->classes[at] < 0 || options->classes[at] >= CLASSES)
             return BAD_ARGUMENT;
@@ -541,13 +591,14 @@ static int options_status(const struct tessgen_detect_options *options)
 
 INLINE int is_empty(struct tessgen_rectangle area) { return area.right <= area.left || area.bottom <= area.top; }
 
-static int scene_status(const struct tessgen_scene *scene)
+static int scene_status(const struct tessgen_scene *scene, int merge)
 {
     if (scene->placement_count > 0 && (!scene->placements || !scene->frames))
         return NULL_POINTER;
     for (size_t at = 0; at < scene->placement_count; ++at) {
         const struct tessgen_placement place = scene->placements[at];
-        if (place.frame >= scene->frame_count || place.sample >= BATCH)
+        if (place.frame >= scene->frame_count || place.sample >= BATCH
+                || (merge && place.frame != scene->placements->frame))
             return BAD_ARGUMENT;
         if (is_empty(place.source) || is_empty(place.target))
             return BAD_ARGUMENT;
@@ -580,11 +631,18 @@ static int output_status(const struct span *written, size_t count,
 
 static struct search new_search(struct scratch *scratch, const struct tessgen_detect_options *options)
 {
-    memset(scratch->wanted, !options->classes, CLASSES);
-    for (size_t at = 0; options->classes && at < options->class_count; ++at)
-        scratch->wanted[options->classes[at]] = 1;
+    const int is_plain = !options->classes && !options->thresholds;
+    float least = is_plain ? options->threshold : 1.0f;
+    const float usual = is_plain ? least : infinity();
+    for (size_t at = 0; at < CLASSES; ++at)
+        scratch->thresholds[at] = usual;
+    for (size_t at = 0; !is_plain && at < (options->classes ? options->class_count : CLASSES); ++at) {
+        const size_t channel = options->classes ? (size_t)options->classes[at] : at;
+        const float threshold = options->thresholds ? options->thresholds[channel] : options->threshold;
+        scratch->thresholds[channel] = threshold, least = threshold < least ? threshold : least;
+    }
     const struct search search = {
-        options->threshold, scratch->wanted, scratch->room, scratch->candidates, 0,
+        least, scratch->thresholds, scratch->room, scratch->candidates, 0,
     };
     return search;
 }
@@ -614,9 +672,9 @@ int detector_detect(const struct detector_source *inputs, size_t input_count,
     if (status == OK)
         status = open_heads(&heads, inputs, input_count);
     if (status == OK)
-        status = options_status(options);
+        status = options_status(options, scene);
     if (status == OK && scene)
-        status = scene_status(scene);
+        status = scene_status(scene, options->merge);
     if (status == OK)
         status = output_status(written, sizeof written / sizeof *written, inputs, input_count, scene);
     if (status != OK)
@@ -625,11 +683,14 @@ int detector_detect(const struct detector_source *inputs, size_t input_count,
     void *aligned = (char *)workspace + -(uintptr_t)workspace % 32;
     struct scratch *scratch = (struct scratch *)aligned;
     struct search search = new_search(scratch, options);
-    struct results results = {found, keypoints, masks, capacity, 0};
+    struct kept *kept = (struct kept *)(void *)(scratch + 1);
+    struct results results = {found, capacity, 0};
     for (heads.sample = 0; heads.sample < BATCH && status == OK; ++heads.sample) {
         if (!scene || has_placement(scene, heads.sample))
-            status = detect_sample(&heads, options, scene, &search, (struct kept *)(void *)(scratch + 1), &results);
+            status = detect_sample(&heads, options, scene, &search, kept, &results);
     }
+    if (options->merge && results.count > 0)
+        merge_samples(options, kept, &results);
     *count = results.count;
     return status;
 }

@@ -174,31 +174,33 @@ def test_a_third_head_needs_its_role_named(planned):
     heads = [("bbox_0", (8, 12, 64)), ("class_logit_0", (8, 12, 15)), ("class_logit_1", (8, 12, 1))]
     manifest = manifest_of(heads, named=False)
     for detect in ("yolov8", tg.Detect("yolov8", scores=[2]), tg.Detect("yolov8", boxes=[0], scores=[2])):
-        with refused("has 15 channels, and no name.*--detect-keypoints.*angles or objectness"):
+        with refused(
+            "has 15 channels for each anchor, and no name.*--detect-keypoints.*angles or objectness"
+        ):
             planned(manifest, detect)
     sums = planned(manifest, tg.Detect("yolov8", boxes=[0], scores=[1]))
     pose = planned(manifest, tg.Detect("yolov8", scores=[2], keypoints=[1]))
     assert (sums.classes, sums.keypoints, pose.classes, pose.keypoints) == (15, 0, 1, 5)
     assert planned(yolo(classes=1, keypoints=17, named=False), "yolov8").keypoints == 17
     for classes, numbers in ((2, NUMBERS), (1, NUMBERS | {"keypoint": (255.0, -128)})):
-        with refused("has 51 channels, and no name"):
+        with refused("has 51 channels for each anchor, and no name"):
             planned(yolo(classes=classes, keypoints=17, named=False, numbers=numbers), "yolov8")
 
 
-@pytest.mark.parametrize("name", ["angle_0", "objectness_logit_0"])
-def test_a_head_that_changes_the_answer_is_never_left_out(name, planned):
+@pytest.mark.parametrize(("name", "family"), [("angle_0", "yolo_decoded"), ("objectness_logit_0", "yolo26")])
+def test_a_head_that_changes_the_answer_is_never_left_out(name, family, planned):
     heads = [("bbox_0", (8, 12, 4)), ("class_logit_0", (8, 12, 15)), (name, (8, 12, 1))]
     with refused("the results would be wrong"):
-        planned(manifest_of(heads, stored=BF16), tg.Detect("yolo26", boxes=[0], scores=[1]))
+        planned(manifest_of(heads, stored=BF16), tg.Detect(family, boxes=[0], scores=[1]))
 
 
 def test_an_even_count_of_keypoint_channels_needs_its_shape(planned):
     with refused("8 points of x, y and visibility, 12 points of x and y.*--detect-keypoint-shape"):
         planned(yolo(keypoints=8), "yolov8")
-    assert planned(yolo(keypoints=8), tg.Detect("yolov8", keypoint_shape=(8, 3))).keypoints == 8
-    for shape in ((12, 2), (7, 3), (9, 3)):
-        with refused("only points of three values"):
-            planned(yolo(keypoints=8), tg.Detect("yolov8", keypoint_shape=shape))
+    for shape in ((8, 3), (12, 2), (7, 3)):
+        assert planned(yolo(keypoints=8), tg.Detect("yolov8", keypoint_shape=shape)).keypoint_shape == shape
+    with refused("too few"):
+        planned(yolo(keypoints=8), tg.Detect("yolov8", keypoint_shape=(9, 3)))
     kites = "explain", EXAMPLES / "kites_mpk.json", "--detect", "yolo26"
     assert (tessgen(*kites), tessgen(*kites, "--detect-keypoint-shape", 4, 3)) == (1, 0)
 
@@ -264,9 +266,8 @@ def test_ssd300_needs_its_order(planned):
     fields = {"priors": np.full((8732, 4), 0.5), "offsets": "xy", "activation": "softmax"}
     with refused("--detect-order"):
         planned(manifest, tg.Detect("ssd", **fields))
-    with refused("does not read"):
-        planned(manifest, tg.Detect("ssd", **fields, order="class_major"))
-    assert planned(manifest, tg.Detect("ssd", **fields, order="anchor_major")).anchors == 8732
+    for order in ("anchor_major", "class_major"):
+        assert planned(manifest, tg.Detect("ssd", **fields, order=order)).order == order
 
 
 def test_a_stride_is_the_power_of_two_that_rounds_up_to_the_grid(load):

@@ -108,11 +108,11 @@ def test_other_heads_are_left_out_once_the_roles_are_given(planned):
         (yolo(), tg.Detect("yolov8", boxes=[0], scores=[2, 3]), "boxes and scores that were given"),
         (yolo(), tg.Detect("yolov8", size=(96, 64)), r"the model's image is \(64, 96\)"),
         (yolo(classes=4), tg.Detect("yolo26"), "no such head of boxes"),
-        (yolo(4, 64), tg.Detect("yolov8"), "no such head of boxes"),
+        (yolo(4, 64), tg.Detect("yolov8", bins=16), "no such head of boxes"),
         (
             manifest_of([("bbox_0", (2, 3, 64)), ("class_prob_0", (2, 3, 15)), ("keypoint_0", (2, 3, 8))]),
             tg.Detect("yolov8"),
-            "only points of three values",
+            "4 points of x and y, or fewer and padding",
         ),
         (manifests.assorted(), tg.Detect("yolov8"), "cannot be read"),
         (manifests.staged(), tg.Detect("yolov8"), "field size"),
@@ -126,7 +126,7 @@ def test_packs_that_do_not_fit(manifest, detect, message, planned):
 @pytest.mark.parametrize(
     ("family", "fields", "message"),
     [
-        ("yolov5", {}, "use one of yolov8, yolo26, ssd"),
+        ("yolov4", {}, "use one of yolov8, yolo26, yolo_decoded"),
         (True, {}, "the family to detect is True"),
         ("yolov8", {"activation": "softmax"}, "no background"),
         ("yolov8", {"activation": "relu"}, "activation is 'relu'"),

@@ -11,37 +11,10 @@ import tessgen as tg
 import tessrun
 from support import detectors, fp64_detection, manifests
 from support.commands import imported, tessgen
-from support.detectors import Stored, ssd, yolo
+from support.detectors import FIELDS, Stored, assert_same, model_fixture, ssd, yolo
 from support.paths import EXAMPLES
-from tessgen import pipeline, reference
+from tessgen import reference
 from tessgen.tools.detections import Outputs
-
-FIELDS = "boxes", "scores", "classes", "anchors", "keypoints", "masks"
-
-
-class Model:
-    def __init__(self, folder, manifest, detect):
-        read = detectors.project_of(folder, manifest, detect)
-        self.pack, self.outputs = pipeline.load(read, pipeline.resolve("native")).pack, Outputs(read)
-        self.rng = np.random.default_rng(0)
-
-    def scene(self, count=6):
-        return self.outputs.encoded(
-            [self.outputs.objects(self.rng, count) for _ in range(self.outputs.batch)], self.rng
-        )
-
-    def blank(self):
-        return [np.zeros(head.shape[1:], np.float32) for head in self.pack.outputs]
-
-    def detect(self, heads, **options):
-        return self.pack.detect(*self.outputs.encoded([dict(enumerate(heads))], self.rng), **options)
-
-
-def model_fixture(manifest, detect):
-    return pytest.fixture(scope="module")(
-        lambda tmp_path_factory: Model(tmp_path_factory.mktemp("pack"), manifest, detect)
-    )
-
 
 v8 = model_fixture(yolo(classes=2, grids=((4, 6),), stored=(Stored("bfloat16"), Stored())), "yolov8")
 direct = model_fixture(
@@ -50,16 +23,6 @@ direct = model_fixture(
 )
 batched = model_fixture(yolo(classes=5, grids=((8, 12),), batch=2), "yolov8")
 softmax = model_fixture(ssd((6, 6), 4, ((2, 2), (1, 1))), detectors.TORCHVISION)
-
-
-def assert_same(found, expected):
-    for name, theirs in zip(FIELDS, expected, strict=True):
-        ours = getattr(found, name)
-        assert (ours is theirs is None) or (ours.shape, ours.dtype, ours.tobytes()) == (
-            theirs.shape,
-            theirs.dtype,
-            theirs.tobytes(),
-        )
 
 
 def test_probabilities_get_no_second_sigmoid(v8):
@@ -123,18 +86,10 @@ def test_the_background_hides_no_object(softmax):
 def test_it_equals_the_reference_and_is_near_fp64(name, request):
     model = request.getfixturevalue(name)
     buffers, detector = model.scene(), model.outputs.detector
-    found, values = model.pack.detect(*buffers, threshold=0.1), model.outputs.decoded(buffers)
+    found = model.pack.detect(*buffers, threshold=0.1)
     assert len(found) > 1
     assert_same(found, model.outputs.expected(buffers, threshold=0.1))
-    roles = [role for role in detector.levels[0].heads if role != "coefficients"]
-    heads = {role: [values[level.heads[role]] for level in detector.levels] for role in roles}
-    if detector.priors:
-        heads["priors"] = reference.priors(
-            detector.priors, detector.size, [level.grid for level in detector.levels]
-        )
-    exact = fp64_detection.decode(
-        detector.family.name, detector.size, activation=detector.activation, **heads
-    )
+    exact = fp64_detection.decode(detector.family.name, detector.size, **model.outputs.arguments(buffers))
     fp64_detection.assert_close(found, exact)
 
 
@@ -211,7 +166,7 @@ def test_a_call_allocates_only_its_results(direct):
     found = direct.pack.detect(*buffers)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert peak < sum(getattr(found, name).nbytes for name in FIELDS) + 3000
+    assert peak < sum(getattr(found, name).nbytes for name in FIELDS[:6]) + 3000
 
 
 @pytest.mark.parametrize(
@@ -271,7 +226,9 @@ def test_a_package_and_the_commands(tmp_path, capsys):
     )
     with np.load(tmp_path / "found.npz") as saved:
         assert all(
-            np.array_equal(saved[name], getattr(found, name)[:2]) for name in FIELDS if name != "keypoints"
+            np.array_equal(saved[name], getattr(found, name)[:2])
+            for name in FIELDS
+            if name not in ("keypoints", "oriented")
         )
     capsys.readouterr()
     for command, text in (

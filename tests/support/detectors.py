@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 
 from support.manifests import Builder, written
+from tessgen import pipeline
 from tessgen.planning.detection import Detect
 from tessgen.reading import project
 from tessgen.reading.packs.boundary import Options
+from tessgen.tools.detections import Outputs
 
 # The divisor and the zero point of each kind of INT8 head.
 NUMBERS = {
@@ -19,6 +22,13 @@ NUMBERS = {
     "mask": (30.0, -100),
     "ssd_loc": (25.0, 5),
     "ssd_confidence": (11.0, 20),
+    "objectness_logit": (11.0, 30),
+    "angle": (30.0, 0),
+    "output": (12.0, 10),
+    **dict.fromkeys(("cls", "obj", "pred_boxes", "dets"), (255.0, -128)),
+    "kps": (20.0, 3),
+    **dict.fromkeys(("logits", "pred_logits", "labels"), (9.0, 25)),
+    "box_logits": (20.0, -4),
 }
 
 
@@ -31,6 +41,7 @@ class Stored:
     tile: tuple = (1, 4096, 4096)
     before: tuple = (0, 0, 0)  # rows, columns and channels that are sliced away
     after: tuple = (0, 0, 0)
+    is_left: bool = False  # as a typed output, with no cast
 
 
 BLOCKED = Stored()
@@ -42,7 +53,7 @@ def manifest_of(heads, size=(64, 96), stored=(BLOCKED,), batch=1, unpack=True, n
     image = b.tessellate(b.quantize(b.input("images", (1, *size, 3)), 255.12458585747225, -128), (32, 128, 3))
     ways = [stored[index % len(stored)] for index in range(len(heads))]
     for (name, shape), way in zip(heads, ways, strict=True):
-        whole = (1, *map(sum, zip(way.before, shape, way.after, strict=True)))
+        whole = (1, *map(sum, zip(way.before, shape, way.after, strict=True))) if len(shape) == 3 else shape
         tile = tuple(map(min, way.tile, whole[1:]))
         name = f"mla_{name}"
         edges.append(
@@ -56,8 +67,30 @@ def manifest_of(heads, size=(64, 96), stored=(BLOCKED,), batch=1, unpack=True, n
         if any(way.before + way.after):
             x = b.slice(x, (0, *way.before), (1, *map(sum, zip(way.before, shape, strict=True))))
         label, kind = f"out_{index}/{name if named else index}", name.rstrip("_0123456789")
-        results.append(b.dequantize(x, *numbers[kind], label) if way.dtype == "int8" else b.cast(x, label))
+        if way.is_left:
+            x.name = b.manifest["plugins"][2]["output_nodes"][index]["name"] = label
+            mla = b.manifest["plugins"][2]["config_params"]
+            mla.setdefault("output_types", []).append({"scalar": way.dtype, "shape": list(x.shape)})
+            results.append(x)
+        else:
+            results.append(
+                b.dequantize(x, *numbers[kind], label) if way.dtype == "int8" else b.cast(x, label)
+            )
     return b.finish(*results)
+
+
+def of_levels(channels, grids=((8, 12), (4, 6), (2, 3)), numbers=(0, 1, 2), **how):
+    """A head for each of `channels`, by name, in each level."""
+    heads = [
+        (f"{kind}_{number}", (*grid, count))
+        for kind, count in channels.items()
+        for number, grid in zip(numbers, grids, strict=False)
+    ]
+    return manifest_of(heads, numbers=NUMBERS | how.pop("ranges", {}), **how)
+
+
+def of_queries(channels, count=30, leading=(1,), **how):
+    return manifest_of([(name, (*leading, count, each)) for name, each in channels.items()], **how)
 
 
 def yolo(box=64, classes=20, grids=((8, 12), (4, 6)), scores="class_prob", keypoints=0, masks=None, **how):
@@ -135,6 +168,57 @@ CASES = {
     ),
 }
 
+DENSE, TYPED = Stored(kind=None), Stored("bfloat16", None, is_left=True)
+YOLOX = {"bbox": 4, "objectness_logit": 1, "class_logit": 21}
+YUNET = {"cls": 1, "obj": 1, "bbox": 4, "kps": 10}
+SCRFD = {"class_logit": 2, "bbox": 8, "keypoint": 20}
+RETINAFACE = {"bbox": 8, "class_logit": 4, "keypoint": 20}
+DETR, RFDETR = {"logits": 22, "box_logits": 4}, {"dets": 4, "labels": 19}
+PIXELS = {"bbox": (2.5, -128)}
+# The other families, and the other forms of the first three. The first five have most pieces between them.
+CASES |= {
+    "oriented": lambda: (
+        of_levels({"bbox": 28, "class_logit": 15, "angle": 1}, stored=MIXED, batch=2),
+        "yolov8",
+    ),
+    "yunet": lambda: (of_levels(YUNET, numbers=(8, 16, 32), stored=MIXED[:5]), "yunet"),
+    "yolov5": lambda: (of_levels({"output": 3 * 12}, stored=MIXED), Detect("yolov5", priors="coco")),
+    "detr": lambda: (of_queries(DETR, batch=2), "detr"),
+    "class-major": lambda: (
+        ssd((2, 5, 1), 5, stored=MIXED),
+        Detect("ssd", priors=OWN_PRIORS, offsets="xy", activation="softmax", order="class_major"),
+    ),
+    "class-major, sigmoid": lambda: (
+        ssd((2, 5, 1), 2),
+        Detect("ssd", priors=OWN_PRIORS, offsets="yx", activation="sigmoid", order="class_major"),
+    ),
+    "oriented yolo26": lambda: (
+        of_levels({"bbox": 4, "class_logit": 1, "angle": 1}, stored=MIXED[1::2]),
+        "yolo26",
+    ),
+    "yolo_decoded": lambda: (
+        yolo(4, masks=(16, 24, 32), numbers=NUMBERS | PIXELS, stored=MIXED[:3]),
+        "yolo_decoded",
+    ),
+    "yolox": lambda: (of_levels(YOLOX, stored=MIXED[::-1]), "yolox"),
+    "yolox, one flat head": lambda: (
+        of_levels({"output": 5 + 3}, ((1, 96), (1, 24)), stored=MIXED[1:3]),
+        Detect("yolox", activation="none"),
+    ),
+    "yolov5, activated": lambda: (
+        of_levels({"output": 2 * 6}, ((8, 12),), ranges={"output": (255.0, -128)}, batch=2),
+        Detect("yolov7", priors=[[(10.3, 13), (31, 17.7)]]),
+    ),
+    "scrfd": lambda: (of_levels(SCRFD, stored=MIXED, named=False), "scrfd"),
+    "retinaface": lambda: (of_levels(RETINAFACE, stored=MIXED[::-1], unpack=False), "retinaface"),
+    "rfdetr, typed": lambda: (of_queries(RFDETR, leading=(), stored=[TYPED], unpack=False), "rfdetr"),
+    "dfine": lambda: (of_queries({"pred_boxes": 4, "pred_logits": 33}, stored=INT8S), "dfine"),
+    "padded points, 33 bins": lambda: (
+        of_levels({"bbox": 4 * 33, "class_prob": 2, "keypoint": 16}, stored=INT8S),
+        Detect("yolov8", keypoint_shape=(7, 2)),
+    ),
+}
+
 
 def with_stated_types(manifest):
     """Dense outputs that state their types may also come with padded rows."""
@@ -147,3 +231,43 @@ def with_stated_types(manifest):
 def project_of(folder, manifest, detect, **options):
     detect = Detect(detect) if isinstance(detect, str) else detect
     return project.read(written(folder, manifest), "model", Options(detect=detect, **options))
+
+
+FIELDS = "boxes", "scores", "classes", "anchors", "keypoints", "masks", "oriented"
+
+
+class Model:
+    def __init__(self, folder, manifest, detect):
+        read = project_of(folder, manifest, detect)
+        self.pack, self.outputs = pipeline.load(read, pipeline.resolve("native")).pack, Outputs(read)
+        self.rng = np.random.default_rng(0)
+
+    def scene(self, count=6):
+        return self.outputs.encoded(
+            [self.outputs.objects(self.rng, count) for _ in range(self.outputs.batch)], self.rng
+        )
+
+    def first(self, found):
+        return found[0] if self.outputs.batch > 1 else found
+
+    def blank(self):
+        return [np.zeros(head.shape[1:], np.float32) for head in self.pack.outputs]
+
+    def detect(self, heads, **options):
+        return self.pack.detect(*self.outputs.encoded([dict(enumerate(heads))], self.rng), **options)
+
+
+def model_fixture(manifest, detect):
+    return pytest.fixture(scope="module")(
+        lambda tmp_path_factory: Model(tmp_path_factory.mktemp("pack"), manifest, detect)
+    )
+
+
+def assert_same(found, expected):
+    for name in FIELDS:
+        ours, theirs = getattr(found, name), getattr(expected, name)
+        assert (ours is theirs is None) or (ours.shape, ours.dtype, ours.tobytes()) == (
+            theirs.shape,
+            theirs.dtype,
+            theirs.tobytes(),
+        ), name

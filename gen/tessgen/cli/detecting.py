@@ -51,7 +51,7 @@ def arrays(
     lists = found if isinstance(found, list) else [found]
     joined = {
         name: np.concatenate([getattr(each, name) for each in lists])
-        for name in ("boxes", "scores", "classes", "anchors", "keypoints", "masks")
+        for name in ("boxes", "scores", "classes", "anchors", "keypoints", "masks", "oriented")
         if getattr(lists[0], name) is not None
     }
     if "masks" in joined:

@@ -13,14 +13,15 @@ import numpy as np
 from tessgen import pipeline
 from tessgen.planning.describe import counted
 from tessgen.planning.detection import ACTIVATIONS, OFFSETS, ORDERS, ROLES
-from tessgen.planning.families import FAMILIES
+from tessgen.planning.families import FAMILIES, NAMED_SIZES
 from tessgen.planning.pixels import FILTERS, MATRICES
 from tessgen.planning.priors import SCHEMES
 from tessgen.reading import inputs, project
 from tessgen.reading.packs.boundary import Options
 from tessrun.contents import Record
 from tessrun.contents.packs import PackRecord
-from tessrun.errors import AdmissionError, RangeWarning
+from tessrun.errors import AdmissionError, RangeWarning, located
+from tessrun.files import limits
 from tessrun.frames.formats import FORMATS
 
 Commands = Any  # argparse does not publish the type of its subparsers
@@ -101,8 +102,21 @@ def _add_detect(parser: argparse.ArgumentParser) -> None:
         group.add_argument(f"--detect-{role}", metavar="A,B", help=f"the heads of {role}, by name or index")
     group.add_argument("--detect-prototypes", metavar="HEAD", help="the head of the masks' prototypes")
     group.add_argument("--detect-activation", metavar="HOW", help=f"of the scores: {', '.join(ACTIVATIONS)}")
+    group.add_argument(
+        "--detect-box-activation",
+        metavar="HOW",
+        help="that a DETR's or a YOLOv5's boxes lack: none or sigmoid",
+    )
+    group.add_argument("--detect-bins", type=int, metavar="N", help="for yolov8: of each side of a box")
+    group.add_argument(
+        "--detect-names", type=Path, metavar="TXT", help="the classes' names, one on each line"
+    )
     group.add_argument("--detect-size", type=int, nargs=2, metavar=("H", "W"), help="of the image")
-    group.add_argument("--detect-priors", metavar="WHOSE", help=f"for ssd: {', '.join(SCHEMES)}, or an .npy")
+    group.add_argument(
+        "--detect-priors",
+        metavar="WHOSE",
+        help=f"an .npy; or for ssd {' or '.join(SCHEMES)}, and for yolov5 {' or '.join(NAMED_SIZES)}",
+    )
     group.add_argument("--detect-offsets", metavar="ORDER", help=f"for ssd: {' or '.join(OFFSETS)}")
     group.add_argument("--detect-order", metavar="ORDER", help=f"for ssd: {' or '.join(ORDERS)}")
     group.add_argument(
@@ -173,6 +187,11 @@ def _detect(arguments: argparse.Namespace) -> Record:
         given["prototypes"] = _key(given["prototypes"])
     if given.get("priors", "").lower().endswith(".npy"):
         given["priors"] = _loaded(Path(given["priors"]))
+    if "names" in given:
+        with located(given["names"]), limits.reading(), given["names"].open("rb") as file:
+            given["names"] = [
+                x.strip() for x in limits.read_text(file, limits.SPEC_BYTES).rstrip().splitlines()
+            ]
     return given if arguments.detect is None else given | {"family": arguments.detect}
 
 

@@ -88,6 +88,8 @@ def run(arguments: argparse.Namespace) -> None:
     detects = detecting.is_asked(arguments, project)
     if project.pack and arguments.what != "post" and not detects and how.asker(inputs):
         format = arguments.format or how.named_format(inputs)
+        if project.detector and project.detector.family.is_bgr and all(each.picture for each in inputs):
+            format = format or "rgb"  # with none, a frame is taken to be in the model's own order
         if format != arguments.format or not any(map(_takes_frames, project.plans.values())):
             implied = {"pixels": True, "format": format}
             project = options.read_project(argparse.Namespace(**vars(arguments) | implied))

@@ -324,6 +324,8 @@ DETECT = Family(
                 "const int32_t *classes; /* those to keep, or null for all */",
                 "size_t class_count;",
                 "int agnostic; /* boxes of different classes suppress one another too */",
+                "const float *thresholds; /* one for each class, in place of `threshold`; or null */",
+                "int merge; /* the placements are in one frame: suppress across them too */",
             ),
         ),
         Struct(
@@ -332,6 +334,7 @@ DETECT = Family(
                 "float left, top, right, bottom, score;",
                 "int32_t class_id, anchor, sample;",
                 "int32_t placement; /* its index in the scene, or -1 */",
+                "float center_x, center_y, width, height, angle; /* of an oriented box, or else zeros */",
             ),
         ),
     ),

@@ -55,10 +55,15 @@ def counted(count: int, noun: str) -> str:
 def detector(plan: Detector) -> str:
     """`yolov8 for 640x640: 8400 anchors in 3 levels, 80 classes`."""
     parts = [
-        f"{counted(plan.anchors, 'anchor')} in {counted(len(plan.levels), 'level')}",
-        counted(plan.classes, "class") + (" with the background" if plan.family.first_class else ""),
+        f"{plan.anchors} queries"
+        if plan.family.has_queries
+        else f"{counted(plan.anchors, 'anchor')} in {counted(len(plan.levels), 'level')}",
+        counted(plan.classes, "class") + (" with the background" if plan.family.background else ""),
+        counted(plan.bins, "bin") if plan.bins != plan.family.bins else None,
+        "oriented boxes" if plan.is_oriented else None,
         counted(plan.keypoints, "keypoint") if plan.keypoints else None,
         f"masks of {plan.mask_shape[0]}x{plan.mask_shape[1]}" if plan.mask_shape else None,
         f"{plan.priors if isinstance(plan.priors, str) else 'its own'} priors" if plan.priors else None,
+        "class-major" if plan.order == "class_major" else None,
     ]
     return f"{plan.family.name} for {plan.size[0]}x{plan.size[1]}: {', '.join(filter(None, parts))}"

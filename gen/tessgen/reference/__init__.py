@@ -3,13 +3,19 @@
 Nothing here shares logic with admission, lowering or the templates, so a fault in them cannot hide by
 appearing on both sides of a comparison. The arithmetic assumes the default floating-point state.
 
-tensors    conversions, layouts, and what a plan's kernel must do
-frames     pixel formats, and where a frame goes in a tensor
-filters    the ways to resize
-detection  boxes, keypoints and masks from a detector's heads, and their way back into the frame
+tensors      conversions, layouts, and what a plan's kernel must do
+frames       pixel formats, and where a frame goes in a tensor
+filters      the ways to resize
+detection    boxes, keypoints and masks from a detector's heads, by these steps:
+functions    exp, cos, sin and the other FP32 functions
+anchors      cells, strides and priors
+boxes        the formulas of a family's record
+suppression  overlap, upright and oriented
+placing      the way back into the frame
 """
 
-from .detection import detect, priors, to_frames
+from .anchors import priors
+from .detection import detect, merge, to_frames
 from .frames import compose, fit, resize, to_grey, to_rgb
 from .tensors import cast, dequantize, normalize, quantize, run, storage_bytes, tile, untile, view
 
@@ -19,6 +25,7 @@ __all__ = [
     "dequantize",
     "detect",
     "fit",
+    "merge",
     "normalize",
     "priors",
     "quantize",

@@ -1,35 +1,29 @@
 """Turn one sample's heads into boxes, keypoints and masks, by the steps of docs/detection-arithmetic.md.
 
 Sizes are (height, width). Rectangles are (left, top, right, bottom). Heads are (rows, columns, channels), and
-come in lists that start at the finest level.
+come in lists that start at the finest level. A head of queries is (1, queries, channels).
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tessgen.planning.families import FAMILIES, Curve, Family, Point
+from tessgen.planning.families import ALIASES, FAMILIES, Family
 
-F32 = np.float32
-Floats = NDArray[np.float32]
-Integers = NDArray[np.integer[Any]]
-Flags = NDArray[np.bool_]
-Pair = Sequence[int]
-Placement = tuple[Sequence[int], Sequence[int], Pair]  # the source, the target, and the frame's size
-
-_PUBLISHERS_IOU = {"tensorflow": 0.6, "torchvision": 0.55}  # for an SSD, by whose priors it has
-_NAN = np.uint32(0x7FC00000).view(F32)
-_LANES = 16
-_BLOCK = 1024  # candidates that are compared with the kept boxes at once
+from . import boxes as decode
+from . import placing
+from .anchors import PUBLISHERS_IOU, is_ssd, lay_out, power_of_two, ratio_of
+from .functions import F32, Flags, Floats, Integers, Pair, activate, check_choice, clipped, has_nan, total
+from .placing import Placement
+from .suppression import survivors
 
 
 class Found(NamedTuple):
-    """Detections in order of falling score."""
+    """Detections in order of falling score. A class is the index of its channel."""
 
     boxes: Floats
     scores: Floats
@@ -37,112 +31,99 @@ class Found(NamedTuple):
     anchors: NDArray[np.int32]
     keypoints: Floats | None
     masks: Flags | None
+    oriented: Floats | None = None  # rows of (cx, cy, w, h, angle)
 
 
 def detect(
     family: str | Family,
     size: Pair,
     boxes: Sequence[Floats],
-    scores: Sequence[Floats],
+    scores: Sequence[Floats] | None,
     *,
     activation: str | Sequence[str],
     keypoints: Sequence[Floats] | None = None,
     coefficients: Sequence[Floats] | None = None,
     prototypes: Floats | None = None,
     exact: tuple[Sequence[Integers], Integers] | None = None,
-    priors: str | Floats | None = None,
+    priors: ArrayLike | None = None,
     offsets: str = "xy",
     strides: Sequence[float] | None = None,
     placements: Sequence[Placement] | None = None,
-    threshold: float = 0.25,
+    threshold: float | Sequence[float] = 0.25,
     iou: float | None = None,
     limit: int = 300,
     classes: Collection[int] | None = None,
     agnostic: bool = False,
+    objectness: Sequence[Floats] | None = None,
+    angles: Sequence[Floats] | None = None,
+    bins: int | None = None,
+    box_activation: str | None = None,
+    keypoint_shape: Pair | None = None,
+    order: str = "anchor_major",
 ) -> Found:
     """The detections of one sample, in the pixels of an input of `size`.
 
-    `activation` is one name, or one for each level. `exact` takes the place of `coefficients` and
-    `prototypes` where all of them are INT8: it holds their codes minus their zero points. An SSD's `priors`
-    are `"tensorflow"`, `"torchvision"`, or a row of (x, y, width, height) in pixels for each anchor.
-    `strides` has one number for each level of a YOLO. With `placements`, which are those of this sample, a
-    box that shows in none of them is no candidate.
+    With `scores=None`, each head in `boxes` also holds the objectness and the classes. `activation` is one
+    name, or one for each level. `threshold` is one number, or one for each channel of class, with any
+    background. `exact` takes the place of `coefficients` and `prototypes` where all of them are INT8: it
+    holds their codes minus their zero points.
+
+    An SSD's `priors` are `"tensorflow"`, `"torchvision"`, or a row of (x, y, width, height) in pixels for
+    each anchor. Another family's are a name in `NAMED_SIZES`, or sizes of shape (levels, anchors, 2).
+    `strides` has one number for each level. With `placements`, which are those of this sample, a box that
+    shows in none of them is no candidate.
     """
     if isinstance(family, str):
-        _check_choice("family", family, FAMILIES)
-        family = FAMILIES[family]
-    _check_choice("offsets", offsets, ("xy", "yx"))
-    activations = [activation] * len(scores) if isinstance(activation, str) else activation
-    counts = [head.size // (4 * family.bins) for head in boxes]
-    grids = [head.shape[:2] for head in boxes]
+        check_choice("family", family, [*FAMILIES, *ALIASES])
+        family = FAMILIES[ALIASES.get(family, family)]
+    bins = family.bins if bins is None else bins
+    box_activation = box_activation or ("sigmoid" if family.squashed else "none")
     if iou is None:
-        iou = _PUBLISHERS_IOU.get(priors, family.iou) if isinstance(priors, str) else family.iou
+        iou = PUBLISHERS_IOU.get(priors, family.iou) if isinstance(priors, str) else family.iou
+    check_choice("box_activation", box_activation, ("none", "sigmoid"))
+    check_choice("offsets", offsets, ("xy", "yx"))
+    check_choice("order", order, ("anchor_major", "class_major"))
+    grid = lay_out(family, size, [head.shape for head in boxes], bins, priors, strides)
 
     def by_anchor(heads: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        return [head.reshape(count, -1) for head, count in zip(heads, counts, strict=True)]
+        return [_rows(head, count, order) for head, count in zip(heads, grid.per_cell, strict=True)]
+
+    if scores is not None:
+        boxes, scores, objectness = by_anchor(boxes), by_anchor(scores), objectness and by_anchor(objectness)
+    elif family.one_head:
+        roles = (np.hsplit(level, [4 * bins, 4 * bins + 1]) for level in by_anchor(boxes))
+        boxes, objectness, scores = zip(*roles, strict=True)
+    else:
+        raise ValueError(f"scores is None, but {family.name} keeps them in heads of their own. Give those.")
 
     with np.errstate(all="ignore"):
-        raw = np.concatenate(by_anchor(boxes))
-        if family.has_priors:
-            rows = _prior_rows(priors, size, grids, len(raw))
-            origins, units = rows[:, :2], rows[:, 2:]
+        values = activate(decode.mean_bins(np.concatenate(boxes), bins), box_activation)
+        if offsets == "yx" and is_ssd(family):
+            values = values[:, [1, 0, 3, 2]]
+        if angles is None:
+            oriented, upright = None, decode.upright(family, values, grid, size)
         else:
-            origins = np.concatenate([_cells(grid) for grid in grids])
-            units = _strides(size, grids, strides).repeat(counts)[:, None]
-        raw = _mean_bins(raw) if family.bins > 1 else raw
-        corners = _boxes(family, raw if offsets == "xy" else raw[:, [1, 0, 3, 2]], origins, units, size)
+            oriented = decode.oriented(family, values, np.concatenate(by_anchor(angles)), grid)
+            upright = decode.around(oriented)
 
-        values = by_anchor(scores)
-        chances = np.concatenate([_activate(*level) for level in zip(values, activations, strict=True)])
-        eligible = _eligible(family, np.concatenate(values), classes) & ~_has_nan(corners)
+        chances = _scores(family, scores, objectness, activation)
+        eligible = _eligible(family, np.concatenate(scores), classes) & ~has_nan(upright)
         if placements is not None:
-            eligible &= _shows(corners, placements, size).T.any(axis=1, keepdims=True)
-        anchors, labels = np.nonzero(eligible & (chances > F32(threshold)))
-        order = np.argsort(-chances[anchors, labels], kind="stable")
-        if iou < 1:
-            groups = np.zeros_like(labels) if agnostic else labels
-            order = order[_suppress(corners[anchors[order]], groups[order], F32(iou), limit)]
-        anchors, labels = anchors[order[:limit]], labels[order[:limit]]
+            eligible &= placing.shows(upright, placements, size).T.any(axis=1, keepdims=True)
+        anchors, labels = np.nonzero(eligible & (chances > _thresholds(threshold, chances.shape[1])))
+        numbers = labels.astype(np.int32), anchors.astype(np.int32)
+        oriented = None if oriented is None else oriented[anchors]
+        candidates = Found(upright[anchors], chances[anchors, labels], *numbers, None, None, oriented)
+        found = merge([candidates], iou, limit, agnostic)
 
         points = masks = None
         if keypoints is not None:
-            triples = np.concatenate(by_anchor(keypoints)).reshape(len(raw), -1, 3)
-            points = _keypoints(family, triples[anchors], origins[anchors, None], units[anchors, None])
+            rows = np.concatenate(by_anchor(keypoints))
+            points = decode.keypoints(family, rows, keypoint_shape, grid, found.anchors)
         weights, basis = (coefficients, prototypes) if exact is None else exact
         if weights is not None and basis is not None:
-            masks = _masks(corners[anchors], np.concatenate(by_anchor(weights))[anchors], basis, size)
-    numbers = labels.astype(np.int32), anchors.astype(np.int32)
-    return Found(corners[anchors], chances[anchors, labels], *numbers, points, masks)
-
-
-def priors(name_or_rows: str | ArrayLike, size: Pair, grids: Sequence[Pair]) -> Floats:
-    """Each SSD anchor's (x, y, width, height) in pixels, for levels whose sizes are `grids`.
-
-    Give `"tensorflow"`, `"torchvision"`, or such rows in fractions of the image.
-    """
-    height, width = size
-    if not isinstance(name_or_rows, str):
-        rows: Floats = (np.asarray(name_or_rows, np.float64) * (width, height, width, height)).astype(F32)
-        return rows
-    _check_choice("priors", name_or_rows, _PUBLISHERS_IOU)
-    if len(grids) < 2:
-        raise ValueError(f"grids is {grids!r}; built-in priors need two levels or more. Give your own rows.")
-    scales = [0.2 + 0.75 * k / (len(grids) - 1) for k in range(len(grids))] + [1.0]
-    levels = []
-    for k, grid in enumerate(grids):
-        s, t = scales[k], math.sqrt(scales[k] * scales[k + 1])
-        if name_or_rows == "torchvision":
-            shapes = [(s, 1.0), (t, 1.0), (s, 2.0), (s, 1 / 2), (s, 3.0), (s, 1 / 3)]
-        elif k == 0:
-            shapes = [(0.1, 1.0), (s, 2.0), (s, 0.5)]
-        else:
-            shapes = [(s, 1.0), (s, 2.0), (s, 0.5), (s, 3.0), (s, 0.3333), (t, 1.0)]
-        sides = np.array([(scale * math.sqrt(ratio), scale / math.sqrt(ratio)) for scale, ratio in shapes])
-        sides = np.minimum(sides, 1) * (width, height) if name_or_rows == "torchvision" else sides * min(size)
-        cells = _cells(grid)
-        centres = ((cells + F32(0.5)) * _ratio(size, grid)).repeat(len(sides), axis=0)
-        levels.append(np.hstack([centres, np.tile(sides.astype(F32), (len(cells), 1))]))
-    return np.concatenate(levels)
+            masks = _masks(found.boxes, np.concatenate(by_anchor(weights))[found.anchors], basis, size)
+    return found._replace(keypoints=points, masks=masks)
 
 
 def to_frames(found: Found, placements: Sequence[Placement], size: Pair | None = None) -> list[Found]:
@@ -154,233 +135,94 @@ def to_frames(found: Found, placements: Sequence[Placement], size: Pair | None =
     if not placements:
         return []
     with np.errstate(all="ignore"):
-        centres = (found.boxes[:, :2] + found.boxes[:, 2:]) * F32(0.5)
-        targets = np.array([target for _, target, _ in placements], F32)[:, None]
-        before, after = targets[..., :2] - centres, centres - targets[..., 2:]
-        gaps = np.where(before > 0, before, np.where(after > 0, after, F32(0)))
-        distances = gaps[..., 0] * gaps[..., 0] + gaps[..., 1] * gaps[..., 1]
-        shows = _shows(found.boxes, placements, size)
-        nearest = shows & (distances == distances.min(axis=0, where=shows, initial=np.inf))
-        owners = np.where(nearest.any(axis=0), nearest.argmax(axis=0), -1)
-        return [_to_frame(found, owners == index, place, size) for index, place in enumerate(placements)]
+        owners = placing.owners(found.boxes, placements, size)
+        return [_to_frame(_take(found, owners == i), place, size) for i, place in enumerate(placements)]
 
 
-def exp(x: Floats) -> Floats:
+def merge(results: Sequence[Found], iou: float, limit: int = 300, agnostic: bool = False) -> Found:
+    """Join the detections of several samples, which are all in one frame, and suppress across them."""
+    if not results:
+        raise ValueError("results is empty; it must have one Found for each sample.")
+    fields: list[Any] = [
+        None if parts[0] is None else np.concatenate(parts) for parts in zip(*results, strict=True)
+    ]
+    found = Found(*fields)
     with np.errstate(all="ignore"):
-        n = (x * F32(1.44269504) + F32(12582912)) - F32(12582912)
-        r = (x - n * F32(0.693359375)) + n * F32(0.000212194440)
-        p = np.full_like(x, 1 / 720)
-        for c in (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1, 1):
-            p = p * r + F32(c)
-        return np.where(x < -87, F32(0), np.where(x > 88, F32(np.inf), np.ldexp(p, n.astype(np.int32))))
+        kept = survivors(found.boxes, found.oriented, found.scores, found.classes, iou, limit, agnostic)
+    return _take(found, kept)
 
 
-def _sigmoid(x: Floats) -> Floats:
-    return F32(1) / (F32(1) + exp(-x))
+def _rows(head: NDArray[Any], per_cell: int, order: str) -> NDArray[Any]:
+    """A row for each anchor, which holds its share of its cell's channels."""
+    cells = head.shape[0] * head.shape[1]
+    if order == "class_major":
+        head = head.reshape(cells, -1, per_cell).swapaxes(1, 2)
+    return head.reshape(cells, per_cell, -1).reshape(cells * per_cell, -1)
 
 
-def _sum(x: Floats) -> Floats:
-    """The sum along the last axis, in the defined order."""
-    lanes = np.zeros((*x.shape[:-1], _LANES), F32)
-    for start in range(0, x.shape[-1], _LANES):
-        part = x[..., start : start + _LANES]
-        lanes[..., : part.shape[-1]] += part
-    for half in (8, 4, 2, 1):
-        lanes = lanes[..., :half] + lanes[..., half:]
-    return lanes[..., 0]
+def _scores(
+    family: Family,
+    values: Sequence[Floats],
+    objectness: Sequence[Floats] | None,
+    activation: str | Sequence[str],
+) -> Floats:
+    def probabilities(levels: Sequence[Floats]) -> Floats:
+        names = [activation] * len(levels) if isinstance(activation, str) else activation
+        return np.concatenate([activate(*level) for level in zip(levels, names, strict=True)])
 
-
-def _activate(values: Floats, activation: str) -> Floats:
-    _check_choice("activation", activation, ("none", "sigmoid", "softmax"))
-    if activation == "softmax":
-        e = exp(values - values.max(axis=1, keepdims=True))
-        return e / _sum(e)[:, None]
-    return _sigmoid(values) if activation == "sigmoid" else values
+    if (objectness is None) != (family.objectness is None):
+        rule = "needs one. Give its heads" if family.objectness else "has none. Leave it out"
+        raise ValueError(
+            f"objectness is {'missing' if family.objectness else 'given'}, but {family.name} {rule}."
+        )
+    if objectness is None:
+        return probabilities(values)
+    first, second = (clipped(probabilities(levels), F32(0), F32(1)) for levels in (objectness, values))
+    return np.sqrt(first * second) if family.objectness == "root" else first * second
 
 
 def _eligible(family: Family, values: Floats, classes: Collection[int] | None) -> Flags:
     """Which classes of which anchors are candidates, if their scores and boxes allow."""
     labels = np.arange(values.shape[1])
-    eligible = np.ones(values.shape, np.bool_)
+    objects = {None: labels, "first": labels[1:], "last": labels[:-1]}[family.background]
+    eligible = np.broadcast_to(np.isin(labels, objects), values.shape)
     if not family.every_class:
-        eligible &= (labels == values.argmax(axis=1)[:, None]) & ~_has_nan(values)
-    eligible &= labels >= family.first_class
-    if classes is not None:
-        eligible &= np.isin(labels, list(classes))
-    return eligible
+        own = values[:, objects]
+        eligible = (labels == objects[own.argmax(axis=1), None]) & ~has_nan(own)
+    return eligible if classes is None else eligible & np.isin(labels, list(classes))
 
 
-def _cells(grid: Pair) -> Floats:
-    """The (x, y) of each cell of a level."""
-    y, x = np.indices(grid).reshape(2, -1)
-    return np.stack([x, y], axis=1).astype(F32)
-
-
-def _strides(size: Pair, grids: Sequence[Pair], given: Sequence[float] | None) -> Floats:
-    """The stride of each level of a YOLO."""
-    if given is not None:
-        if len(given) != len(grids):
-            raise ValueError(
-                f"strides is {given!r}; it must have one number for each of {len(grids)} levels."
-            )
-        return np.array(given, F32)
-    powers = [_power_of_two(size, grid) for grid in grids]
-    if None in powers:
-        grid = grids[powers.index(None)]
-        raise ValueError(f"no power of two takes a size of {tuple(size)} to a grid of {grid}. Give strides.")
-    return np.array(powers, F32)
-
-
-def _power_of_two(size: Pair, grid: Pair) -> int | None:
-    """The least of 1, 2, 4 and so on by which `size` divides to `grid`, rounding up."""
-    powers = (2**n for n in range(int(max(size)).bit_length() + 1))
-    return next((s for s in powers if [math.ceil(side / s) for side in size] == list(grid)), None)
-
-
-def _ratio(size: Pair, other: Sequence[int]) -> Floats:
-    """One size over another, as (x, y)."""
-    return np.array([F32(size[axis]) / F32(other[axis]) for axis in (1, 0)], F32)
-
-
-def _mean_bins(raw: Floats) -> Floats:
-    bins = raw.reshape(-1, 4, 16)
-    e = exp(bins - bins.max(axis=2, keepdims=True))
-    indices: Floats = np.arange(16, dtype=F32)
-    return _sum(e * indices) / _sum(e)
-
-
-def _prior_rows(whose: str | Floats | None, size: Pair, grids: Sequence[Pair], count: int) -> Floats:
-    rows = priors(whose, size, grids) if isinstance(whose, str) else whose
-    if rows is None or rows.shape != (count, 4):
-        raise ValueError(f"priors has shape {getattr(rows, 'shape', None)}; it must have {(count, 4)}.")
-    return rows
-
-
-def _curved(curve: Curve, values: Floats) -> Floats:
-    return values if curve == "none" else exp(values) if curve == "exp" else _sigmoid(values)
-
-
-def _points(family: Family, rule: Point, values: Floats, origins: Floats, units: Floats) -> Floats:
-    """`origins` and `units` are cells and strides, or the centres and the sizes of priors."""
-    moves = _curved(rule.curve, values) * F32(rule.gain)
-    return origins + moves * units if family.has_priors else (moves + (origins + F32(rule.shift))) * units
-
-
-def _boxes(family: Family, values: Floats, origins: Floats, units: Floats, size: Pair) -> Floats:
-    rule, other = family.box
-    first = _points(family, rule, values[:, :2], origins, units)
-    if isinstance(other, Point):
-        corners = np.stack([first, _points(family, other, values[:, 2:], origins, units)], axis=1)
-    else:
-        halves = (_curved(other.curve, values[:, 2:] * F32(other.gain)) * units) * F32(0.5)
-        corners = np.stack([first - halves, first + halves], axis=1)
-    if family.clips:
-        return _clipped(corners, np.zeros(2, F32), np.array(size[::-1], F32))
-    return corners.reshape(-1, 4)
-
-
-def _suppress(boxes: Floats, groups: Integers, iou: np.float32, limit: int) -> list[int]:
-    """The first `limit` boxes that overlap no kept box of their group."""
-
-    def clear_of(kept: list[int], rest: Integers) -> Integers:
-        same = groups[kept, None] == groups[rest]
-        dropped = (same & _overlap(boxes[kept].T[..., None], boxes[rest].T, iou)).any(axis=0)
-        return np.compress(~dropped, rest)
-
-    kept: list[int] = []
-    for start in range(0, len(boxes), _BLOCK):
-        rest = clear_of(kept, np.arange(start, min(start + _BLOCK, len(boxes))))
-        while len(rest):
-            if len(kept) == limit:
-                return kept
-            kept.append(int(rest[0]))
-            rest = clear_of(kept[-1:], rest[1:])
-    return kept
-
-
-def _overlap(a: Floats, b: Floats, iou: np.float32) -> Flags:
-    """Whether boxes overlap. Their coordinates lie along the first axis."""
-    w, h = (np.minimum(a[i + 2], b[i + 2]) - np.maximum(a[i], b[i]) for i in (0, 1))
-    a_area, b_area = ((x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (a, b))
-    overlap: Flags = (w > 0) & (h > 0) & ((w * h) / ((a_area + b_area) - w * h) > iou)
-    return overlap
-
-
-def _keypoints(family: Family, triples: Floats, origins: Floats, units: Floats) -> Floats:
-    if family.keypoint is None:
-        raise ValueError(f"keypoints are given, but {family.name} has none. Leave them out.")
-    points = _points(family, family.keypoint, triples[..., :2], origins, units)
-    return _canonical(np.concatenate([points, _sigmoid(triples[..., 2:])], axis=2))
+def _thresholds(threshold: float | Sequence[float], count: int) -> Floats:
+    thresholds = np.array(threshold, F32)
+    if thresholds.shape not in ((), (count,)):
+        raise ValueError(f"threshold is {threshold!r}; give one number, or one for each of {count} classes.")
+    return thresholds
 
 
 def _masks(boxes: Floats, coefficients: NDArray[Any], prototypes: NDArray[Any], size: Pair) -> Flags:
     masks = np.zeros((len(boxes), *prototypes.shape[:2]), np.bool_)
     rows, columns = (np.arange(extent, dtype=F32) for extent in prototypes.shape[:2])
-    stride = _power_of_two(size, prototypes.shape[:2])
-    scaled = boxes * (np.tile(_ratio(prototypes.shape, size), 2) if stride is None else F32(1 / stride))
+    stride = power_of_two(size, prototypes.shape[:2])
+    scaled = boxes * (np.tile(ratio_of(prototypes.shape, size), 2) if stride is None else F32(1 / stride))
     for mask, (x1, y1, x2, y2), weights in zip(masks, scaled, coefficients, strict=True):
         inside = np.ix_((y1 <= rows) & (rows < y2), (x1 <= columns) & (columns < x2))
         if prototypes.dtype.kind == "f":
-            mask[inside] = _sum(prototypes[inside] * weights) > 0
+            mask[inside] = total(prototypes[inside] * weights) > 0
         else:
             mask[inside] = prototypes[inside].astype(np.int64) @ weights.astype(np.int64) > 0
     return masks
 
 
-def _mapped(points: Floats, placement: Placement) -> Floats:
-    """Pairs of (x, y), taken from the image into a placement's frame."""
-    source, target = (np.reshape(rectangle, (2, 2)) for rectangle in placement[:2])
-    gain = (source[1] - source[0]).astype(F32) / (target[1] - target[0]).astype(F32)
-    return _canonical((points - target[0].astype(F32)) * gain + source[0].astype(F32))
+def _take(found: Found, rows: Flags | Integers) -> Found:
+    fields: list[Any] = [None if field is None else field[rows] for field in found]
+    return Found(*fields)
 
 
-def _edges(placement: Placement, image: Pair | None) -> Floats:
-    """The least (x, y) and the most that a box may have in a placement's frame."""
-    source, target, size = placement
-    edges: Floats = np.reshape(source, (2, 2)).clip(0, size[::-1]).astype(F32)
-    if image is None:
-        if min(target) < 0:
-            raise ValueError(f"the target {target} leaves the image; give the image's size.")
-        return edges
-    corners = np.array([(0, 0), image[::-1]])
-    shown = _mapped(corners.astype(F32), placement)
-    edges[0] = np.where(target[:2] < corners[0], shown[0].clip(*edges), edges[0])
-    edges[1] = np.where(target[2:] > corners[1], shown[1].clip(*edges), edges[1])
-    return edges
-
-
-def _clipped(corners: Floats, least: Floats, most: Floats) -> Floats:
-    """Boxes from their two corners. A NaN stays one, and a zero keeps its sign."""
-    return np.where(corners < least, least, np.where(corners > most, most, corners)).reshape(-1, 4)
-
-
-def _shows(boxes: Floats, placements: Sequence[Placement], image: Pair | None) -> Flags:
-    """For each placement, which boxes show in it."""
-    shows = np.empty((len(placements), len(boxes)), np.bool_)
-    for row, placement in zip(shows, placements, strict=True):
-        first, second = _mapped(boxes[:, :2], placement), _mapped(boxes[:, 2:], placement)
-        least, most = _edges(placement, image)
-        row[:] = ~((second <= least) | (first >= most) | (least >= most)).any(axis=1)
-    return shows
-
-
-def _to_frame(found: Found, chosen: Flags, placement: Placement, image: Pair | None) -> Found:
-    boxes = _clipped(_mapped(found.boxes[chosen].reshape(-1, 2, 2), placement), *_edges(placement, image))
-    keypoints, masks = None, None if found.masks is None else found.masks[chosen]
+def _to_frame(found: Found, placement: Placement, image: Pair | None) -> Found:
     if found.keypoints is not None:
-        keypoints = found.keypoints[chosen]
-        keypoints[..., :2] = _mapped(keypoints[..., :2], placement)
-    return Found(boxes, found.scores[chosen], found.classes[chosen], found.anchors[chosen], keypoints, masks)
-
-
-def _has_nan(rows: Floats) -> Flags:
-    return np.asarray(np.isnan(rows).any(axis=1, keepdims=True))
-
-
-def _canonical(values: Floats) -> Floats:
-    return np.where(np.isnan(values), _NAN, values)
-
-
-def _check_choice(name: str, value: str, choices: Collection[str]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} is {value!r}; it must be one of {', '.join(choices)}.")
+        places = placing.mapped(found.keypoints[..., :2], placement)
+        found = found._replace(keypoints=np.dstack([places, found.keypoints[..., 2]]))
+    if found.oriented is None:
+        return found._replace(boxes=placing.mapped_upright(found.boxes, placement, image))
+    oriented = placing.mapped_oriented(found.oriented, placement)
+    return found._replace(boxes=decode.around(oriented), oriented=oriented)

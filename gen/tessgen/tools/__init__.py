@@ -5,5 +5,6 @@ compare  say why a dump is not what was expected
 verify   hold compiled kernels to the reference
 bench    time them beside the memory system's limit
 
-detections  made-up outputs for a detector, which verify and bench share
+objects     made-up heads of a detector
+detections  those as the MLA's bytes, and what the reference finds; verify and bench share them
 """

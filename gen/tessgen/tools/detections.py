@@ -1,22 +1,19 @@
 """Made-up MLA outputs for a detector, and what the reference finds in any. No kernel is involved."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tessgen import reference
-from tessgen.planning.detection import Detector, Level
-from tessgen.planning.families import DISTANCES
-from tessgen.planning.plan import Plan
+from tessgen.planning.plan import Plan, widened
 from tessgen.reading.project import Project
 from tessgen.reference.detection import Found
 from tessrun.arrays.views import Array
 from tessrun.contents.packs import Step
 from tessrun.specs import MlaCBlocked, MlaTiled
 
-Values = dict[int, Array]  # by head: rows, columns and channels of FP32
+from .objects import Values, with_objects
 
 
 class Outputs:
@@ -31,9 +28,10 @@ class Outputs:
         self._sizes, self.batch = call.padded_input_bytes if padded else call.input_bytes, call.batch
 
     def shape(self, head: int) -> tuple[int, int, int]:
+        grids = {number: level.grid for level in self.detector.levels for number in level.heads.values()}
         record = self._stage.outputs[head]
-        rows, columns = record.positions[-2:]
-        return rows, columns, record.tensor.sample_bytes // 4 // (rows * columns)
+        rows, columns = grids.get(head) or record.positions[-2:]
+        return rows, columns, record.channels
 
     def nbytes(self, head: int) -> int:
         return self._plans[self._steps[head].kernel].input.nbytes
@@ -60,6 +58,11 @@ class Outputs:
 
     def expected(self, buffers: Sequence[Array], sample: int = 0, **options: Any) -> Found:
         """What the reference finds in one sample."""
+        detector, options = self.detector, {"iou": self.detector.iou} | options
+        return reference.detect(detector.family, detector.size, **self.arguments(buffers, sample), **options)
+
+    def arguments(self, buffers: Sequence[Array], sample: int = 0) -> dict[str, Any]:
+        """One sample's heads and how they are read, as the reference takes them."""
         detector, values = self.detector, self.decoded(buffers, sample)
         levels, prototypes = detector.levels, detector.prototypes
         heads: dict[str, Any] = {
@@ -71,29 +74,23 @@ class Outputs:
             if all(self._stage.outputs[head].tensor.mla_dtype == "int8" for head in of_masks):
                 *weights, basis = (self._steps_from_zero(buffers, head, sample) for head in of_masks)
                 heads["exact"] = weights, basis
+        if detector.has_one_head:
+            heads |= {"scores": None, "objectness": None}
         if detector.priors:
             heads["priors"] = reference.priors(detector.priors, detector.size, [each.grid for each in levels])
-        else:
-            heads["strides"] = [level.strides[0] for level in levels]
-        options = {"iou": detector.iou} | options
-        heads |= {"activation": detector.activation, "offsets": detector.offsets}
-        return reference.detect(detector.family, detector.size, **heads, **options)
+        elif detector.family.has_strides:
+            heads |= {"strides": [level.strides[0] for level in levels], "priors": detector.sizes}
+        fields = "activation", "box_activation", "offsets", "order", "bins", "keypoint_shape"
+        return heads | {field: getattr(detector, field) for field in fields}
 
     def objects(self, rng: np.random.Generator, count: int, around: int = 8) -> Values:
         """A sample as a network gives it: `count` objects, each seen by about `around` anchors."""
-        detector = self.detector
-        values = {head: rng.normal(0, 1, self.shape(head)).astype(np.float32) for head in detector.roles}
-        for level in detector.levels:
-            scores = values[level.heads["scores"]].reshape(-1, detector.classes)
-            scores[:] = _before(detector.activation, rng.uniform(0.0001, 0.004, scores.shape))
-            if detector.family.first_class:
-                scores[:, 0] = _before(detector.activation, np.full(len(scores), 0.9))
-        for _ in range(count):
-            _add_object(detector, detector.levels[rng.integers(len(detector.levels))], values, rng, around)
-        return values
+        return with_objects(
+            self.detector, {x: self.shape(x) for x in self.detector.roles}, rng, count, around
+        )
 
     def _storage(self, buffers: Sequence[Array], step: Step, sample: int) -> tuple[Plan, Array]:
-        plan, start = self._plans[step.kernel], sample * self._sizes[step.input] + step.input_offset
+        plan, start = widened(self._plans[step.kernel]), sample * self._sizes[step.input] + step.input_offset
         return plan, buffers[step.input].view(np.uint8)[start : start + plan.input.nbytes]
 
     def _steps_from_zero(self, buffers: Sequence[Array], head: int, sample: int) -> Array:
@@ -125,34 +122,3 @@ def _write(plan: Plan, storage: Array, values: Array) -> None:
         own[...] = reference.cast(values).reshape(own.shape)
     if isinstance(layout, MlaTiled | MlaCBlocked):
         storage[:] = reference.tile(codes, layout, 127 if scale else 0).view(np.uint8)
-
-
-def _before(activation: str, probabilities: Array) -> Array:
-    """The values from which an activation gives about these."""
-    if activation == "none":
-        return probabilities
-    values: Array = np.log(probabilities if activation == "softmax" else probabilities / (1 - probabilities))
-    return values
-
-
-def _add_object(
-    detector: Detector, level: Level, values: Mapping[int, Array], rng: np.random.Generator, around: int
-) -> None:
-    label, in_cell = rng.integers(detector.family.first_class, detector.classes), rng.integers(level.per_cell)
-    centre, half = rng.uniform(0, level.grid), rng.uniform(2, 6, 2)  # in cells
-    cells = np.indices(level.grid).reshape(2, -1).T
-    scores, boxes = (
-        values[level.heads[role]].reshape(math.prod(level.grid), level.per_cell, -1)[:, in_cell]
-        for role in ("scores", "boxes")
-    )
-    for cell in np.argsort(np.square(cells + 0.5 - centre).sum(axis=1))[:around]:
-        probability = rng.uniform(0.3, 0.95, 1)
-        scores[cell, label] = _before(detector.activation, probability)[0]
-        if detector.family.first_class:
-            scores[cell, 0] = _before(detector.activation, 1 - probability)[0]
-        y, x = cells[cell] + 0.5 - centre
-        distances = np.array([half[1] + x, half[0] + y, half[1] - x, half[0] - y]) + rng.normal(0, 0.1, 4)
-        if detector.family.bins > 1:
-            boxes[cell] = np.maximum(8 - 4 * np.square(np.arange(16) - distances[:, None]), -3).reshape(-1)
-        elif detector.family.box == DISTANCES:
-            boxes[cell] = distances

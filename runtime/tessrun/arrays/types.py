@@ -22,5 +22,6 @@ class _Dlpack(Protocol):
 Buffer = Array | _Exporter | _Dlpack
 Integer: TypeAlias = "int | np.integer[Any]"
 Real: TypeAlias = "float | np.floating[Any] | np.integer[Any]"
+Reals: TypeAlias = "Sequence[Real] | Array"
 Integers: TypeAlias = "Sequence[Integer] | Array"  # a size, a corner, a rectangle or a list of indices
 Choice: TypeAlias = "Integers | slice | Set[Integer]"  # of channels or classes

@@ -1,6 +1,5 @@
 """What a package says of its `detect`."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,22 +12,18 @@ class DetectorRecord(NamedTuple):
     family: str
     size: Sequence[int]  # of the image
     iou: float  # the family's own; 1 drops nothing
-    classes: int
+    classes: int  # with any background
+    background: str | None  # which of them that is: the first or the last
+    names: Sequence[str] | None  # of the classes, with the background's or without
+    is_oriented: bool
     most_candidates: int  # in one sample
     keypoints: int
     mask_size: Sequence[int] | None
     workspace_bytes: int
     kept_bytes: int  # more of the workspace, for each detection that there is room for
-    scores: Sequence[tuple[int, str]]  # of each level: the index of the head, and its activation
+    reach: Sequence[tuple[str, float]]  # the name of each head of scores, and the greatest that it can give
 
 
 def detector_from(record: Record) -> DetectorRecord:
     detector: DetectorRecord = restored(DetectorRecord, record)
     return detector
-
-
-def greatest_score(greatest_value: float, activation: str) -> float:
-    """The most that a head of scores can give."""
-    if activation == "sigmoid":
-        return 0.5 + math.tanh(greatest_value / 2) / 2
-    return greatest_value if activation == "none" else 1.0

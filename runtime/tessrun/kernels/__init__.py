@@ -11,7 +11,8 @@ arguments       check the numbers and lists that selection and detection take
 selection       call a head's selection entries, for one sample or a batch
 head            `SelectKernel`, which also selects from a head
 workspaces      memory that calls use again and again
-detector        `Detections`, from all of a model's heads
+detections      `Detections`, which a detector gives
+detector        call `detect`, on all of a model's heads
 """
 
 from tessrun.contents.kernels import Kind

@@ -30,6 +30,13 @@ def fraction(value: Any, name: str) -> float:
     return float(value)
 
 
+def flag(value: Any, name: str) -> bool:
+    """True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise BindingError(f"{name} is {brief_repr(value)}; pass True or False.")
+    return bool(value)
+
+
 def count(value: Any, name: str, least: int) -> int:
     """An integer of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:

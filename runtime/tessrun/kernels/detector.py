@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tessrun.arrays.views import Array
-from tessrun.contents.detectors import DetectorRecord, greatest_score
-from tessrun.errors import BindingError, brief_repr, warn_caller
+from tessrun.contents.detectors import DetectorRecord
+from tessrun.errors import BindingError, warn_caller
 from tessrun.frames.crops import Crops
 from tessrun.frames.placement import Placement
 from tessrun.status import Status, error_for
 
 from . import arguments
 from .buffers import Pointer, Span
+from .detections import Detections
 from .entries import Compiled
 from .scenes import check_placement, listed_placements
 from .selection import out_of_reach
@@ -25,33 +24,9 @@ from .workspaces import Spares
 
 _FIRST_ROOM = 300  # detections for each sample; a call that finds more makes more room
 _MOST_KEPT = 16 << 20  # bytes of a room that has grown; a larger one is freed after its call
-_FIELDS = 9  # in a struct tessgen_detection: the box, the score, and then these
-_CLASS, _ANCHOR, _SAMPLE, _PLACEMENT = range(5, _FIELDS)
-
-
-@dataclasses.dataclass(eq=False, slots=True)
-class Detections:
-    """What `detect` found, the best first.
-
-    `boxes` is (N, 4), as x1, y1, x2, y2. `keypoints` is (N, K, 3), and `masks` is (N, h, w), where the model
-    has them. `numpy.asarray` gives (N, 6): the box, the score and the class.
-    """
-
-    boxes: Array
-    scores: Array
-    classes: Array
-    anchors: Array
-    keypoints: Array | None = None
-    masks: Array | None = None
-
-    def __len__(self) -> int:
-        return len(self.scores)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        if copy is False:
-            raise ValueError("Detections hold several arrays, so they become one only by a copy.")
-        rows = np.column_stack([self.boxes, self.scores, self.classes.astype(np.float32)])
-        return rows if dtype is None else rows.astype(dtype)
+# The columns of a struct tessgen_detection. The box comes first, and the oriented one last.
+_SCORE, _CLASS, _ANCHOR, _SAMPLE, _PLACEMENT, _ORIENTED = range(4, 10)
+_FIELDS = _ORIENTED + 5
 
 
 class _Query(NamedTuple):
@@ -71,7 +46,10 @@ class _Room:
     def __init__(self, ffi: Any, record: DetectorRecord, capacity: int) -> None:
         self.capacity, self.count = capacity, ffi.new("size_t *")
         self.floats = np.empty((capacity, _FIELDS), np.float32)
-        self.integers = self.floats.view(np.int32)
+        integers = self.integers = self.floats.view(np.int32)
+        self._columns = self.floats[:, :4], self.floats[:, _SCORE], integers[:, _CLASS], integers[:, _ANCHOR]
+        self._oriented = self.floats[:, _ORIENTED:] if record.is_oriented else None
+        self._names = None if record.names is None else tuple(_by_class(record.names, "", record))
         self.keypoints = np.empty((capacity, record.keypoints, 3), np.float32) if record.keypoints else None
         self.masks = np.empty((capacity, *record.mask_size), np.bool_) if record.mask_size else None
         workspace = np.empty(record.workspace_bytes + record.kept_bytes * capacity, np.uint8)
@@ -89,39 +67,48 @@ class _Room:
     def copied(self, rows: Any) -> Detections:
         # Indexing by an array has copied already.
         own = np.ndarray.copy if type(rows) is slice else np.asarray
+        boxes, scores, classes, anchors = self._columns
         return Detections(
-            self.floats[rows, :4].copy(),
-            self.floats[rows, 4].copy(),
-            self.integers[rows, _CLASS].copy(),
-            self.integers[rows, _ANCHOR].copy(),
+            own(boxes[rows]),
+            own(scores[rows]),
+            own(classes[rows]),
+            own(anchors[rows]),
             None if self.keypoints is None else own(self.keypoints[rows]),
             None if self.masks is None else own(self.masks[rows]),
+            None if self._oriented is None else own(self._oriented[rows]),
+            self._names,
         )
 
 
-class Detector:
-    """The entry `detect`. `heads` holds the name and the greatest value of each output."""
+def _by_class(values: Sequence[Any], filler: Any, record: DetectorRecord) -> list[Any]:
+    """One for each channel, from a list that may leave the background out."""
+    missing = [filler] * (record.classes - len(values))
+    return [*missing, *values] if record.background == "first" else [*values, *missing]
 
-    def __init__(
-        self, library: Compiled, record: DetectorRecord, batch: int, heads: Sequence[tuple[str, float]]
-    ) -> None:
+
+class Detector:
+    """The entry `detect`."""
+
+    def __init__(self, library: Compiled, record: DetectorRecord, batch: int) -> None:
         self._library, self._record, self._batch = library, record, batch
         self._run = getattr(library.lib, record.entry)
         self._rooms = Spares(functools.partial(_Room, library.ffi, record, _FIRST_ROOM * batch))
         self._known_query = functools.lru_cache(16, typed=True)(self._query)
-        # The greatest score of each level, until a warning has been given.
-        self._reach = {heads[at][0]: greatest_score(heads[at][1], how) for at, how in record.scores}
+        self._reach = dict(record.reach)  # until a warning has been given
 
     def __call__(
-        self, reads: list[Span], place: Any, threshold: Any, iou: Any, limit: Any, classes: Any, agnostic: Any
+        self, reads: list[Span], place: Any, threshold: Any, classes: Any, *options: Any
     ) -> Detections | list[Detections]:
+        """`options` are the other arguments of `_query`."""
         place = tuple(place) if type(place) in (list, Crops) else place
+        if type(threshold) is not float:
+            threshold = self._thresholds(threshold)
         if classes is not None:
             classes = tuple(arguments.channel_list(classes, self._record.classes, "classes").tolist())
         try:  # the calls for a stream are all alike, so their arguments are checked once
-            query = self._known_query(place, threshold, iou, limit, classes, agnostic)
+            query = self._known_query(place, threshold, classes, *options)
         except TypeError:  # one cannot be hashed, and this says which
-            query = self._query(place, threshold, iou, limit, classes, agnostic)
+            query = self._query(place, threshold, classes, *options)
         room = spare = self._rooms.take()
         while status := self._run(reads, len(reads), query.options, query.scene, *room.arguments):
             if status != Status.OVER_CAPACITY:
@@ -137,37 +124,89 @@ class Detector:
         self._rooms.give_back(room if room.nbytes <= _MOST_KEPT else spare)
         return found
 
-    def _query(self, place: Any, threshold: Any, iou: Any, limit: Any, classes: Any, agnostic: Any) -> _Query:
-        ffi, record = self._library.ffi, self._record
-        threshold = arguments.fraction(threshold, "threshold")
-        iou = record.iou if iou is None else arguments.fraction(iou, "iou")
-        limit = min(arguments.count(limit, "limit", 0), record.most_candidates)
-        if not isinstance(agnostic, bool | np.bool_):
-            raise BindingError(f"agnostic is {brief_repr(agnostic)}; pass True or False.")
-        listed = ffi.NULL if classes is None else ffi.new("int32_t[]", [*classes, 0])  # not null if empty
-        options = ffi.new(
-            "struct tessgen_detect_options *",
-            (threshold, iou, limit, listed, len(classes or ()), bool(agnostic)),
+    def _thresholds(self, given: Any) -> Any:
+        """A list as a tuple with one for each channel. Anything else is judged with the other arguments."""
+        values, record = given.tolist() if isinstance(given, np.ndarray) else given, self._record
+        if not isinstance(values, list | tuple):
+            return values
+        objects = record.classes - bool(record.background)
+        if len(values) not in (record.classes, objects):
+            raise BindingError(
+                f"threshold has {len(values)} numbers; pass one number, or one for each of {objects} classes."
+            )
+        return tuple(_by_class(values, 1.0, record))
+
+    def _query(
+        self, place: Any, threshold: Any, classes: Any, iou: Any, limit: Any, agnostic: Any, merge: Any
+    ) -> _Query:
+        ffi, record, is_listed = self._library.ffi, self._record, type(threshold) is tuple
+        thresholds = [arguments.fraction(x, "threshold") for x in (threshold if is_listed else [threshold])]
+        placements = None if place is None else listed_placements(place)
+        if arguments.flag(merge, "merge"):
+            _check_merge(placements, record, iou)
+        limit, least = (
+            min(arguments.count(limit, "limit", 0), record.most_candidates * self._batch),
+            min(thresholds),
         )
-        most = limit * self._batch
-        if place is None:
-            query = _Query(options, ffi.NULL, self._batch if self._batch > 1 else None, _SAMPLE, most, listed)
+        members = {
+            "threshold": least,
+            "iou": record.iou if iou is None else arguments.fraction(iou, "iou"),
+            "limit": limit,
+            "classes": ffi.NULL if classes is None else ffi.new("int32_t[]", [*classes, 0]),  # never null
+            "class_count": len(classes or ()),
+            "agnostic": arguments.flag(agnostic, "agnostic"),
+            "thresholds": ffi.new("float[]", thresholds) if is_listed else ffi.NULL,
+            "merge": bool(merge),
+        }
+        options = ffi.new("struct tessgen_detect_options *", members)
+        most = min(limit, record.most_candidates) * self._batch
+        if placements is None:
+            query = _Query(
+                options, ffi.NULL, self._batch if self._batch > 1 else None, _SAMPLE, most, members
+            )
         else:
-            placements = listed_placements(place)
-            scene, held = self._scene(placements)
-            lists = None if isinstance(place, Placement) else len(placements)
-            query = _Query(options, scene, lists, _PLACEMENT, most, (listed, held))
+            scene, held = self._scene(placements, merge)
+            lists = None if merge or isinstance(place, Placement) else len(placements)
+            query = _Query(options, scene, lists, _PLACEMENT, most, (members, held))
         for name, greatest in list(self._reach.items()):
-            if threshold >= greatest < 1 and self._reach.pop(name, None) is not None:
-                warn_caller(out_of_reach(threshold, name, greatest))
+            if least >= greatest < 1 and self._reach.pop(name, None) is not None:
+                warn_caller(out_of_reach(least, name, greatest))
         return query
 
-    def _scene(self, placements: Sequence[Placement]) -> tuple[Pointer, Any]:
-        """Each placement gets a frame of its own, of which only the size is read."""
+    def _scene(self, placements: Sequence[Placement], merge: bool) -> tuple[Pointer, Any]:
+        """Unless they are merged, each placement gets a frame of its own. Only a frame's size is read."""
         new = self._library.ffi.new
         for each in placements:
             check_placement(each, (self._record.size[0], self._record.size[1]), self._batch)
+            if self._record.is_oriented:
+                _check_shape(each)
         frames = new("struct tessgen_frame[]", [([], *each.size) for each in placements])
-        places = [(each.source, each.target, at, each.sample) for at, each in enumerate(placements)]
+        places = [(x.source, x.target, 0 if merge else at, x.sample) for at, x in enumerate(placements)]
         listed = new("struct tessgen_placement[]", places)
         return new("struct tessgen_scene *", (frames, len(places), listed, len(places))), (frames, listed)
+
+
+def _check_merge(placements: Sequence[Placement] | None, record: DetectorRecord, iou: Any) -> None:
+    if placements is None or len({each.size for each in placements}) > 1:
+        found = (
+            f"its frames have the sizes {sorted({x.size for x in placements})}"
+            if placements
+            else "it is None"
+        )
+        raise BindingError(f"merge needs a place that lists parts of one frame, and {found}. Pass those.")
+    if iou is None and record.iou >= 1:
+        raise BindingError(
+            f"merge is given without iou. {record.family} does not suppress, so an object in two tiles would "
+            "come twice. Pass the overlap at which two boxes are one object, such as iou=0.5."
+        )
+
+
+def _check_shape(place: Placement) -> None:
+    (a, b), (c, d) = (
+        (right - left, bottom - top) for left, top, right, bottom in (place.source, place.target)
+    )
+    if abs(a * d - b * c) > max(a, b, c, d):
+        raise BindingError(
+            f"a placement stretches {b}x{a} to {d}x{c}, and a stretched oriented box is no rectangle. Fit "
+            "the frame with 'letterbox' or 'crop'."
+        )

@@ -10,7 +10,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from tessrun.arrays.types import Buffer, Choice, Integer, Integers, Real
+from tessrun.arrays.types import Buffer, Choice, Integer, Integers, Real, Reals
 from tessrun.arrays.views import Array
 from tessrun.contents.detectors import DetectorRecord
 from tessrun.contents.packs import PackRecord, StageRecord
@@ -19,7 +19,8 @@ from tessrun.frames.crops import fitted_boxes
 from tessrun.frames.placement import Placement, fitted
 from tessrun.frames.types import Box, Boxes, Center, Fill, Inputs, PlacesOfInputs
 from tessrun.kernels.buffers import allocate_bytes
-from tessrun.kernels.detector import Detections, Detector
+from tessrun.kernels.detections import Detections
+from tessrun.kernels.detector import Detector
 from tessrun.kernels.entries import Compiled
 from tessrun.kernels.frame import PixelKernel
 from tessrun.kernels.origin import Origin, Reloadable
@@ -227,8 +228,7 @@ class Pack(Reloadable):
         self.decode_inputs, self.encode_outputs = first.decode_inputs, last.encode_outputs
         self._origin, self._take, self._detector = origin, last._source.take, None
         if detector:
-            heads = [(head.name, head.range[1]) for head in self.outputs]
-            self._detector = Detector(library, detector, record.stages[-1].batch, heads)
+            self._detector = Detector(library, detector, record.stages[-1].batch)
         for number, stage in enumerate(self.stages):
             stage._origin = origin and origin.at("stages", number)
             for side, tensors in (("inputs", stage.inputs), ("outputs", stage.outputs)):
@@ -240,11 +240,12 @@ class Pack(Reloadable):
         self,
         *buffers: Buffer,
         place: Placement,
-        threshold: Real = ...,
+        threshold: Real | Reals = ...,
         iou: Real | None = ...,
         limit: Integer = ...,
         classes: Choice | None = ...,
         agnostic: bool = ...,
+        merge: bool = ...,
     ) -> Detections: ...
 
     @overload
@@ -252,28 +253,31 @@ class Pack(Reloadable):
         self,
         *buffers: Buffer,
         place: PlacesOfInputs | None = ...,
-        threshold: Real = ...,
+        threshold: Real | Reals = ...,
         iou: Real | None = ...,
         limit: Integer = ...,
         classes: Choice | None = ...,
         agnostic: bool = ...,
+        merge: bool = ...,
     ) -> Any: ...
 
     def detect(
         self,
         *buffers: Buffer,
         place: PlacesOfInputs | None = None,
-        threshold: Real = 0.25,
+        threshold: Real | Reals = 0.25,
         iou: Real | None = None,
         limit: Integer = 300,
         classes: Choice | None = None,
         agnostic: bool = False,
+        merge: bool = False,
     ) -> Any:
         """The `Detections` in what `post` takes: at most `limit` whose scores exceed `threshold`.
 
         They are in the frame of `place`, or else in the image. A list of placements gives a list, and so does
-        a batch with none. Only `classes` are kept, if that is given. With `agnostic`, boxes of different
-        classes suppress one another too.
+        a batch with none. With `merge`, the placements are parts of one frame, and give one result.
+        `threshold` may have a number for each class. Only `classes` are kept, if that is given. With
+        `agnostic`, boxes of different classes suppress one another too.
         """
         if self._detector is None:
             raise BindingError(
@@ -283,7 +287,7 @@ class Pack(Reloadable):
         if type(place) is not Placement and place is not None:
             first = self.stages[0]
             place = frames.of_one_image(first.inputs, first._image_sizes, place)
-        return self._detector(self._take(buffers)[0], place, threshold, iou, limit, classes, agnostic)
+        return self._detector(self._take(buffers)[0], place, threshold, classes, iou, limit, agnostic, merge)
 
     def explain(self) -> str:
         """Its inputs and its heads. A pack from `load_pack` also says how each kernel works."""

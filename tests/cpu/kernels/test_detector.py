@@ -16,6 +16,7 @@ from tessgen.tools.verify import detector
 from tessgen.tools.verify.runner import Runner
 
 slow = pytest.mark.slow
+QUICK_CASES = *list(detectors.CASES)[:3], "oriented", "yunet"
 # Whatever a compiler may do unasked: on x86-64 too, it may fuse products with sums.
 FUSING = ("-O3", "-ffp-contract=fast", "-Wall", "-Wextra", "-Werror")
 
@@ -28,7 +29,7 @@ def detector_runner(read, target, flags=QUICK, compiler=None):
 
 @pytest.mark.parametrize("target", CPU_TARGETS)
 @pytest.mark.parametrize(
-    "case", [pytest.param(name, marks=[] if at < 3 else slow) for at, name in enumerate(detectors.CASES)]
+    "case", [pytest.param(name, marks=[] if name in QUICK_CASES else slow) for name in detectors.CASES]
 )
 def test_it_equals_the_reference(case, target, tmp_path):
     read = detectors.project_of(tmp_path, *detectors.CASES[case]())
@@ -47,7 +48,7 @@ def test_it_equals_the_reference(case, target, tmp_path):
 @slow
 @pytest.mark.parametrize("target", CPU_TARGETS)
 @pytest.mark.parametrize("name", ["gcc", "clang"])
-@pytest.mark.parametrize("case", list(detectors.CASES)[:3])
+@pytest.mark.parametrize("case", [*QUICK_CASES, "yolov5", "retinaface", "detr"])
 def test_no_compiler_changes_a_bit(case, name, target, tmp_path):
     read = detectors.project_of(tmp_path, *detectors.CASES[case]())
     compiler = compiler_for(name, target)
@@ -57,7 +58,7 @@ def test_no_compiler_changes_a_bit(case, name, target, tmp_path):
 
 
 @slow
-@pytest.mark.parametrize("case", list(detectors.CASES)[:4])
+@pytest.mark.parametrize("case", [*QUICK_CASES, "yolov8, mixed", "class-major", "padded points, 33 bins"])
 def test_under_the_sanitizers(case, tmp_path):
     read = detectors.project_of(tmp_path, *detectors.CASES[case]())
     flags = "-O1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"

@@ -29,7 +29,6 @@ def source(
         "stage": stage,
         "holders": holders,
         "heads": holders.heads,
-        "kept_bytes": lowering.KEPT_BYTES,
         "entries": DETECT,
         "source_struct": PACK.structs[0],
         "scene_structs": SCENE_STRUCTS,
@@ -38,20 +37,24 @@ def source(
     return Source("cpu/kernels/detector/kernel.c.j2", variables)
 
 
-def added_to(bundle: Bundle, detector: Detector) -> Bundle:
+def added_to(bundle: Bundle, detector: Detector, lowered: lowering.Lowered, stage: StageRecord) -> Bundle:
     """The bundle of a pack, with the detector's entry and its record."""
+    scores = (stage.outputs[level.heads["scores"]].tensor for level in detector.levels)
     record = DetectorRecord(
         entry=f"{bundle.name}_detect",
         family=detector.family.name,
         size=detector.size,
         iou=detector.iou,
         classes=detector.classes,
+        background=detector.family.background,
+        names=detector.names,
+        is_oriented=detector.is_oriented,
         most_candidates=detector.most_candidates,
         keypoints=detector.keypoints,
         mask_size=list(detector.mask_shape[:2]) if detector.mask_shape else None,
-        workspace_bytes=lowering.workspace_bytes(detector),
-        kept_bytes=lowering.KEPT_BYTES,
-        scores=[(level.heads["scores"], detector.activation) for level in detector.levels],
+        workspace_bytes=lowered.workspace_bytes,
+        kept_bytes=lowered.kept_bytes,
+        reach=[(head.name, detector.greatest_score(head.range[1])) for head in scores],
     )
     return replace(
         bundle,

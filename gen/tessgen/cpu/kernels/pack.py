@@ -101,8 +101,8 @@ def generate(
 
     bundle = replace(bundle, contents=bundle.contents | {"pack": pack_record(pack)}, pack_entries=families)
     if detector:
-        bundle = detector_kernel.added_to(bundle, detector)
-        files[_DETECT]["detect"] = detector_kernel.source(name, detector, holders, stages[-1], isa)
+        files[_DETECT]["detect"] = source = detector_kernel.source(name, detector, holders, stages[-1], isa)
+        bundle = detector_kernel.added_to(bundle, detector, source.context["lowered"], stages[-1])
     declared = (family.declarations(symbol, name) for symbol, family in bundle.pack_entries.items())
     bundle = replace(bundle, declarations=bundle.declarations + "".join(declared))
     public = headers.of(bundle)

@@ -1,17 +1,65 @@
-"""Tell where a detector's anchors lie: a YOLO's strides, and an SSD's priors."""
+"""Tell where a detector's anchors lie: its strides, and its priors."""
 
 import math
 from collections.abc import Sequence
 
-from tessgen.planning.detection import Detect, field_or_flag, power_of_two_stride
+from tessgen.planning.detection import Detect, Level, field_or_flag, power_of_two_stride
+from tessgen.planning.families import NAMED_SIZES, Family, Sizes
 from tessgen.planning.priors import SCHEMES
 from tessrun.errors import AdmissionError
 from tessrun.frames.placement import Size
 
+from .roles import Asked
+
 _SSD300 = [4, 6, 6, 6, 4, 4]  # priors in a cell
+_USUAL_STRIDES = [8, 16, 32]  # of the models whose priors have built-in sizes
+_OWN_SIZES = (
+    "an array of shape (levels, anchors, 2), with each anchor's width and height in pixels. Those in a "
+    "YOLOv5's checkpoint are in cells, so multiply them by their level's stride"
+)
 
 
-def strides_of(given: Sequence[float] | None, size: Size, grids: list[Size]) -> list[float]:
+def cells(asked: Asked, size: Size, grids: list[Size]) -> list[tuple[Size, tuple[float, float]]]:
+    """Each level's grid, and the pixels in one of its cells along x and y."""
+    if not asked.family.has_strides:
+        return [(grid, (size[1] / grid[1], size[0] / grid[0])) for grid in grids]
+    grids = _unflattened(size, grids)
+    strides = _strides(asked.detect.strides, size, grids)
+    return [(grid, (stride, stride)) for grid, stride in zip(grids, strides, strict=True)]
+
+
+def _unflattened(size: Size, grids: list[Size]) -> list[Size]:
+    """Some exports lay each level's cells in one row. A single row may be queries, and is left as it is."""
+    halved = [(-(-size[0] >> power), -(-size[1] >> power)) for power in range(25)]
+    whole = {(1, rows * columns): (rows, columns) for rows, columns in halved}
+    is_flat = len(grids) > 1 and all(grid in whole for grid in grids)
+    return [whole[grid] for grid in grids] if is_flat else grids
+
+
+def sizes_of(detect: Detect, family: Family) -> Sizes | None:
+    """Those of the priors that are centred on each level's cells."""
+    if family.is_ssd or not family.has_priors:
+        return None
+    if not (sizes := NAMED_SIZES.get(detect.priors, detect.priors) or family.sizes):
+        raise AdmissionError(
+            f"a model that was trained on its own data has its own anchors. Give them "
+            f"{field_or_flag('priors')}: {_OWN_SIZES}. Or pass coco for those of the published YOLOv5 and "
+            "YOLOv7-tiny, or coco_v7 for those of YOLOv7."
+        )
+    return sizes
+
+
+def check_sizes(sizes: Sizes, detect: Detect, levels: list[Level]) -> None:
+    strides, is_built_in = [level.strides[0] for level in levels], not isinstance(detect.priors, tuple)
+    if len(sizes) != len(levels) or (is_built_in and strides != _USUAL_STRIDES):
+        usual = ", at strides of 8, 16 and 32" * is_built_in
+        raise AdmissionError(
+            f"it has the strides {', '.join(f'{each:g}' for each in strides)}, and the priors are for "
+            f"{len(sizes)} levels{usual}. Give the model's own {field_or_flag('priors')}: {_OWN_SIZES}."
+        )
+
+
+def _strides(given: Sequence[float] | None, size: Size, grids: list[Size]) -> list[float]:
     """The pixels in a cell of each level."""
     if given is not None and len(given) != len(grids):
         raise AdmissionError(f"strides has {len(given)} numbers; give one for each of {len(grids)} levels.")
@@ -23,7 +71,7 @@ def strides_of(given: Sequence[float] | None, size: Size, grids: list[Size]) -> 
         if least >= most:
             raise AdmissionError(
                 f"no stride gives {what}, so its heads are not cells of that image. A network that gives a "
-                "list of boxes or of queries is of another family; read it with post."
+                "list of boxes or of queries is of another family."
             )
         if stride is None:
             raise AdmissionError(
@@ -81,6 +129,4 @@ def scheme_of(detect: Detect, size: Size, grids: list[Size], counts: list[int]) 
             "none of the SSDs that tessgen knows. Give what is missing:"
             + "".join(f"\n- {field}, {field_or_flag(field)}: {needed[field]}." for field in missing)
         )
-    if detect.order == "class_major":
-        raise AdmissionError("order is 'class_major', which detect does not read. Decode it from post.")
     return priors if isinstance(priors, str) else published

@@ -184,10 +184,15 @@ class _Boundary:
         usual = self._family.numbers if self._family else None
         if asked is None or chain.neighbour is not None:
             return None
-        fused = fuse_pixels(chain, pixel_range.with_usual(asked, usual), batch)
+        pixels = pixel_range.with_usual(asked, usual)
+        is_bgr = self._family and self._family.is_bgr and fuse_input(chain, batch, False).shape[-1:] == (3,)
+        if is_bgr and isinstance(asked, Pixels) and asked.format and asked.channel_order is None:
+            pixels = replace(pixels, channel_order=(2, 1, 0))
+        fused = fuse_pixels(chain, pixels, batch)
         if fused and isinstance(fused.plan.op, PixelOperation):
             # An SSD with priors of its own has no publisher whom we know.
-            is_known = self.options.detect and not isinstance(self.options.detect.priors, tuple)
+            detect, family = self.options.detect, self._family
+            is_known = detect and family and not (family.is_ssd and isinstance(detect.priors, tuple))
             with located(f"input {brief_repr(name)}"):
                 pixel_range.check(fused.plan.op, asked, self._ranges.get(name), usual if is_known else None)
         return fused

@@ -1,38 +1,26 @@
-"""Plan a detector over a pack's heads, or say why they do not fit its family."""
+"""Plan a detector over a pack's heads."""
 
-import math
-import re
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from functools import partial
 
-from tessgen.planning.detection import ROLES, Detect, Detector, Level, field_or_flag
-from tessgen.planning.families import DISTANCES, FAMILIES, Family
+from tessgen.planning.describe import counted
+from tessgen.planning.detection import Detect, Detector, Level, field_or_flag
+from tessgen.planning.families import FAMILIES
 from tessgen.planning.plan import Request
 from tessgen.planning.priors import SCHEMES
 from tessrun.contents.packs import HeadRecord, PackRecord
 from tessrun.errors import AdmissionError, BindingError, brief_repr
 from tessrun.frames.placement import Size
 from tessrun.packs.frames import image_sizes
-from tessrun.packs.tensors import find
 
-from . import anchors, roles
-from .activations import activation_of
-from .roles import Heads, Output, Roles
+from . import activations, anchors, fitting, lookalikes
+from .roles import Asked, Heads, Roles
 
 MOST_CANDIDATES = 1 << 28  # anchors times classes
 MOST_CLASSES = 1 << 24  # they are compared as floats
 MOST_COEFFICIENTS = 512  # their weights are on the stack
 _MOST_LEVELS = 24  # their heads' readers are on the stack
 _HUMAN_POSE = 17  # points, beside one class
-# Heads that change a box or its score, and that no family here reads.
-_UNREAD = {"angles of oriented boxes": r"angle(_\w+)?", "objectness": r"obj(ectness)?(_\w+)?"}
-_LEAVING_OUT = (
-    "A further head of one channel may hold angles or objectness: then this family would be wrong, so read "
-    "the model with post. Only if you know that a head changes no box and no score, as with sums of scores, "
-    "leave it out: list the others with Detect's fields boxes and scores, or with --detect-boxes and "
-    "--detect-scores."
-)
 
 
 def plan_detector(detect: Detect, pack: PackRecord, requests: Mapping[str, Request]) -> Detector:
@@ -51,84 +39,91 @@ def plan_detector(detect: Detect, pack: PackRecord, requests: Mapping[str, Reque
 
 def _plan(detect: Detect, heads: list[HeadRecord], size: Size) -> Detector:
     family = FAMILIES[detect.family]
-    found = _roles(detect, family, heads, size)
+    sizes = anchors.sizes_of(detect, family)
+    per_cell = len(sizes[0]) if sizes else family.per_cell
+    asked = Asked(detect, family, fitting.told_roles(detect, family, heads), per_cell)
+    found = fitting.fitted(asked, heads, partial(_is_known, asked, size))
     if len(found.levels) > _MOST_LEVELS:
         raise AdmissionError(
             f"it has {len(found.levels)} levels; the most is {_MOST_LEVELS}. Read it with post."
         )
-    grids, counts = _geometry(found.levels, family)
-    if family.has_priors:
-        name = anchors.scheme_of(detect, size, grids, counts)
-        strides = [(size[1] / columns, size[0] / rows) for rows, columns in grids]
-    else:
-        name, strides = None, [(each, each) for each in anchors.strides_of(detect.strides, size, grids)]
-    if (family.box, family.bins) == (DISTANCES, 1):
-        _check_distances([level["boxes"] for level in found.levels], heads, size)
-    scheme, first = SCHEMES.get(name or ""), found.levels[0]
-    scores = [heads[level["scores"].number].tensor for level in found.levels]
-    activation = detect.activation or activation_of(scores, family, scheme)
+    grids, counts = _geometry(found.levels, asked)
+    name = anchors.scheme_of(detect, size, grids, counts) if family.is_ssd else None
     levels: list[Level] = []
-    for level, grid, stride, count in zip(found.levels, grids, strides, counts, strict=True):
+    for level, place, count in zip(found.levels, anchors.cells(asked, size, grids), counts, strict=True):
         numbers = {role: output.number for role, output in level.items()}
-        levels.append(Level(grid, stride, count, numbers, sum(each.anchors for each in levels)))
-    classes = first["scores"].channels // counts[0]
-    points = _keypoints(detect, first.get("keypoints"), classes, heads)
-    detector = Detector(family, size, classes, tuple(levels), activation, (scheme or family).iou, points)
-    if masks := found.prototypes:
-        detector = replace(detector, prototypes=masks.number, mask_shape=(*masks.grid, masks.channels))
-    if family.has_priors:
-        offsets = detect.offsets or SCHEMES[name or ""].offsets
-        detector = replace(detector, priors=detect.priors or name, offsets=offsets)
+        levels.append(Level(*place, count, numbers, sum(each.anchors for each in levels)))
+    if sizes:
+        anchors.check_sizes(sizes, detect, levels)
+    lookalikes.check(found, asked, heads, size)
+    scheme, masks = SCHEMES.get(name or ""), found.prototypes
+    activation = detect.activation or activations.of_scores(found, heads, family, scheme)
+    detector = Detector(
+        family=family,
+        size=size,
+        classes=found.counts.classes,
+        levels=tuple(levels),
+        activation=activation,
+        box_activation=detect.box_activation or activations.of_boxes(found, heads, family, activation),
+        iou=(scheme or family).iou,
+        bins=found.counts.bins,
+        keypoint_shape=_keypoint_shape(found, asked, heads),
+        keypoint_channels=found.counts.keypoint_channels,
+        names=detect.names,
+        priors=(detect.priors or name) if family.is_ssd else None,
+        sizes=sizes,
+        offsets=detect.offsets or (scheme.offsets if scheme else "xy"),
+        order=detect.order or "anchor_major",
+        prototypes=masks.number if masks else None,
+        mask_shape=(*masks.grid, masks.channels) if masks else None,
+    )
     _check_limits(detector, heads)
+    _check_names(detector)
     return detector
 
 
-def _geometry(levels: list[Heads], family: Family) -> tuple[list[Size], list[int]]:
+def _geometry(levels: list[Heads], asked: Asked) -> tuple[list[Size], list[int]]:
     """Each level's grid, and the anchors in each of its cells."""
-    return [level["boxes"].grid for level in levels], [roles.per_cell(level, family) for level in levels]
+    return [level["boxes"].grid for level in levels], list(map(asked.anchors_in, levels))
 
 
-def _check_distances(boxes: list[Output], heads: list[HeadRecord], size: Size) -> None:
-    """Distances are in cells. The range of INT8 codes shows boxes that are in other units."""
-    reach = {each: heads[each.number].tensor.range[1] for each in boxes}
-    for output, greatest in reach.items():
-        in_pixels = max(4 * max(output.grid), max(size) / 4, 32) < greatest < math.inf
-        if in_pixels or max(reach.values()) <= 1.5:
-            raise AdmissionError(
-                f"the head {output.name!r} reaches {greatest:.4g}, on a grid of {output.grid[0]}x"
-                f"{output.grid[1]}. So it holds no distances in cells, but boxes in "
-                f"{'pixels' if in_pixels else 'fractions of the image'}, which detect does not read. Cut "
-                "the model before it decodes its boxes, and compile it again."
-            )
+def _is_known(asked: Asked, size: Size, levels: list[Heads]) -> bool:
+    """Whether they are those of a published SSD."""
+    grids, counts = _geometry(levels, asked)
+    if isinstance(priors := asked.detect.priors, str) and priors in SCHEMES:
+        return SCHEMES[priors].per_cell(len(counts)) == counts
+    return anchors.published_scheme(size, grids, counts) is not None
 
 
-def _keypoints(detect: Detect, head: Output | None, classes: int, heads: list[HeadRecord]) -> int:
-    """How many points an anchor has."""
-    shape = detect.keypoint_shape
+def _keypoint_shape(found: Roles, asked: Asked, heads: list[HeadRecord]) -> tuple[int, int] | None:
+    """How many points an anchor has, and how many values each."""
+    given, head = asked.detect.keypoint_shape, found.levels[0].get("keypoints")
     if head is None:
-        if shape:
-            raise AdmissionError(f"keypoint_shape is {shape}, but no head holds keypoints. Leave it out.")
-        return 0
-    what = f"the head {head.name!r} has {head.channels} channels"
-    is_pose = (head.channels, classes) == (3 * _HUMAN_POSE, 1) and heads[head.number].tensor.range[0] < -0.05
-    if not (head.named_role or detect.keypoints or shape or is_pose):
+        if given:
+            raise AdmissionError(f"keypoint_shape is {given}, but no head holds keypoints. Leave it out.")
+        return None
+    shape, channels = given or asked.family.keypoint_shape, found.counts.keypoint_channels
+    what = f"the head {head.name!r} has {channels} channels for each anchor"
+    is_signed = heads[head.number].tensor.range[0] < -0.05
+    is_pose = (channels, found.counts.classes) == (3 * _HUMAN_POSE, 1) and is_signed
+    if not (head.named_role or asked.detect.keypoints or shape or is_pose):
         raise AdmissionError(
             f"{what}, and no name that says what they hold: keypoints, classes or something else. Say which "
             f"heads hold the scores, {field_or_flag('scores')}, and which the keypoints, "
-            f"{field_or_flag('keypoints')}; an empty list says that there are none. {_LEAVING_OUT}"
+            f"{field_or_flag('keypoints')}; an empty list says that there are none. {fitting.LEAVING_OUT}"
         )
-    if shape is None and head.channels % 6 == 0:
+    if shape is None and channels % 6 == 3:
+        return channels // 3, 3
+    if shape is None or (not given and channels != shape[0] * shape[1]):
+        triples = f"{channels // 3} points of x, y and visibility, " * (channels % 3 == 0)
+        pairs = f"{channels // 2} points of x and y, " * (channels % 2 == 0)
         raise AdmissionError(
-            f"{what}: {head.channels // 3} points of x, y and visibility, {head.channels // 2} points of x "
-            f"and y, or fewer and padding. If it is the first, say so {field_or_flag('keypoint_shape')}."
+            f"{what}: {triples}{pairs}{'or fewer' if triples or pairs else 'some points'} and padding. Give "
+            f"the number of points, and of values in each, {field_or_flag('keypoint_shape')}."
         )
-    if head.channels % 3 or tuple(shape or ()) not in ((), (head.channels // 3, 3)):
-        raise AdmissionError(
-            f"{what}{f', and keypoint_shape is {shape}' if shape else ''}; detect reads only points of three "
-            "values, with no padding. Read others with gather. To go without them, list the heads of boxes "
-            f"and of scores, and give an empty list {field_or_flag('keypoints')}."
-        )
-    return head.channels // 3
+    if shape[0] * shape[1] > channels:
+        raise AdmissionError(f"{what}, too few for a keypoint_shape of {shape}. Look it up in the model.")
+    return shape[0], shape[1]
 
 
 def _size(detect: Detect, pack: PackRecord, requests: Mapping[str, Request]) -> Size:
@@ -149,83 +144,13 @@ def _size(detect: Detect, pack: PackRecord, requests: Mapping[str, Request]) -> 
     return sizes.pop()
 
 
-def _roles(detect: Detect, family: Family, heads: list[HeadRecord], size: Size) -> Roles:
-    def is_known(levels: list[Heads]) -> bool:
-        grids, counts = _geometry(levels, family)
-        if isinstance(detect.priors, str):
-            return SCHEMES[detect.priors].per_cell(len(counts)) == counts
-        return anchors.published_scheme(size, grids, counts) is not None
-
-    given: dict[str, Any] = {role: getattr(detect, role) for role in ROLES}
-    given["prototypes"] = None if detect.prototypes is None else [detect.prototypes]
-    tensors, told = tuple(head.tensor for head in heads), dict[int, str]()
-    for role, keys in given.items():
-        for number in (find(tensors, key, "head") for key in keys or ()):
-            if number in told:
-                raise AdmissionError(f"the head {tensors[number].name!r} is given twice. Give each one role.")
-            told[number] = role
-    none_of = [role for role, keys in given.items() if keys is not None]
-    # With both of these given, a head that has no role is no fault.
-    may_leave_out = bool(detect.boxes and detect.scores)
-    outputs = [
-        _output(number, head)
-        for number, head in enumerate(heads)
-        if number in told or not (may_leave_out and _why_unreadable(head))
-    ]
-    for output in (each for each in outputs if each.number not in told):
-        for what, pattern in _UNREAD.items():
-            if re.fullmatch(pattern, output.name.rpartition("/")[2].lower()):
-                raise AdmissionError(
-                    f"the head {output.name!r} is named for {what}, which {family.name} does not read. "
-                    "Without it the results would be wrong. Decode this model from post."
-                )
-    found = roles.assign(outputs, family, told, none_of, is_known)
-    if found is None and may_leave_out:
-        outputs = [each for each in outputs if each.number in told]
-        found = roles.assign(outputs, family, told, none_of, is_known)
-    if found is None:
-        fields = f" the {' and '.join(none_of)} that were given, each for every level" if told else ""
-        raise AdmissionError(f"its heads do not fit{fields}. {_why_not(family, outputs)}")
-    return found
-
-
-def _why_not(family: Family, outputs: list[Output]) -> str:
-    if family.has_priors:
-        return (
-            "Each grid needs a head of 4 channels for each prior, and one of all the classes for each prior."
-        )
-    needs = f"Each grid needs a head of {family.box_channels} channels for its boxes, and one of the classes."
-    boxes = [each for each in outputs if each.named_role == "boxes"] or outputs
-    if all(each.channels != family.box_channels for each in boxes):
-        return (
-            f"{needs} It has no such head of boxes. If it is a {family.name}, cut it before it decodes its "
-            "boxes, and compile it again. Do not name another family because the shapes fit that: the boxes "
-            "would be wrong."
-        )
-    return (
-        f"{needs} Keypoints add one of 3 channels for each point. Masks add one of coefficients, and one "
-        f"head of prototypes. A head with one of the vendor's names takes only that role. {_LEAVING_OUT}"
-    )
-
-
-def _why_unreadable(head: HeadRecord) -> str | None:
-    shape = head.positions
-    if head.no_selection:
-        return head.no_selection.partition(";")[0]
-    if len(shape) < 2 or math.prod(shape[:-2]) != 1 or (len(shape) == 2 and shape[0] == 1 < shape[1]):
-        return "it is not a grid of height, width and channels"
-    return None
-
-
-def _output(number: int, head: HeadRecord) -> Output:
-    if why := _why_unreadable(head):
+def _check_names(detector: Detector) -> None:
+    objects = len(detector.objects)
+    if detector.names is not None and len(detector.names) not in (detector.classes, objects):
         raise AdmissionError(
-            f"the head {head.tensor.name!r} cannot be read, for {why}. Compile the model with each level's "
-            f"raw heads as its outputs. {_LEAVING_OUT}"
+            f"names has {len(detector.names)} entries, and the model {counted(objects, 'class')}"
+            f"{' besides the background' * bool(detector.family.background)}. Give one name for each."
         )
-    cells = math.prod(head.positions)
-    grid = head.positions[-2], head.positions[-1]
-    return Output(number, head.tensor.name, grid, head.tensor.sample_bytes // 4 // cells)
 
 
 def _check_limits(detector: Detector, heads: list[HeadRecord]) -> None:

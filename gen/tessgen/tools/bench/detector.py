@@ -30,7 +30,8 @@ def measure(project: Project, pack: Pack, cold: bool, seconds: float) -> timing.
         map(np.array_equal, (each.boxes for each in (found if outputs.batch > 1 else [found])), by_numpy())
     ):
         raise Error("tessgen finds other boxes than the reference, so it is not timed.")
-    scores = sum(outputs.nbytes(level.heads["scores"]) for level in outputs.detector.levels)
+    scanned = (level.heads.get("objectness", level.heads["scores"]) for level in outputs.detector.levels)
+    scores = sum(map(outputs.nbytes, scanned))
     limits = streams.contenders(min(scores * outputs.batch, sum(each.size for each in buffers)), 64)
     ours: dict[str, timing.Contender] = {
         "tessgen": lambda source, _: partial(pack.detect, *np.split(source, ends))

@@ -11,7 +11,6 @@ from tessgen.planning.plan import Request
 from tessgen.reading.project import Project
 from tessrun.arrays.dtypes import ITEMSIZE
 from tessrun.contents import Record
-from tessrun.contents.detectors import greatest_score
 from tessrun.contents.packs import StageRecord, TensorRecord
 from tessrun.errors import located
 from tessrun.specs import MlaTiled, TensorSpec
@@ -150,8 +149,10 @@ def _detector(detector: Detector, stage: StageRecord) -> Record:
             tensor = stage.outputs[index].tensor
             heads.append(_tensor(tensor) | {"index": index, "role": role, "level": number})
             if role == "scores":
-                greatest = greatest_score(tensor.range[1], detector.activation)
-                heads[-1] |= {"activation": detector.activation, "greatest_score": min(greatest, 1.0)}
+                greatest = detector.greatest_score(tensor.range[1])
+                heads[-1] |= {"activation": detector.activation, "greatest_score": greatest}
+            elif role == "objectness" or (role == "boxes" and detector.family.squashed):
+                heads[-1]["activation"] = detector.box_activation if role == "boxes" else detector.activation
     if (masks := detector.prototypes) is not None:
         heads.append(
             _tensor(stage.outputs[masks].tensor) | {"index": masks, "role": "prototypes", "level": None}
@@ -160,8 +161,9 @@ def _detector(detector: Detector, stage: StageRecord) -> Record:
         "family": detector.family.name,
         "summary": describe.detector(detector),
         "iou": detector.iou,
-        "strides": None if detector.priors else [level.strides[0] for level in detector.levels],
+        "strides": [level.strides[0] for level in detector.levels] if detector.family.has_strides else None,
         **{key: getattr(detector, key) for key in ("size", "classes", "anchors", "keypoints", "mask_shape")},
+        **{key: getattr(detector, key) for key in ("bins", "is_oriented", "names")},
         "heads": heads,
     }
 

@@ -35,8 +35,11 @@ def linked(
     return Linked(array(name, members), offsets)
 
 
-def scene(frames: Array | Linked, places: Sequence[Placement], **members: Any) -> Linked:
-    """One in which each placement has its own frame."""
-    listed = array("placement", [(x.source, x.target, at, x.sample) for at, x in enumerate(places)])
+def scene(
+    frames: Array | Linked, places: Sequence[Placement], in_one: bool = False, **members: Any
+) -> Linked:
+    """One in which each placement has its own frame, unless all are `in_one`."""
+    rows = [(x.source, x.target, 0 if in_one else at, x.sample) for at, x in enumerate(places)]
+    listed = array("placement", rows)
     members |= {"frame_count": len(places), "placement_count": len(places)}
     return linked("scene", [members], {(0, "frames"): frames, (0, "placements"): listed})

@@ -1,0 +1,123 @@
+"""Fit a pack's heads to a family of detector, or say why they do not fit."""
+
+import math
+from collections.abc import Callable
+
+from tessgen.planning.detection import ROLES, Detect, field_or_flag
+from tessgen.planning.families import FAMILIES, Family
+from tessrun.contents.packs import HeadRecord
+from tessrun.errors import AdmissionError
+from tessrun.packs.tensors import find
+
+from . import roles
+from .roles import Asked, Heads, Output, Roles
+
+LEAVING_OUT = (
+    "A further head of one channel may hold angles or objectness. If it holds a YOLO's angles, say so "
+    f"{field_or_flag('angles')}. Only if you know that a head changes no box and no score, as with sums of "
+    "scores, leave it out: list the others with Detect's fields boxes and scores, or with --detect-boxes and "
+    "--detect-scores."
+)
+_CHANGING = {"angles": "angles of oriented boxes", "objectness": "objectness"}  # a box or its score
+
+
+def told_roles(detect: Detect, family: Family, heads: list[HeadRecord]) -> dict[int, str]:
+    """The roles that the user gave, by a head's number."""
+    given = {role: getattr(detect, role) or () for role in ROLES}
+    tensors, told = tuple(head.tensor for head in heads), dict[int, str]()
+    for role, keys in (given | {"prototypes": [detect.prototypes] * (detect.prototypes is not None)}).items():
+        for number in (find(tensors, key, "head") for key in keys):
+            if number in told and not (family.one_head and told[number] != role):
+                raise AdmissionError(f"the head {tensors[number].name!r} is given twice. Give each one role.")
+            told[number] = role
+    return told
+
+
+def fitted(asked: Asked, heads: list[HeadRecord], is_known: Callable[[list[Heads]], bool]) -> Roles:
+    """The role of each head that the detector reads."""
+    detect, family, told = asked.detect, asked.family, asked.told
+    # With both of these given, a head that has no role is no fault.
+    may_leave_out = bool(detect.boxes and detect.scores)
+    outputs = [
+        _output(number, head, family)
+        for number, head in enumerate(heads)
+        if number in told or not (may_leave_out and _why_unreadable(head, family))
+    ]
+    untold = [each for each in outputs if each.number not in told]
+    for output in untold:
+        _check_name(output, family)
+    found = roles.assign(outputs, asked, is_known)
+    if found is None and may_leave_out:
+        outputs = [each for each in outputs if each not in untold or each.named_role in _CHANGING]
+        found = roles.assign(outputs, asked, is_known)
+    if found is None:
+        given = " and ".join(dict.fromkeys(told.values()))
+        fields = f" the {given} that were given, each for every level" if told else ""
+        raise AdmissionError(f"its heads do not fit{fields}. {_why_not(asked, outputs)}")
+    return found
+
+
+def _check_name(output: Output, family: Family) -> None:
+    """Refuse a head whose name shows another family."""
+    role, has = output.named_role or "", {"angles": family.angle, "objectness": family.objectness}
+    if role in _CHANGING and not has[role]:
+        raise AdmissionError(
+            f"the head {output.name!r} is named for {_CHANGING[role]}, which {family.name} does not read. "
+            "Without it the results would be wrong. Name the model's own family, or decode it from post."
+        )
+    others = [name for name, each in FAMILIES.items() if output.short_name in each.score_names]
+    if family.has_queries and others and family.name not in others:
+        raise AdmissionError(
+            f"the head {output.name!r} has the vendor's name for the scores of {' and '.join(others)}. "
+            "DETR's scores are a softmax, whose last class is the background; those of RT-DETR, D-FINE and "
+            f"RF-DETR are sigmoids. If the model is a {family.name} all the same, name that head "
+            f"{field_or_flag('scores')}."
+        )
+
+
+def _why_not(asked: Asked, outputs: list[Output]) -> str:
+    family, anchors = asked.family, asked.per_cell
+    if family.has_queries:
+        return "It needs one head of 4 channels for the queries' boxes, and one of their classes."
+    each = "" if anchors == 1 else f", for each of {f'its {anchors}' if anchors else 'its'} anchors"
+    classes = {None: "the classes", 1: "1 class"}.get(family.classes, f"{family.classes} classes")
+    needs = (
+        f"Each grid needs a head of {4 * (asked.detect.bins or family.bins)} channels for its boxes, "
+        f"{'one of the objectness, ' * bool(family.objectness)}and one of {classes}{each}."
+        f"{' One head may hold them all, in that order.' * family.one_head}"
+    )
+    if not family.has_masks:
+        return f"{needs} Its keypoints add one of 10 channels{each}." if family.keypoint else needs
+    boxes = [output for output in outputs if output.named_role == "boxes"] or outputs
+    if all(output.channels != 4 * asked.bins_of(output) for output in boxes):
+        bins = f"If it has another number of bins, give that {field_or_flag('bins')}. " * (family.bins > 1)
+        return (
+            f"{needs} It has no such head of boxes. {bins}Do not name another family because the shapes fit "
+            "that: the boxes would be wrong."
+        )
+    return (
+        f"{needs} {'Keypoints add one of 2 or 3 channels for each point. ' * bool(family.keypoint)}Masks add "
+        "one of coefficients, and one head of prototypes. A head with one of the vendor's names takes only "
+        f"that role. {LEAVING_OUT}"
+    )
+
+
+def _why_unreadable(head: HeadRecord, family: Family) -> str | None:
+    shape = head.positions
+    if head.no_selection:
+        return head.no_selection.partition(";")[0]
+    if family.has_queries:
+        return None if shape and max(shape) == math.prod(shape) else "it is not a list of queries"
+    if len(shape) < 2 or math.prod(shape[:-2]) != 1 or (len(shape) == 2 and shape[0] == 1 < shape[1]):
+        return "it is not a grid of height, width and channels"
+    return None
+
+
+def _output(number: int, head: HeadRecord, family: Family) -> Output:
+    if why := _why_unreadable(head, family):
+        raise AdmissionError(
+            f"the head {head.tensor.name!r} cannot be read, for {why}. Check the family, and compile the "
+            f"model with its raw heads as its outputs. {LEAVING_OUT}"
+        )
+    rows, columns = (1, math.prod(head.positions)) if family.has_queries else head.positions[-2:]
+    return Output(number, head.tensor.name, (rows, columns), head.channels)
