@@ -46,6 +46,8 @@ FIRST_PAGES = "README.md", "tutorial.md"
 def test_examples_run(page, tmp_path, monkeypatch):
     """Python blocks, and the tessgen commands of `sh` blocks, in order. `console` blocks are only shown."""
     need_module("ml_dtypes")
+    if "import supervision" in page.read_text():
+        need_module("supervision")
     if re.search(r"^tessgen (build|verify).*a65", page.read_text(), re.M):
         need_target("a65")
     shutil.copytree(EXAMPLES, tmp_path / "docs" / "examples")
