@@ -12,11 +12,14 @@ anchors      cells, strides and priors
 boxes        the formulas of a family's record
 suppression  overlap, upright and oriented
 placing      the way back into the frame
+maps         masks, labels and depth at the frame's size
 """
 
 from .anchors import priors
 from .detection import detect, merge, to_frames
 from .frames import compose, fit, resize, to_grey, to_rgb
+from .functions import probabilities
+from .maps import labels, mask_crop, mask_logits, to_frame
 from .tensors import cast, dequantize, normalize, quantize, run, storage_bytes, tile, untile, view
 
 __all__ = [
@@ -25,14 +28,19 @@ __all__ = [
     "dequantize",
     "detect",
     "fit",
+    "labels",
+    "mask_crop",
+    "mask_logits",
     "merge",
     "normalize",
     "priors",
+    "probabilities",
     "quantize",
     "resize",
     "run",
     "storage_bytes",
     "tile",
+    "to_frame",
     "to_frames",
     "to_grey",
     "to_rgb",

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from tessgen.planning.families import NAMED_SIZES, Family
 
@@ -58,6 +58,14 @@ def lay_out(
     image = np.full_like(cells, size[::-1])
     units = {"cell": steps, "prior": sides, "image": image, "pixel": np.ones_like(cells)}
     return Anchors(per_cell, cells, centres, units)
+
+
+def anchor_rows(head: NDArray[Any], per_cell: int, order: str) -> NDArray[Any]:
+    """A row for each anchor, which holds its share of its cell's channels."""
+    cells = head.shape[0] * head.shape[1]
+    if order == "class_major":
+        head = head.reshape(cells, -1, per_cell).swapaxes(1, 2)
+    return head.reshape(cells, per_cell, -1).reshape(cells * per_cell, -1)
 
 
 def priors(name_or_rows: str | ArrayLike, size: Pair, grids: Sequence[Pair]) -> Floats:

@@ -16,8 +16,9 @@ from tessgen.planning.families import ALIASES, FAMILIES, Family
 
 from . import boxes as decode
 from . import placing
-from .anchors import PUBLISHERS_IOU, is_ssd, lay_out, power_of_two, ratio_of
-from .functions import F32, Flags, Floats, Integers, Pair, activate, check_choice, clipped, has_nan, total
+from .anchors import PUBLISHERS_IOU, anchor_rows, is_ssd, lay_out, power_of_two, ratio_of
+from .functions import F32, Flags, Floats, Integers, Pair, activate, check_choice, clipped, has_nan
+from .maps import mask_logits
 from .placing import Placement
 from .suppression import survivors
 
@@ -66,7 +67,8 @@ def detect(
     With `scores=None`, each head in `boxes` also holds the objectness and the classes. `activation` is one
     name, or one for each level. `threshold` is one number, or one for each channel of class, with any
     background. `exact` takes the place of `coefficients` and `prototypes` where all of them are INT8: it
-    holds their codes minus their zero points.
+    holds their codes minus their zero points. A family of queries has no `coefficients`: its `prototypes`
+    have a channel for each query.
 
     An SSD's `priors` are `"tensorflow"`, `"torchvision"`, or a row of (x, y, width, height) in pixels for
     each anchor. Another family's are a name in `NAMED_SIZES`, or sizes of shape (levels, anchors, 2).
@@ -86,7 +88,7 @@ def detect(
     grid = lay_out(family, size, [head.shape for head in boxes], bins, priors, strides)
 
     def by_anchor(heads: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        return [_rows(head, count, order) for head, count in zip(heads, grid.per_cell, strict=True)]
+        return [anchor_rows(head, count, order) for head, count in zip(heads, grid.per_cell, strict=True)]
 
     if scores is not None:
         boxes, scores, objectness = by_anchor(boxes), by_anchor(scores), objectness and by_anchor(objectness)
@@ -121,8 +123,8 @@ def detect(
             rows = np.concatenate(by_anchor(keypoints))
             points = decode.keypoints(family, rows, keypoint_shape, grid, found.anchors)
         weights, basis = (coefficients, prototypes) if exact is None else exact
-        if weights is not None and basis is not None:
-            masks = _masks(found.boxes, np.concatenate(by_anchor(weights))[found.anchors], basis, size)
+        if basis is not None and (weights is not None or family.has_queries):
+            masks = _masks(found, weights, basis, size, order)
     return found._replace(keypoints=points, masks=masks)
 
 
@@ -150,14 +152,6 @@ def merge(results: Sequence[Found], iou: float, limit: int = 300, agnostic: bool
     with np.errstate(all="ignore"):
         kept = survivors(found.boxes, found.oriented, found.scores, found.classes, iou, limit, agnostic)
     return _take(found, kept)
-
-
-def _rows(head: NDArray[Any], per_cell: int, order: str) -> NDArray[Any]:
-    """A row for each anchor, which holds its share of its cell's channels."""
-    cells = head.shape[0] * head.shape[1]
-    if order == "class_major":
-        head = head.reshape(cells, -1, per_cell).swapaxes(1, 2)
-    return head.reshape(cells, per_cell, -1).reshape(cells * per_cell, -1)
 
 
 def _scores(
@@ -199,17 +193,21 @@ def _thresholds(threshold: float | Sequence[float], count: int) -> Floats:
     return thresholds
 
 
-def _masks(boxes: Floats, coefficients: NDArray[Any], prototypes: NDArray[Any], size: Pair) -> Flags:
-    masks = np.zeros((len(boxes), *prototypes.shape[:2]), np.bool_)
-    rows, columns = (np.arange(extent, dtype=F32) for extent in prototypes.shape[:2])
-    stride = power_of_two(size, prototypes.shape[:2])
-    scaled = boxes * (np.tile(ratio_of(prototypes.shape, size), 2) if stride is None else F32(1 / stride))
-    for mask, (x1, y1, x2, y2), weights in zip(masks, scaled, coefficients, strict=True):
+def _masks(
+    found: Found,
+    coefficients: Sequence[NDArray[Any]] | None,
+    prototypes: NDArray[Any],
+    size: Pair,
+    order: str,
+) -> Flags:
+    grid = prototypes.shape[:2]
+    masks = np.zeros((len(found.boxes), *grid), np.bool_)
+    rows, columns = (np.arange(extent, dtype=F32) for extent in grid)
+    stride = power_of_two(size, grid)
+    scaled = found.boxes * (np.tile(ratio_of(grid, size), 2) if stride is None else F32(1 / stride))
+    for mask, (x1, y1, x2, y2), anchor in zip(masks, scaled, found.anchors, strict=True):
         inside = np.ix_((y1 <= rows) & (rows < y2), (x1 <= columns) & (columns < x2))
-        if prototypes.dtype.kind == "f":
-            mask[inside] = total(prototypes[inside] * weights) > 0
-        else:
-            mask[inside] = prototypes[inside].astype(np.int64) @ weights.astype(np.int64) > 0
+        mask[inside] = mask_logits(anchor, coefficients, prototypes[inside], order) > 0
     return masks
 
 

@@ -61,6 +61,14 @@ def activate(values: Floats, activation: str) -> Floats:
     return sigmoid(values) if activation == "sigmoid" else values
 
 
+def probabilities(rows: Floats, activation: str) -> Floats:
+    """What `top_k` gives for each value. A softmax is taken along the last axis."""
+    check_choice("activation", activation, ("sigmoid", "softmax"))
+    with np.errstate(all="ignore"):
+        chances = activate(rows.reshape(-1, rows.shape[-1]), activation).reshape(rows.shape)
+        return canonical(np.where(chances < F32(1e-37), F32(0), chances))
+
+
 def clipped(values: Floats, least: Floats | np.float32, most: Floats | np.float32) -> Floats:
     """A NaN stays one, and a zero keeps its sign."""
     return np.where(values < least, least, np.where(values > most, most, values))
