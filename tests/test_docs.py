@@ -247,6 +247,10 @@ def test_the_kites_are_found_and_the_picture_shows_them(tmp_path, monkeypatch):
     found, corners = example["found"], np.array(list(example["KITES"].values()))
     assert sorted(found.classes) == [0, 1, 2] and (tmp_path / "kites.png").exists()
     assert np.abs(found.boxes - np.hstack([corners.min(1), corners.max(1)])[found.classes]).max() < 15
+    for label, mask in zip(found.classes, found.masks, strict=True):
+        drawn = need_module("PIL.Image").new("1", mask.shape[::-1])
+        need_module("PIL.ImageDraw").Draw(drawn).polygon(corners[label].ravel().tolist(), 1)
+        assert (mask & drawn).sum() > 0.95 * (mask | drawn).sum()
     path = ROOT / "docs" / "images" / "kites.svg"
     if os.environ.get("TESSGEN_UPDATE_GOLDEN"):
         path.write_text(kites_svg(example))
@@ -255,19 +259,19 @@ def test_the_kites_are_found_and_the_picture_shows_them(tmp_path, monkeypatch):
 
 def kites_svg(example):
     """What the example draws, as text that can be committed."""
-    found, top = example["found"], example["place"].target[1] * 6
+    found = example["found"]
     shapes = [f'<rect width="1920" height="1080" fill="rgb{example["SKY"]}"/>']
     for colour, corners in example["KITES"].items():
         shapes.append(f'<polygon points="{" ".join(f"{x},{y}" for x, y in corners)}" fill="rgb{colour}"/>')
     for box, label, mask, points in zip(
         found.boxes.round(), found.classes, found.masks, found.keypoints.round(), strict=True
     ):
-        runs = (
-            f"M{12 * row.argmax()} {12 * y - top}h{12 * row.sum()}v12h{-12 * row.sum()}z"
-            for y, row in enumerate(mask)
-            if row.any()
+        rows = np.flatnonzero(mask.any(axis=1))[::4]  # a kite is convex, so each row is one run
+        lefts = mask[rows].argmax(axis=1)
+        outline = zip([*lefts, *(lefts + mask[rows].sum(axis=1))[::-1]], [*rows, *rows[::-1]], strict=True)
+        shapes.append(
+            f'<polygon points="{" ".join(f"{x},{y}" for x, y in outline)}" fill="white" opacity=".35"/>'
         )
-        shapes.append(f'<path d="{"".join(runs)}" fill="white" opacity=".35"/>')
         shapes.append(
             '<path d="M{0:g} {1:g}H{2:g}V{3:g}H{0:g}z" fill="none" stroke="#222" stroke-width="5"/>'.format(
                 *box

@@ -30,7 +30,7 @@ int main(int argc, char **argv)
     tessgen_placement place;
     if (int status = detector_images_fit(&place, HEIGHT, WIDTH, TESSGEN_LETTERBOX, nullptr, nullptr, 1))
         return failed("fit", status);
-    const tessgen_scene scene = {&frame, 1, &place, 1, 0, {DETECTOR_FILL, DETECTOR_FILL, DETECTOR_FILL}, 0};
+    const tessgen_scene scene = {&frame, 1, &place, 1, 0, DETECTOR_FILLS, 0};
 
     const detector_source image = {&scene, sizeof scene};
     const detector_target workspace = {pre_room, sizeof pre_room}, tiles = {mla_input, sizeof mla_input};

@@ -46,16 +46,14 @@ def run_mla(tiles):
         boxes[y, x] = *-points.min(axis=0), *points.max(axis=0)
         keypoints[y, x] = np.column_stack([corners, np.full(4, 5)]).ravel()
         scores[y, x, label], coefficients[y, x, label] = np.median(likeness[likeness > 0]), 1
-        prototypes[..., label] = likeness[::2, ::2]
+        prototypes[..., label] = likeness.clip(-1, 1).reshape(len(prototypes), 2, -1, 2).mean(axis=(1, 3))
     return model.encode_outputs(*heads)
 
 
-def draw(picture, found, place):
+def draw(picture, found):
     pen = ImageDraw.Draw(picture)
     for box, score, mask, points in zip(found.boxes, found.scores, found.masks, found.keypoints, strict=True):
-        # A mask covers the model's whole image. The frame is the target's part of that.
-        part = np.multiply(place.target, mask.shape[1] / model.inputs[0].shape[2])
-        picture.paste("white", Image.fromarray(mask * np.uint8(90)).resize(picture.size, box=tuple(part)))
+        picture.paste("white", Image.fromarray(mask * np.uint8(90)))
         pen.rectangle(box.tolist(), outline="black", width=4)
         pen.text((box[0] + 10, box[1] + 10), f"{score:.2f}", "black")
         for x, y, _ in points[points[:, 2] > 0.5]:
@@ -68,6 +66,6 @@ for colour, corners in KITES.items():
 
 place = model.place(SIZE, "letterbox")
 found = model.detect(*run_mla(*model.pre(nv12_of(picture), place=place)), place=place)
-draw(picture, found, place)
+draw(picture, found)
 picture.save(sys.argv[1])
 print(f"drew {len(found)} kites into {sys.argv[1]}")

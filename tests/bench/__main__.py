@@ -9,7 +9,7 @@ and g++ for aarch64, and TESSGEN_ARM_ROOT from `.ci/arm64-root --peers`.
 import argparse
 from pathlib import Path
 
-from bench import a65, calls, detection, families, filters, frames, rows
+from bench import a65, calls, detection, families, filters, frames, maps, rows
 from bench.workloads import AWKWARD, ROWS, random_rows
 
 
@@ -29,6 +29,7 @@ PARTS = {
     "rows": (ROWS, timed_rows),
     "calls": ((), lambda _, options: calls.table(options.runs, options.seconds)),
     "families": ((), lambda _, options: families.table(options.runs, options.seconds)),
+    "maps": ((), lambda _, options: maps.table(options.runs, options.seconds)),
     "frames": (frames.ROWS, lambda chosen, options: frames.table(chosen, options.runs, options.seconds)),
     "filters": (filters.ROWS, lambda chosen, options: filters.table(chosen, options.runs, options.seconds)),
     "matrices": (

@@ -10,7 +10,7 @@ from support.tools import need_program
 from tessgen import pipeline
 from tessgen.building import loading, toolchain
 from tessgen.cpu.kernels import KINDS
-from tessgen.emitting.entries import HEAD, HEAD_SELECTION, PACK, SCENE, SELECTION, TENSOR
+from tessgen.emitting.entries import HEAD, HEAD_SELECTION, MAPS, PACK, SCENE, SELECTION, TENSOR
 from tessgen.reading import project
 
 SHAPE = (1, 2, 2, 3)
@@ -37,6 +37,8 @@ def symbols_without_pixels(prefix):
 def symbols_of_kernels(name, pack):
     """A pack's heads share their other entries."""
     found = symbols(f"{name}_head", HEAD, HEAD_SELECTION)
+    if any(head.grid for stage in pack.pack.stages for head in stage.outputs):
+        found |= symbols(f"{name}_head", MAPS)
     for kernel, request in pack.requests.items():
         own = f"untile_{kernel.removesuffix('_raw')}" if kernel in pack.pack.raw_kernels else kernel
         found |= symbols(f"{name}_{own}", TENSOR, *[SCENE] * (request.kind == "frame"))

@@ -69,93 +69,13 @@ INLINE float unfused(float product)
     return rounded;
 }
 
-#define FLOAT_LANES 4
-
-typedef float32x4_t vec_f32;
-
-INLINE vec_f32 load_f32(const float *from) { return vld1q_f32(from); }
 INLINE void store_f32(float *to, vec_f32 x) { vst1q_f32(to, x); }
-INLINE vec_f32 splat_f32(float x) { return vdupq_n_f32(x); }
 INLINE vec_f32 min_f32(vec_f32 a, vec_f32 b) { return vminq_f32(a, b); }
 INLINE vec_f32 max_f32(vec_f32 a, vec_f32 b) { return vmaxq_f32(a, b); }
-
-INLINE vec_f32 unfused_lanes(vec_f32 product)
-{
-    __asm__("" : "+w"(product));
-    return product;
-}
-
-/* 2^n, where n is in the low bits. */
-INLINE vec_f32 power_of_two(vec_f32 x)
-{
-    return vreinterpretq_f32_u32(vshlq_n_u32(vaddq_u32(vreinterpretq_u32_f32(x), vdupq_n_u32(127)), 23));
-}
-
-INLINE float sum_of_lanes(vec_f32 x) { return vpadds_f32(vadd_f32(vget_low_f32(x), vget_high_f32(x))); }
 INLINE float greatest_of_lanes(vec_f32 x) { return vmaxvq_f32(x); }
-
-typedef uint32x4_t vec_flags;
-
-INLINE vec_flags greater(vec_f32 a, vec_f32 b) { return vcgtq_f32(a, b); }
 INLINE vec_flags equal(vec_f32 a, vec_f32 b) { return vceqq_f32(a, b); }
 INLINE vec_flags both(vec_flags a, vec_flags b) { return vandq_u32(a, b); }
 INLINE int any_lane(vec_flags flags) { return vget_lane_u64(vreinterpret_u64_u16(vmovn_u32(flags)), 0) != 0; }
-INLINE vec_f32 choose(vec_flags flags, vec_f32 yes, vec_f32 no) { return vbslq_f32(flags, yes, no); }
-
-#define VECTORS (16 / FLOAT_LANES) /* in 16 floats */
-
-INLINE float float_from(uint32_t bits)
-{
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-INLINE float infinity(void) { return float_from(0x7F800000); }
-
-INLINE vec_f32 exponential(vec_f32 x)
-{
-    const float shift = 12582912.0f; /* adding it rounds to an integer */
-    const vec_f32 shifted = unfused_lanes(x * 1.44269504f) + shift, n = shifted - shift;
-    const vec_f32 r = (x - unfused_lanes(n * 0.693359375f)) + unfused_lanes(n * 0.000212194440f);
-    vec_f32 p = unfused_lanes(r * (1.0f / 720)) + 1.0f / 120;
-    p = unfused_lanes(p * r) + 1.0f / 24;
-    p = unfused_lanes(p * r) + 1.0f / 6;
-    p = unfused_lanes(p * r) + 0.5f;
-    p = unfused_lanes(p * r) + 1.0f;
-    p = unfused_lanes(p * r) + 1.0f;
-    p = choose(greater(x, splat_f32(88.0f)), splat_f32(infinity()), p * power_of_two(shifted));
-    return choose(greater(splat_f32(-87.0f), x), splat_f32(0.0f), p);
-}
-
-/* The sum of 16 lanes, in the same order on every target. */
-INLINE float sum_of_16(vec_f32 lanes[VECTORS])
-{
-    UNROLL for (size_t half = VECTORS / 2; half > 0; half /= 2) {
-        UNROLL for (size_t at = 0; at < half; ++at)
-            lanes[at] += lanes[at + half];
-    }
-    return sum_of_lanes(lanes[0]);
-}
-
-/* Fills the last group of 16. */
-INLINE void pad_values(float *values, size_t count, float value)
-{
-    for (size_t at = count; at % 16 != 0; ++at)
-        values[at] = value;
-}
-
-/* These take whole groups of 16. The exponential of the padding is zero. */
-INLINE void subtract_greatest(float *values, size_t count)
-{
-    pad_values(values, count, -infinity());
-    vec_f32 greatest = load_f32(values);
-    UNROLL for (size_t at = FLOAT_LANES; at < count; at += FLOAT_LANES)
-        greatest = max_f32(greatest, load_f32(values + at));
-    greatest = splat_f32(greatest_of_lanes(greatest));
-    UNROLL for (size_t at = 0; at < count; at += FLOAT_LANES)
-        store_f32(values + at, load_f32(values + at) - greatest);
-}
 
 INLINE void exponentiate(float *values, size_t count)
 {
@@ -193,6 +113,18 @@ INLINE float dot_product(const float *values, const float *weights, size_t count
 
 INLINE float clamped(float x, float least, float most) { return x < least ? least : x > most ? most : x; }
 
+/* These take whole groups of 16. The exponential of the padding is zero. */
+INLINE void subtract_greatest(float *values, size_t count)
+{
+    pad_values(values, count, -infinity());
+    vec_f32 greatest = load_f32(values);
+    UNROLL for (size_t at = FLOAT_LANES; at < count; at += FLOAT_LANES)
+        greatest = max_f32(greatest, load_f32(values + at));
+    greatest = splat_f32(greatest_of_lanes(greatest));
+    UNROLL for (size_t at = 0; at < count; at += FLOAT_LANES)
+        store_f32(values + at, load_f32(values + at) - greatest);
+}
+
 /* ---- Where the heads are ---- */
 
 enum role { BOXES_HEAD, SCORES_HEAD, ROLES };
@@ -217,13 +149,6 @@ static int open_heads(struct heads *heads, const struct detector_source *inputs,
         status = open_head(&heads->of[at], HEAD_NUMBERS[at], input.data, input.bytes);
     }
     return status;
-}
-
-/* The pointer is opaque, so that no compiler fuses a product that dequantizes with what comes after it. */
-INLINE float *decoded(struct pixel pixel, size_t first, size_t count, float *room)
-{
-    float *volatile opaque = decode(pixel, first, first + count, room);
-    return opaque;
 }
 
 /* An anchor's cell in one of its level's heads. */

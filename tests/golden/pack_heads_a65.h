@@ -321,6 +321,13 @@ INLINE struct best best_of(struct pixel pixel, size_t begin, size_t stop)
     return best;
 }
 
+/* The pointer is opaque, so that no compiler fuses a product that dequantizes with what comes after it. */
+INLINE float *decoded(struct pixel pixel, size_t first, size_t count, float *room)
+{
+    float *volatile opaque = decode(pixel, first, first + count, room);
+    return opaque;
+}
+
 #define NO_ROW 2
 
 /* Finds a head in a buffer that holds it. */
@@ -333,6 +340,75 @@ static inline int open_head(struct reader *reader, size_t head, const void *inpu
     reader->head = HEADS[holder->row];
     reader->input = (const uint8_t *)input + holder->offset, reader->end = (const uint8_t *)input + input_bytes;
     return OK;
+}
+
+#define FLOAT_LANES 4
+
+typedef float32x4_t vec_f32;
+
+INLINE vec_f32 load_f32(const float *from) { return vld1q_f32(from); }
+INLINE vec_f32 splat_f32(float x) { return vdupq_n_f32(x); }
+
+INLINE vec_f32 unfused_lanes(vec_f32 product)
+{
+    __asm__("" : "+w"(product));
+    return product;
+}
+
+/* 2^n, where n is in the low bits. */
+INLINE vec_f32 power_of_two(vec_f32 x)
+{
+    return vreinterpretq_f32_u32(vshlq_n_u32(vaddq_u32(vreinterpretq_u32_f32(x), vdupq_n_u32(127)), 23));
+}
+
+INLINE float sum_of_lanes(vec_f32 x) { return vpadds_f32(vadd_f32(vget_low_f32(x), vget_high_f32(x))); }
+
+typedef uint32x4_t vec_flags;
+
+INLINE vec_flags greater(vec_f32 a, vec_f32 b) { return vcgtq_f32(a, b); }
+INLINE vec_f32 choose(vec_flags flags, vec_f32 yes, vec_f32 no) { return vbslq_f32(flags, yes, no); }
+
+#define VECTORS (16 / FLOAT_LANES) /* in 16 floats */
+
+INLINE float float_from(uint32_t bits)
+{
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+INLINE float infinity(void) { return float_from(0x7F800000); }
+
+INLINE vec_f32 exponential(vec_f32 x)
+{
+    const float shift = 12582912.0f; /* adding it rounds to an integer */
+    const vec_f32 shifted = unfused_lanes(x * 1.44269504f) + shift, n = shifted - shift;
+    const vec_f32 r = (x - unfused_lanes(n * 0.693359375f)) + unfused_lanes(n * 0.000212194440f);
+    vec_f32 p = unfused_lanes(r * (1.0f / 720)) + 1.0f / 120;
+    p = unfused_lanes(p * r) + 1.0f / 24;
+    p = unfused_lanes(p * r) + 1.0f / 6;
+    p = unfused_lanes(p * r) + 0.5f;
+    p = unfused_lanes(p * r) + 1.0f;
+    p = unfused_lanes(p * r) + 1.0f;
+    p = choose(greater(x, splat_f32(88.0f)), splat_f32(infinity()), p * power_of_two(shifted));
+    return choose(greater(splat_f32(-87.0f), x), splat_f32(0.0f), p);
+}
+
+/* The sum of 16 lanes, in the same order on every target. */
+INLINE float sum_of_16(vec_f32 lanes[VECTORS])
+{
+    UNROLL for (size_t half = VECTORS / 2; half > 0; half /= 2) {
+        UNROLL for (size_t at = 0; at < half; ++at)
+            lanes[at] += lanes[at + half];
+    }
+    return sum_of_lanes(lanes[0]);
+}
+
+/* Fills the last group of 16. */
+INLINE void pad_values(float *values, size_t count, float value)
+{
+    for (size_t at = count; at % 16 != 0; ++at)
+        values[at] = value;
 }
 
 #if __GNUC__ >= 12 && !defined(__clang__)

@@ -66,6 +66,13 @@ def test_a_pack_fits_its_own_family_alone(pack, read):
         (of_levels(ORIENTED), tg.Detect("yolov8", boxes=[0, 1, 2], scores=[3, 4, 5]), {"is_oriented": True}),
         (of_levels(ORIENTED, named=False), tg.Detect("yolov8", angles=[6, 7, 8]), {"is_oriented": True}),
         (of_levels(YOLOX | {"class_logit": 1}, named=False), "yolox", {"classes": 1, "iou": 0.65}),
+        (of_levels(YOLOX, ((96,), (24,)), stored=[detectors.DENSE]), "yolox", {"anchors": 120}),
+        (of_levels(RETINAFACE), tg.Detect("retinaface", names={1: "face"}), {"names": ("0", "face")}),
+        (
+            of_levels({"bbox": 4, "class_prob": 3}, ((6, 9),), ranges=PIXELS, size=(60, 90)),
+            "yolo_decoded",
+            {"anchors": 54},
+        ),
         (of_levels({"output": 85}), "yolox", {"classes": 80, "activation": "sigmoid"}),
         (of_levels({"output": 255}), tg.Detect("yolox", scores=[0, 1, 2]), {"classes": 250}),
         (of_levels({"output": 255}, stored=BF16), COCO, {"classes": 80, "box_activation": "sigmoid"}),
@@ -105,11 +112,19 @@ def test_what_is_understood(manifest, detect, expected, read):
         (of_levels({"bbox": 4, "class_prob": 3}), "yolo_decoded", "no boxes in pixels"),
         (of_levels({"output": 85}, stored=BF16), "yolox", "--detect-activation"),
         (of_levels({"output": 85}, ranges={"output": (40.0, -20)}), "yolox", "--detect-activation"),
+        (of_levels({"output": 18}), "yolox", "YOLOv5's 3 anchors of 6"),
+        (of_levels(YOLOX, ranges=PIXELS), "yolox", "they hold pixels"),
+        (of_levels({"output": 255}, ranges={"output": (0.4, -120)}), COCO, "they hold pixels"),
+        (of_levels({"bbox": 4, "class_logit": 3}, stored=BF16), "yolo_decoded", "named for logits"),
+        (of_levels(YOLOX | {"class_logit": 1}), "yunet", "another family"),
+        (of_levels({"cls": 1, "obj": 1, "bbox": 4}, numbers=STRIDES), "yolox", "another family"),
+        (of_levels({"ssd_loc": 8, "ssd_confidence": 4}), "retinaface", "another family"),
+        (of_levels({"score": 2, "bbox": 8}, stored=BF16), "scrfd", "--detect-activation"),
         (of_levels({"output": 255}), "yolov5", "its own anchors.*--detect-priors"),
         (of_levels({"output": 255}, ((8, 12), (4, 6))), COCO, "priors are for 3 levels"),
         (of_levels(RETINAFACE, ((16, 24), (8, 12), (4, 6))), "retinaface", "strides 4, 8, 16"),
         (of_levels(SCRFD | {"keypoint": 30}), "scrfd", "--detect-keypoint-shape"),
-        (of_levels({"bbox": 4, "class_prob": 3}), "rtdetr", "not a list of queries"),
+        (of_levels({"bbox": 4, "class_prob": 3}), "detr", "not a list of queries"),
         (of_queries(DETR, 100, size=(640, 640)), "yolo_decoded", "no stride gives"),
         (of_queries(RFDETR, stored=BF16, named=False), "rfdetr", "--detect-box-activation"),
         (
@@ -162,7 +177,7 @@ def with_range(manifest, low, high):
     [
         ("yolox", "yolox", (0, 255), 0, 1, (2, 1, 0), 114),
         ("yunet", "yunet", (0, 255), 0, 1, (2, 1, 0), 0),
-        ("retinaface", "retinaface", (-123, 151), (104, 117, 123), 1, (2, 1, 0), 0),
+        ("retinaface", "retinaface", (-123, 151), (104, 117, 123), 1, (2, 1, 0), (123, 117, 104, 0)),
         ("yolo_decoded", "yolo_decoded", (0, 1), 0, 255, None, 114),
         ("detr", "detr", (-2.1, 2.6), (123.675, 116.28, 103.53), (58.395, 57.12, 57.375), None, 0),
         ("rtdetr", "rfdetr", (-2.1, 2.6), (123.675, 116.28, 103.53), (58.395, 57.12, 57.375), None, 0),
@@ -173,7 +188,16 @@ def test_the_usual_input(pack, family, shown, mean, std, order, fill, read):
     project = read(with_range(PACKS[pack](), *shown), family, pixels=tg.Pixels(format="bgr"))
     pixels = project.plans["images"].op.pixels
     assert np.allclose(pixels.mean, mean) and np.allclose(pixels.std, std)
-    assert (pixels.channel_order, project.requests["images"].fill) == (order, fill)
+    assert (pixels.channel_order, project.requests["images"].fill) == (
+        order,
+        fill if isinstance(fill, tuple) else (fill,),
+    )
+
+
+def test_a_clipped_objectness_bounds_the_scores(read):
+    project = read(of_levels(YOLOX, ranges={"objectness_logit": (20.0, 127)}), "yolox")
+    detector, heads = project.detector, project.pack.stages[-1].outputs
+    assert detector.greatest_score(detector.levels[0], heads) == pytest.approx(0.5, abs=0.001)
 
 
 def test_scrfd_has_no_usual_input(read):

@@ -20,6 +20,7 @@ NUMBERS = {
     "keypoint": (20.0, 3),
     "mask_coeff": (40.0, 90),
     "mask": (30.0, -100),
+    "masks": (30.0, 9),
     "ssd_loc": (25.0, 5),
     "ssd_confidence": (11.0, 20),
     "objectness_logit": (11.0, 30),
@@ -53,7 +54,11 @@ def manifest_of(heads, size=(64, 96), stored=(BLOCKED,), batch=1, unpack=True, n
     image = b.tessellate(b.quantize(b.input("images", (1, *size, 3)), 255.12458585747225, -128), (32, 128, 3))
     ways = [stored[index % len(stored)] for index in range(len(heads))]
     for (name, shape), way in zip(heads, ways, strict=True):
-        whole = (1, *map(sum, zip(way.before, shape, way.after, strict=True))) if len(shape) == 3 else shape
+        whole = (
+            (1, *map(sum, zip(way.before, shape, way.after, strict=True)))
+            if len(shape) == 3
+            else (*[1] * (way is DENSE), *shape)
+        )
         tile = tuple(map(min, way.tile, whole[1:]))
         name = f"mla_{name}"
         edges.append(
@@ -212,6 +217,14 @@ CASES |= {
     "scrfd": lambda: (of_levels(SCRFD, stored=MIXED, named=False), "scrfd"),
     "retinaface": lambda: (of_levels(RETINAFACE, stored=MIXED[::-1], unpack=False), "retinaface"),
     "rfdetr, typed": lambda: (of_queries(RFDETR, leading=(), stored=[TYPED], unpack=False), "rfdetr"),
+    "rfdetr, masks": lambda: (
+        manifest_of(
+            [("dets", (1, 30, 4)), ("labels", (1, 30, 7)), ("masks", (16, 24, 30))],
+            stored=MIXED[::2],
+            batch=2,
+        ),
+        "rfdetr",
+    ),
     "dfine": lambda: (of_queries({"pred_boxes": 4, "pred_logits": 33}, stored=INT8S), "dfine"),
     "padded points, 33 bins": lambda: (
         of_levels({"bbox": 4 * 33, "class_prob": 2, "keypoint": 16}, stored=INT8S),

@@ -12,6 +12,7 @@ from tessrun.errors import AdmissionError
 
 from . import dumps
 from .files import FileArray
+from .fitting import Fitting
 
 _FLAGS = "threshold", "iou", "limit"
 
@@ -39,15 +40,13 @@ def is_asked(arguments: argparse.Namespace, project: Project) -> bool:
 
 
 def arrays(
-    arguments: argparse.Namespace, project: Project, target: str, inputs: list[FileArray]
+    arguments: argparse.Namespace, project: Project, target: str, inputs: list[FileArray], how: Fitting
 ) -> dict[str, Array]:
-    """The fields of `Detections`, in the image's pixels. In a batch, `samples` says whose each row is."""
+    """The arrays of `Detections`. In a batch, `samples` says whose each row is."""
     assert project.pack
-    if arguments.fit or arguments.size:
-        flag = "--fit" if arguments.fit else "--size"
-        raise AdmissionError(f"{flag} is given, but detect takes no frame here. Drop it.")
-    buffers = dumps.buffers(project.pack.stages[-1], inputs)
-    found = pipeline.load(project, target).pack.detect(*buffers, **_given(arguments))
+    stage = project.pack.stages[-1]
+    buffers, pack = dumps.buffers(stage, inputs), pipeline.load(project, target).pack
+    found = pack.detect(*buffers, place=how.of_results(pack, stage.batch), **_given(arguments))
     lists = found if isinstance(found, list) else [found]
     joined = {
         name: np.concatenate([getattr(each, name) for each in lists])

@@ -159,6 +159,19 @@ class Fitting:
         how = {"crop": self.crop, "shorter": self.shorter, "center": _CENTERS[self.center or "yes"]}
         return taker.place(frame.size, self.fit or "stretch", **how, **where)
 
+    def of_results(self, pack: Any, batch: int) -> Any:
+        """The placement of the frame that results are wanted in, if any. A batch has one for each sample."""
+        if bool(self.size) != bool(self.fit):
+            raise AdmissionError(
+                f"--{'size' if self.size else 'fit'} is given alone. For results in a frame, give its "
+                "--size H W, and the --fit that pre had."
+            )
+        if not self.size:
+            return None
+        frame = Frame(None, (self.size[0], self.size[1]))
+        places = [self.place(pack, frame, sample=sample) for sample in range(batch)]
+        return places if batch > 1 else places[0]
+
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     frames = parser.add_argument_group("for a picture or a frame")
@@ -182,7 +195,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "(default: the detector family's own, or else 0)",
     )
     frames.add_argument(
-        "--size", type=int, nargs=2, metavar=("H", "W"), help="of a raw frame; implies --pixels"
+        "--size",
+        type=int,
+        nargs=2,
+        metavar=("H", "W"),
+        help="of a raw frame, or of the frame that results are in",
     )
 
 

@@ -182,9 +182,9 @@ def _detect(arguments: argparse.Namespace) -> Record:
     )
     given = {name.removeprefix("detect_"): getattr(arguments, name) for name in flags}
     for role in given.keys() & set(ROLES):
-        given[role] = [_key(word.strip()) for word in given[role].split(",") if word.strip()]
+        given[role] = [head_key(word.strip()) for word in given[role].split(",") if word.strip()]
     if "prototypes" in given:
-        given["prototypes"] = _key(given["prototypes"])
+        given["prototypes"] = head_key(given["prototypes"])
     if given.get("priors", "").lower().endswith(".npy"):
         given["priors"] = _loaded(Path(given["priors"]))
     if "names" in given:
@@ -195,7 +195,8 @@ def _detect(arguments: argparse.Namespace) -> Record:
     return given if arguments.detect is None else given | {"family": arguments.detect}
 
 
-def _key(word: str) -> int | str:
+def head_key(word: str) -> int | str:
+    """A head's index, or else its name."""
     return int(word) if re.fullmatch(r"-?[0-9]{1,9}", word) else word
 
 

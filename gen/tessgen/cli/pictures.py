@@ -1,6 +1,10 @@
-"""Decode picture files, through Pillow if it is installed."""
+"""Decode and encode picture files, through Pillow if it is installed."""
 
+import colorsys
+import importlib
+import io
 import warnings
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -13,15 +17,20 @@ _DECODERS = ("BMP", "JPEG", "PNG", "PPM", "TIFF", "WEBP")  # some of Pillow's ot
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
-def decode(file: IO[bytes]) -> Array:
-    """A picture as RGBA, turned upright as its EXIF orientation says."""
+def _need_pillow(what: str, other_way: str) -> None:
     try:
-        from PIL import Image, ImageOps, UnidentifiedImageError
+        importlib.import_module("PIL")
     except ImportError:
         raise AdmissionError(
-            "it is a picture, and reading one needs Pillow. Install tessgen's extra `images`, or "
-            "`pip install pillow`; or save the frame as an .npy."
+            f"{what} needs Pillow. Install tessgen's extra `images`, or `pip install pillow`; or {other_way}."
         ) from None
+
+
+def decode(file: IO[bytes]) -> Array:
+    """A picture as RGBA, turned upright as its EXIF orientation says."""
+    _need_pillow("it is a picture, and reading one", "save the frame as an .npy")
+    from PIL import Image, ImageOps, UnidentifiedImageError
+
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of flaws in metadata
@@ -53,3 +62,35 @@ def with_channels(rgba: Array, channels: int) -> Array:
     from PIL import Image
 
     return np.asarray(Image.fromarray(rgba).convert(_MODES[channels]))
+
+
+def colour_of(label: int) -> tuple[int, ...]:
+    """Neighbouring classes get hues that are far apart."""
+    return tuple(round(255 * x) for x in colorsys.hsv_to_rgb(label * 0.618034 % 1, 0.7, 0.95 - label % 3 / 6))
+
+
+def of_map(values: Array, path: Path) -> bytes:
+    """Labels in colours, or one channel in grey from its least to its greatest, as the ending says."""
+    _need_pillow(f"{path} is a picture, and writing one", "name an .npy")
+    from PIL import Image
+
+    is_labels = values.dtype.kind == "u"
+    if values.ndim != 3 - is_labels or not (is_labels or values.shape[2] == 1):
+        raise AdmissionError(
+            f"{path} is a picture, and the result is {values.dtype}{list(values.shape)}; a picture holds one "
+            "channel of one sample. Choose a channel with --head-channels, or name an .npy."
+        )
+    if is_labels:
+        colours = np.array([(0, 0, 0), *map(colour_of, range(1, int(values.max()) + 1))], np.uint8)
+        picture = Image.fromarray(colours[values])
+        if values.dtype == np.uint8 and path.suffix.lower() == ".png":  # its indices are then the labels
+            picture = Image.fromarray(values)
+            picture.putpalette(colours.tobytes())
+    else:
+        finite = values[np.isfinite(values)].astype(np.float64)
+        low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
+        grey = np.nan_to_num((values[..., 0].astype(np.float64) - low) / (high - low or 1)).clip(0, 1)
+        picture = Image.fromarray(np.round(grey * 255).astype(np.uint8))
+    with io.BytesIO() as file:
+        picture.save(file, Image.registered_extensions()[path.suffix.lower()])
+        return file.getvalue()

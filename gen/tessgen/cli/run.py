@@ -1,4 +1,4 @@
-"""`tessgen run`: convert files through a kernel, or through a pack's `pre`, `post` or `detect`."""
+"""`tessgen run`: convert files through a kernel, or through one of a pack's calls."""
 
 import argparse
 import io
@@ -23,7 +23,7 @@ from tessrun.kernels.buffers import allocate_bytes
 from tessrun.specs import Strided, TensorSpec
 from tessrun.specs.layouts import dense_strides
 
-from . import array_names, detecting, dumps, fitting, options
+from . import array_names, detecting, dumps, fitting, mapping, options, pictures
 from .files import FileArray, read_arrays
 from .fitting import Fitting
 from .outputs import Output, write_whole
@@ -31,6 +31,7 @@ from .outputs import Output, write_whole
 _EXAMPLES = """\
 model_mpk.tar.gz post dump.bin -o heads.npz
 model_mpk.tar.gz detect dump.bin --detect yolov8 -o found.npz
+model_mpk.tar.gz labels dump.bin --size 1080 1920 --fit stretch -o labels.png
 model_mpk.tar.gz pre frame.npy -o mla_input.bin
 model_mpk.tar.gz pre photo.jpg --fit letterbox --fill 114 -o mla_input.bin
 model_mpk.tar.gz pre frame.yuv --format nv12 --size 1080 1920 --fit letterbox -o mla_input.bin
@@ -40,18 +41,26 @@ kernels.toml camera frame.npy -o tiles.bin"""
 @dataclass(frozen=True)
 class _Result:
     name: str
-    spec: TensorSpec
+    spec: TensorSpec | None  # None for an answer, which is a plain array
     array: Array  # tiles are flat, and BF16 is its bits
 
     @property
     def storage(self) -> Array:
-        return _laid_out(self.array, self.spec) if isinstance(self.spec.layout, Strided) else self.array
+        return (
+            _laid_out(self.array, self.spec)
+            if self.spec and isinstance(self.spec.layout, Strided)
+            else self.array
+        )
 
 
 def register(commands: options.Commands) -> None:
     parser = options.command(commands, "run", run, _EXAMPLES)
     options.add_spec(parser, kernel=False)
-    parser.add_argument("what", metavar="KERNEL", help="one kernel of it; or for a pack, pre, post or detect")
+    parser.add_argument(
+        "what",
+        metavar="KERNEL",
+        help="one kernel of it; or for a pack: pre, post, detect, labels or to_frame",
+    )
     parser.add_argument(
         "inputs",
         metavar="INPUT",
@@ -76,17 +85,18 @@ def register(commands: options.Commands) -> None:
     )
     fitting.add_flags(parser)
     detecting.add_flags(parser)
+    mapping.add_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    """Convert files through a kernel, or through a pack's pre, post or detect."""
+    """Convert files through a kernel, or through a pack's pre, post, detect, labels or to_frame."""
     target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
     inputs = [each for path in arguments.inputs for each in read_arrays(path)]
     how = Fitting(
         arguments.fit, arguments.fill, arguments.size, arguments.crop, arguments.shorter, arguments.center
     )
-    detects = detecting.is_asked(arguments, project)
-    if project.pack and arguments.what != "post" and not detects and how.asker(inputs):
+    asked = [each for each in (detecting, mapping) if each.is_asked(arguments, project)]
+    if project.pack and arguments.what != "post" and not asked and how.asker(inputs):
         format = arguments.format or how.named_format(inputs)
         if project.detector and project.detector.family.is_bgr and all(each.picture for each in inputs):
             format = format or "rgb"  # with none, a frame is taken to be in the model's own order
@@ -99,9 +109,9 @@ def run(arguments: argparse.Namespace) -> None:
         raise AdmissionError(
             f"--stage is {arguments.stage}, but only a pack's pre and post have stages. Drop it."
         )
-    elif detects:
-        found = detecting.arrays(arguments, project, target, inputs)
-        results = [_Result(name, TensorSpec.of(array), array) for name, array in found.items()]
+    elif asked:
+        found = asked[0].arrays(arguments, project, target, inputs, how)
+        results = [_Result(name, None, array) for name, array in found.items()]
     else:
         plan = project.only(arguments.what)[arguments.what].plan
         results = [_through_kernel(arguments.what, plan, target, inputs, how)]
@@ -109,7 +119,8 @@ def run(arguments: argparse.Namespace) -> None:
     write_whole({path: _encoded(path, held) for path, held in files.items()})
     for path, held in files.items():
         for result in held:
-            print(f"wrote {path}: {result.name}, {result.spec}")
+            shown = result.spec or f"{result.array.dtype}[{','.join(map(str, result.array.shape))}]"
+            print(f"wrote {path}: {result.name}, {shown}")
 
 
 def _takes_frames(plan: Plan) -> bool:
@@ -277,6 +288,12 @@ def _assigned(results: list[_Result], paths: list[Path]) -> dict[Path, list[_Res
 def _encoded(path: Path, results: list[_Result]) -> bytes:
     if path.suffix.lower() == ".npy":
         return _npy(results[0])
+    if (
+        path.suffix.lower() in pictures.SUFFIXES
+        and results[0].spec is None
+        and results[0].name in mapping.WORDS
+    ):
+        return pictures.of_map(results[0].array, path)
     if path.suffix.lower() != ".npz":
         return results[0].storage.tobytes()
     # Not numpy.savez, which would take a head named "file" for its own argument.

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tessgen.emitting import joining, names
 from tessgen.emitting.bundle import Bundle, kernel_record
-from tessgen.emitting.entries import DETECT_STRUCTS, SCENE_STRUCTS
+from tessgen.emitting.entries import DETECT_STRUCTS, MAP_STRUCTS, SCENE_STRUCTS
 from tessgen.loops.notes import Notes
 from tessgen.planning.detection import Detector
 from tessgen.planning.plan import Request
@@ -45,12 +45,13 @@ def generate(
         if symbol in joining.names_in(generated.source.text):
             symbols.append((symbol, "the emitted code"))
     names.check_symbols(symbols)
-    shared = [SCENE_STRUCTS] * (bool(detector) or any("scene" in record for record in records.values()))
+    shared = [SCENE_STRUCTS] * (bool(pack) or any("scene" in record for record in records.values()))
+    shared += [DETECT_STRUCTS if detector else MAP_STRUCTS] * bool(pack)
     bundle = Bundle(
         name=name,
         platform=isa.platform,
         files={f"src/{kernel}.c": source.text for kernel, source in sources.items()},
-        declarations="\n".join([*shared, *[DETECT_STRUCTS] * bool(detector), "".join(declarations)]),
+        declarations="\n".join([*shared, "".join(declarations)]),
         contents={"name": name, "target": isa.name, "kernels": records},
         headers=headers.of,
         entries=entries,

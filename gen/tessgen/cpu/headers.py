@@ -2,7 +2,7 @@
 
 from tessgen.emitting.bundle import Bundle
 from tessgen.emitting.c_format import folded
-from tessgen.emitting.entries import DETECT_STRUCTS, SCENE_STRUCTS
+from tessgen.emitting.entries import DETECT_STRUCTS, MAP_STRUCTS, SCENE_STRUCTS
 from tessgen.emitting.environment import render
 from tessrun import __version__
 from tessrun.contents import spec_from
@@ -25,6 +25,7 @@ def of(bundle: Bundle) -> dict[str, str]:
         "statuses": MEANINGS,
         "scene_structs": SCENE_STRUCTS,
         "detect_structs": DETECT_STRUCTS,
+        "map_structs": MAP_STRUCTS,
         "fits": FITS,
         "centers": CENTERS,
         "release": "_".join(__version__.split(".")[:2]),

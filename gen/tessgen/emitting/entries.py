@@ -124,11 +124,9 @@ TENSOR = Family(
     )
 )
 
-_SCENE = (
-    "const struct tessgen_scene *scene",
-    "void *workspace, size_t workspace_bytes",
-    "void *output, size_t output_bytes",
-)
+_WORKSPACE = "void *workspace, size_t workspace_bytes"
+_IN_PARTS = "Does part `part` of `parts`. All parts get the same workspace, which is `parts` times as large."
+_SCENE = "const struct tessgen_scene *scene", _WORKSPACE, "void *output, size_t output_bytes"
 
 SCENE = Family(
     (
@@ -158,7 +156,7 @@ SCENE = Family(
         Entry(
             "_scene_part",
             (*_SCENE, _PART),
-            "Does part `part` of `parts`. All parts get the same workspace, which is `parts` times as large.",
+            _IN_PARTS,
         ),
     ),
     (
@@ -227,6 +225,11 @@ SELECTION = Family(
             "Lists each position's `k` greatest channels, the greatest first.",
         ),
         Entry(
+            "_top_k_activated",
+            (_INPUT, "size_t k, int32_t *channels, float *values, size_t capacity, int softmax"),
+            "The same, with probabilities for values: by a softmax, or else by a sigmoid.",
+        ),
+        Entry(
             "_gather_channels",
             (_INPUT, "size_t group, const int64_t *positions, size_t count", _CHANNELS, _VALUES),
             "Decodes `channels`, or all, at each of `positions`. Each `group` channels count as a position.",
@@ -268,6 +271,33 @@ HEAD_SELECTION = replace(
     SELECTION, entries=tuple(each for each in SELECTION.entries if not each.suffix.endswith("_check"))
 ).after("size_t head")
 
+_MAP = _INPUT, "const struct tessgen_map *map"
+_LABELS = (*_MAP, _WORKSPACE, "void *labels, size_t label_bytes")
+_TO_FRAME = (*_MAP, _CHANNELS, _WORKSPACE, _VALUES)
+
+MAPS = Family(
+    (
+        Entry("_labels", _LABELS, "Gives a frame's greatest channels: bytes, or uint16_t past 256 channels."),
+        Entry("_labels_part", (*_LABELS, _PART), _IN_PARTS),
+        Entry("_to_frame", _TO_FRAME, "Gives `channels`, or all, at each of a frame's pixels."),
+        Entry("_to_frame_part", (*_TO_FRAME, _PART), _IN_PARTS),
+    ),
+    (
+        Struct(
+            "_map",
+            (
+                "struct tessgen_placement placement; /* its `frame` is not read */",
+                "size_t height, width; /* of the frame */",
+                "float outside; /* for the pixels that the model did not see */",
+                "size_t image_height, image_width; /* that the target is in; zeros for the model's own */",
+            ),
+            "The frame that a head is enlarged to.",
+        ),
+    ),
+    shares_structs=True,
+).after("size_t head")
+MAP_STRUCTS = MAPS.structs[0].definition("tessgen")
+
 _SOURCES = "const struct SYMBOL_source *inputs, size_t input_count"
 _LISTS = _SOURCES, "const struct SYMBOL_target *outputs, size_t output_count"
 
@@ -308,11 +338,21 @@ DETECT = Family(
             (
                 _SOURCES,
                 "const struct tessgen_detect_options *options, const struct tessgen_scene *scene",
-                "void *workspace, size_t workspace_bytes",
+                _WORKSPACE,
                 "struct tessgen_detection *found, float *keypoints, uint8_t *masks",
                 "size_t capacity, size_t *count",
             ),
             "From what `post` takes to `*count` detections: in the scene's frames, or else in the image.",
+        ),
+        Entry(
+            "_detect_masks",
+            (
+                _SOURCES,
+                "const struct tessgen_scene *scene, const struct tessgen_detection *found, size_t count",
+                _WORKSPACE,
+                "uint8_t *crops, size_t crop_bytes",
+            ),
+            "Makes the masks of what `detect` found in the scene: for each in turn, its `tessgen_crop_of`.",
         ),
     ),
     (

@@ -79,7 +79,9 @@ class Namer:
     )
     _OURS = re.compile(
         "".join(f"{suffix[1:]}|" for suffix in entries.PACK.suffixes)
-        + "".join(f"head{suffix}|" for suffix in (entries.HEAD + entries.HEAD_SELECTION).suffixes)
+        + "".join(
+            f"head{suffix}|" for suffix in (entries.HEAD + entries.HEAD_SELECTION + entries.MAPS).suffixes
+        )
         + r"model_.*|untile(_.*)?|stage\d+(_.*)?|mla(_(in|out)put.*)?|batch|fingerprint|t|.*_t"
     )
 

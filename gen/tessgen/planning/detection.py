@@ -1,6 +1,7 @@
 """What a user may say of a detector, and the plan that a pack's heads then give."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
@@ -8,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tessrun.contents.packs import HeadRecord
 from tessrun.errors import AdmissionError, brief_repr
 from tessrun.frames.placement import Size
 
@@ -156,11 +158,14 @@ class Detector:
         }
         return named if self.prototypes is None else named | {self.prototypes: "prototypes"}
 
-    def greatest_score(self, greatest_value: float) -> float:
-        """The most that a head of scores can give. Calibration may have clipped it."""
-        by_activation = {"none": greatest_value, "sigmoid": 0.5 + math.tanh(greatest_value / 2) / 2}
-        probability = min(by_activation.get(self.activation, 1.0), 1.0)
-        return math.sqrt(max(probability, 0)) if self.family.objectness == "root" else probability
+    def greatest_score(self, level: Level, heads: Sequence[HeadRecord]) -> float:
+        """The most that a level can give. Calibration may have clipped its heads."""
+        product = 1.0
+        for role in level.heads.keys() & {"scores", "objectness"}:
+            value = heads[level.heads[role]].tensor.range[1]
+            by_activation = {"none": max(value, 0), "sigmoid": 0.5 + math.tanh(value / 2) / 2}
+            product *= min(by_activation.get(self.activation, 1), 1)
+        return math.sqrt(product) if self.family.objectness == "root" else product
 
 
 def field_or_flag(field: str) -> str:
@@ -179,8 +184,9 @@ def class_names(given: Any) -> tuple[str, ...] | None:
     if given is None:
         return None
     names = given.tolist() if isinstance(given, np.ndarray) else given
-    if isinstance(names, Mapping):
-        names = [names.get(index, names.get(str(index))) for index in range(len(names))]
+    if isinstance(names, Mapping) and all(re.fullmatch("[0-9]{1,6}", str(key)) for key in names):
+        by_index = {int(key): name for key, name in names.items()}  # COCO's ids have gaps
+        names = [by_index.get(index, str(index)) for index in range(max(by_index, default=-1) + 1)]
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
         raise AdmissionError(f"names is {brief_repr(given)}; pass a list with a string for each class.")
     return tuple(names)
@@ -272,7 +278,8 @@ def _check_fields(detect: Detect, family: Family) -> None:
         "bins": family.bins > 1 or detect.bins == 1,
         **dict.fromkeys(("offsets", "order"), family.is_ssd),
         **dict.fromkeys(("keypoints", "keypoint_shape"), family.keypoint),
-        **dict.fromkeys(("coefficients", "prototypes"), family.has_masks),
+        "coefficients": family.has_masks and not family.has_queries,
+        "prototypes": family.has_masks,
     }
     for field in has:
         if getattr(detect, field) is not None and not has[field]:

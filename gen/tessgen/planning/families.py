@@ -57,7 +57,7 @@ class Family(NamedTuple):
     angle: Angle | None = None
     keypoint: Point | None = None
     keypoint_shape: tuple[int, int] | None = None  # where it is the same in every model
-    has_masks: bool = False
+    has_masks: bool = False  # from prototypes and coefficients; or a channel of one head for each query
 
     # ---- Scores ----
     classes: int | None = None  # with any background, where they are the same in every model
@@ -67,13 +67,13 @@ class Family(NamedTuple):
     one_head: bool = False  # may hold an anchor's box, its objectness and its classes, in that order
     activation: str | None = None  # that its heads lack, where neither a name nor a range can say
     misnames_logits: bool = False  # the vendor's heads named `class_prob` may hold them
-    score_names: tuple[str, ...] = ()  # which tell it from a family with the same shapes
+    foreign_names: str = ""  # a pattern: of the heads of other families that have its shapes
     iou: float = 0.7  # at which it suppresses unless told; 1 is never
 
     # ---- Its publishers' input ----
     numbers: Numbers | None = ZERO_TO_ONE
     is_bgr: bool = False
-    fill: int = 114  # of a letterbox
+    fill: tuple[int, ...] = (114,)  # of a letterbox: for all of the model's channels, or for each
 
     @property
     def has_priors(self) -> bool:
@@ -98,17 +98,19 @@ _DISTANCES = Point(-1, 0.5), Point(1, 0.5)  # from the centre of a cell to each 
 _FROM_A_CELL = Point(), Extent("exp")
 _FROM_A_PRIOR = Point(0.1, unit="prior"), Extent("exp", 0.2, "prior")
 _BYTES, _FIVE_POINTS = Numbers((0,), (1,)), (5, 2)
+_OF_YUNET = "(cls|obj)_(8|16|32)"
 
 _RTDETR = Family(
     "rtdetr",
     (Point(unit="image"), Extent(unit="image")),
     has_queries=True,
     squashed=True,
+    has_masks=True,
     every_class=True,
     activation="sigmoid",
-    score_names=("pred_logits", "labels"),
+    foreign_names=r"(box_)?logits|class_(logit|prob)_\d+",
     iou=1,
-    fill=0,
+    fill=(0,),
 )
 FAMILIES = {
     family.name: family
@@ -137,6 +139,7 @@ FAMILIES = {
             objectness="product",
             one_head=True,
             activation="sigmoid",
+            foreign_names=_OF_YUNET,
             iou=0.65,
             numbers=_BYTES,
             is_bgr=True,
@@ -149,6 +152,7 @@ FAMILIES = {
             objectness="product",
             one_head=True,
             activation="sigmoid",
+            foreign_names=_OF_YUNET,
             iou=0.45,
         ),
         Family(
@@ -160,7 +164,7 @@ FAMILIES = {
             every_class=True,
             iou=0.45,
             numbers=AROUND_ZERO,
-            fill=0,
+            fill=(0,),
         ),
         Family(
             "yunet",
@@ -170,10 +174,11 @@ FAMILIES = {
             classes=1,
             objectness="root",
             activation="none",
+            foreign_names=r"(objectness|class)_logit.*",
             iou=0.45,
             numbers=_BYTES,
             is_bgr=True,
-            fill=0,
+            fill=(0,),
         ),
         Family(
             "scrfd",
@@ -185,7 +190,7 @@ FAMILIES = {
             activation="sigmoid",
             iou=0.4,
             numbers=None,
-            fill=0,
+            fill=(0,),
         ),
         Family(
             "retinaface",
@@ -198,17 +203,19 @@ FAMILIES = {
             background="first",
             every_class=True,
             activation="softmax",
+            foreign_names="ssd_.*",
             iou=0.4,
             numbers=Numbers((104, 117, 123), (1,)),
             is_bgr=True,
-            fill=0,
+            fill=(104, 117, 123),
         ),
         _RTDETR._replace(
             name="detr",
+            has_masks=False,
             background="last",
             every_class=False,
             activation="softmax",
-            score_names=("logits",),
+            foreign_names=r"pred_logits|labels|dets|class_(logit|prob)_\d+",
             numbers=IMAGENET,
         ),
         _RTDETR,

@@ -1,12 +1,15 @@
 """The plan: an admitted request, as plain data that every target starts from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from tessrun.contents.kernels import Kind
+from tessrun.contents.packs import PackRecord
+from tessrun.frames.placement import Size
+from tessrun.packs import frames
 from tessrun.specs import TensorSpec
 from tessrun.specs.tiling import TileClass, Tiling
 
@@ -85,11 +88,17 @@ class Request:
     plan: Plan
     kind: Kind  # the plan's own, but that a model pack also selects from its plain outputs
     fixed_parameters: bool = True  # else the entries take the factor's bits and the zero point first
-    fill: int = 0  # around a frame, unless a call gives another
+    fill: tuple[int, ...] = (0,)  # around a frame, unless a call gives another: one value, or four
 
     @classmethod
     def of(cls, plan: Plan, fixed_parameters: bool = True) -> "Request":
         return cls(plan, plan.kind, fixed_parameters)
+
+
+def image_sizes(pack: PackRecord, requests: Mapping[str, Request]) -> dict[int, Size]:
+    """Those of a model's inputs that are images, by their index."""
+    stage = pack.stages[0]
+    return frames.image_sizes(stage, {step.kernel: requests[step.kernel].plan for step in stage.steps})
 
 
 def widened(plan: Plan) -> Plan:

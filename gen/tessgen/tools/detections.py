@@ -1,6 +1,7 @@
 """Made-up MLA outputs for a detector, and what the reference finds in any. No kernel is involved."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from tessgen.reading.project import Project
 from tessgen.reference.detection import Found
 from tessrun.arrays.views import Array
 from tessrun.contents.packs import Step
+from tessrun.frames.placement import Placement
 from tessrun.specs import MlaCBlocked, MlaTiled
 
 from .objects import Values, with_objects
@@ -44,17 +46,12 @@ class Outputs:
         buffers = self.random(rng)
         for sample, values in enumerate(samples):
             for head, tensor in values.items():
-                _write(*self._storage(buffers, self._steps[head], sample), tensor)
+                encode(*self._storage(buffers, self._steps[head], sample), tensor)
         return buffers
 
     def decoded(self, buffers: Sequence[Array], sample: int = 0) -> Values:
-        values = {}
-        for head in self.detector.roles:
-            plan, storage = self._storage(buffers, self._steps[head], sample)
-            result = np.zeros(plan.output.nbytes, np.uint8)
-            reference.run(plan, storage, result)
-            values[head] = _channels_last(plan, reference.view(result, plan.output)).reshape(self.shape(head))
-        return values
+        storages = {head: self._storage(buffers, self._steps[head], sample) for head in self.detector.roles}
+        return {head: decode(*each).reshape(self.shape(head)) for head, each in storages.items()}
 
     def expected(self, buffers: Sequence[Array], sample: int = 0, **options: Any) -> Found:
         """What the reference finds in one sample."""
@@ -70,6 +67,7 @@ class Outputs:
         }
         if prototypes is not None:
             heads["prototypes"] = values[prototypes]
+        if prototypes is not None and "coefficients" in heads:
             of_masks = [*(level.heads["coefficients"] for level in levels), prototypes]
             if all(self._stage.outputs[head].tensor.mla_dtype == "int8" for head in of_masks):
                 *weights, basis = (self._steps_from_zero(buffers, head, sample) for head in of_masks)
@@ -82,6 +80,18 @@ class Outputs:
             heads |= {"strides": [level.strides[0] for level in levels], "priors": detector.sizes}
         fields = "activation", "box_activation", "offsets", "order", "bins", "keypoint_shape"
         return heads | {field: getattr(detector, field) for field in fields}
+
+    def crops(self, buffers: Sequence[Array], rows: Iterable[tuple[int, Array, Placement]]) -> list[Array]:
+        """The reference's masks in frames. A row is an anchor, its box there, and its placement."""
+        heads, crops = functools.cache(functools.partial(self.arguments, buffers)), []
+        for anchor, box, place in rows:
+            own = heads(place.sample)
+            logits = reference.mask_logits(
+                anchor, *own.get("exact", (own.get("coefficients"), own["prototypes"]))
+            )
+            where = place.source, place.target, place.size
+            crops.append(reference.mask_crop(logits, box.tolist(), where, self.detector.size))
+        return crops
 
     def objects(self, rng: np.random.Generator, count: int, around: int = 8) -> Values:
         """A sample as a network gives it: `count` objects, each seen by about `around` anchors."""
@@ -113,11 +123,20 @@ def _channels_last(plan: Plan, array: Array) -> Array:
     return np.moveaxis(array, axes[3] if axes else -1, -1)
 
 
-def _write(plan: Plan, storage: Array, values: Array) -> None:
+def decode(plan: Plan, storage: Array) -> Array:
+    """A head's values, with its channels last."""
+    result = np.zeros(plan.output.nbytes, np.uint8)
+    reference.run(plan, storage, result)
+    return _channels_last(plan, reference.view(result, plan.output))
+
+
+def encode(plan: Plan, storage: Array, values: Array) -> None:
+    """Write the nearest codes for such values."""
     codes, layout = _codes(plan, storage), plan.input.layout
     own = _channels_last(plan, codes[_box(plan)])
     if scale := getattr(plan.op, "scale", None):
-        own[...] = reference.quantize(values, 1 / scale, plan.parameters.zero_point).reshape(own.shape)
+        steps = np.rint(values.astype(np.float64) / scale) + plan.parameters.zero_point
+        own[...] = steps.clip(-128, 127).reshape(own.shape)
     else:
         own[...] = reference.cast(values).reshape(own.shape)
     if isinstance(layout, MlaTiled | MlaCBlocked):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tessrun.arrays.dtypes import ITEMSIZE
+from tessrun.frames.placement import MOST_SIDE
 
 from .kernels import Record
 from .records import restored, stored
@@ -82,6 +83,15 @@ class PaddedHead(NamedTuple):
     offset: int
 
 
+class Grid(NamedTuple):
+    """A head that covers the model's image."""
+
+    rows: int
+    columns: int
+    channels: int
+    is_flat: bool  # it has no axis of channels, so its last axis is its columns
+
+
 class HeadRecord(NamedTuple):
     """An output, and how it is decoded."""
 
@@ -97,6 +107,16 @@ class HeadRecord(NamedTuple):
     @property
     def channels(self) -> int:
         return self.tensor.sample_bytes // ITEMSIZE[self.tensor.dtype] // math.prod(self.positions)
+
+    @property
+    def grid(self) -> Grid | None:
+        """Its shape as a map, if it is one."""
+        *outer, rows, columns = 1, 1, *self.positions
+        if self.no_selection or math.prod(outer) > 1:
+            return None
+        is_flat = rows == 1 < min(columns, self.channels)
+        grid = Grid(columns, self.channels, 1, True) if is_flat else Grid(rows, columns, self.channels, False)
+        return grid if 1 < max(grid[:2]) <= MOST_SIDE else None
 
 
 class PieceRecord(NamedTuple):
@@ -173,10 +193,14 @@ class StageRecord(NamedTuple):
         return call._replace(padded_input_bytes=padded_bytes, padded_steps=padded_steps)
 
 
+MOST_LABELS = 1 << 16
+
+
 class PackRecord(NamedTuple):
     fingerprint: str
     stages: list[StageRecord]
     types_digest: str
+    map_bytes: int | None = None  # the workspace of each part of `labels` and `to_frame`, if it has those
 
     @property
     def stages_by_heads(self) -> list[StageRecord]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import math
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -30,13 +30,14 @@ MOST_ABREAST = 64  # targets that one row of a tensor crosses
 class Placement:
     """The rectangle `source`, of a frame of `size`, is resized into `target` of the batch's `sample`.
 
-    A source may leave its frame, and a target its tensor.
+    A source may leave its frame, and a target its tensor. `tensor_size` is known if `place` made it.
     """
 
     size: Size
     source: Rectangle
     target: Rectangle
     sample: int = 0
+    tensor_size: Size | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         (sample,) = _integers((self.sample,), 1, "sample", "an integer from 0", self.sample)
@@ -87,7 +88,9 @@ def fitted(
         source = _shrunk(source, height, height * to_width / to_height, center)
     elif fit == "crop":
         source = _shrunk(source, width * to_height / to_width, width, center)
-    return Placement(size, source, target, sample)
+    placement = Placement(size, source, target, sample)
+    vars(placement)["tensor_size"] = tensor_size
+    return placement
 
 
 def source_of_box(box: list[float], center: Any, shorter: Any) -> Rectangle:

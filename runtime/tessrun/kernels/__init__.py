@@ -10,6 +10,7 @@ frame           `PixelKernel`, from a camera frame
 arguments       check the numbers and lists that selection and detection take
 selection       call a head's selection entries, for one sample or a batch
 head            `SelectKernel`, which also selects from a head
+maps            call `labels` and `to_frame`, for one head
 workspaces      memory that calls use again and again
 detections      `Detections`, which a detector gives
 detector        call `detect`, on all of a model's heads

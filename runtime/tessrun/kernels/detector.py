@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,12 +13,12 @@ import numpy as np
 from tessrun.contents.detectors import DetectorRecord
 from tessrun.errors import BindingError, warn_caller
 from tessrun.frames.crops import Crops
-from tessrun.frames.placement import Placement
+from tessrun.frames.placement import Placement, Size
 from tessrun.status import Status, error_for
 
 from . import arguments
 from .buffers import Pointer, Span
-from .detections import Detections
+from .detections import Detections, MaskCrops
 from .entries import Compiled
 from .scenes import check_placement, listed_placements
 from .selection import out_of_reach
@@ -37,13 +39,15 @@ class _Query(NamedTuple):
     lists: int | None  # of results, where a list is returned
     field: int  # that says which of those a detection belongs to
     most: int  # detections
+    has_masks: bool  # of the prototypes' size
+    frames: Sequence[Size] | None  # of each result, if masks are made in those
     held: Any
 
 
 class _Room:
-    """A workspace, and arrays for `capacity` detections."""
+    """A workspace, and arrays for `capacity` detections. `masks` are those of the prototypes' size."""
 
-    def __init__(self, ffi: Any, record: DetectorRecord, capacity: int) -> None:
+    def __init__(self, ffi: Any, record: DetectorRecord, has_masks: bool, capacity: int) -> None:
         self.capacity, self.count = capacity, ffi.new("size_t *")
         self.floats = np.empty((capacity, _FIELDS), np.float32)
         integers = self.integers = self.floats.view(np.int32)
@@ -51,7 +55,7 @@ class _Room:
         self._oriented = self.floats[:, _ORIENTED:] if record.is_oriented else None
         self._names = None if record.names is None else tuple(_by_class(record.names, "", record))
         self.keypoints = np.empty((capacity, record.keypoints, 3), np.float32) if record.keypoints else None
-        self.masks = np.empty((capacity, *record.mask_size), np.bool_) if record.mask_size else None
+        self.masks = np.empty((capacity, *(record.mask_size or ())), np.bool_) if has_masks else None
         workspace = np.empty(record.workspace_bytes + record.kept_bytes * capacity, np.uint8)
         arrays = {
             "struct tessgen_detection[]": self.floats,
@@ -92,13 +96,14 @@ class Detector:
     def __init__(self, library: Compiled, record: DetectorRecord, batch: int) -> None:
         self._library, self._record, self._batch = library, record, batch
         self._run = getattr(library.lib, record.entry)
-        self._rooms = Spares(functools.partial(_Room, library.ffi, record, _FIRST_ROOM * batch))
+        self._make_room = functools.partial(_Room, library.ffi, record)
+        self._rooms = [
+            Spares(functools.partial(self._make_room, x, _FIRST_ROOM * batch)) for x in (False, True)
+        ]
         self._known_query = functools.lru_cache(16, typed=True)(self._query)
         self._reach = dict(record.reach)  # until a warning has been given
 
-    def __call__(
-        self, reads: list[Span], place: Any, threshold: Any, classes: Any, *options: Any
-    ) -> Detections | list[Detections]:
+    def __call__(self, reads: list[Span], place: Any, threshold: Any, classes: Any, *options: Any) -> Any:
         """`options` are the other arguments of `_query`."""
         place = tuple(place) if type(place) in (list, Crops) else place
         if type(threshold) is not float:
@@ -109,19 +114,43 @@ class Detector:
             query = self._known_query(place, threshold, classes, *options)
         except TypeError:  # one cannot be hashed, and this says which
             query = self._query(place, threshold, classes, *options)
-        room = spare = self._rooms.take()
+        rooms = self._rooms[query.has_masks]
+        room = spare = rooms.take()
         while status := self._run(reads, len(reads), query.options, query.scene, *room.arguments):
             if status != Status.OVER_CAPACITY:
                 raise error_for(status)
-            room = _Room(self._library.ffi, self._record, min(8 * room.capacity, query.most))
+            room = self._make_room(query.has_masks, min(8 * room.capacity, query.most))
         count = room.count[0]
-        found: Detections | list[Detections]
         if query.lists is None:
-            found = room.copied(slice(count))
+            found: Any = self._result(reads, query, room, slice(count), 0)
         else:
             owners = room.integers[:count, query.field]
-            found = [room.copied(np.flatnonzero(owners == each)) for each in range(query.lists)]
-        self._rooms.give_back(room if room.nbytes <= _MOST_KEPT else spare)
+            found = [
+                self._result(reads, query, room, np.flatnonzero(owners == x), x) for x in range(query.lists)
+            ]
+        rooms.give_back(room if room.nbytes <= _MOST_KEPT else spare)
+        return found
+
+    def _result(self, reads: list[Span], query: _Query, room: _Room, rows: Any, number: int) -> Detections:
+        """The size of the masks' crops is known only now, so they take a call of their own."""
+        found = room.copied(rows)
+        if query.frames is None:
+            return found
+        edges, ffi = np.ceil(found.boxes).astype(np.intp), self._library.ffi
+        shapes = [(max(y2 - y1, 0), max(x2 - x1, 0)) for x1, y1, x2, y2 in edges.tolist()]
+        starts = list(itertools.accumulate(itertools.starmap(operator.mul, shapes), initial=0))
+        pixels, structs = (
+            np.empty(starts[-1], np.bool_),
+            ffi.from_buffer("struct tessgen_detection[]", room.floats[rows]),
+        )
+        written = *room.arguments[:2], ffi.from_buffer("uint8_t[]", pixels), pixels.size
+        run = getattr(self._library.lib, f"{self._record.entry}_masks")
+        if status := run(reads, len(reads), query.scene, structs, len(shapes), *written):
+            raise error_for(status)
+        crops = [
+            np.ndarray(shape, np.bool_, pixels, start) for shape, start in zip(shapes, starts, strict=False)
+        ]
+        found._crops = MaskCrops(crops, edges[:, :2], query.frames[number])
         return found
 
     def _thresholds(self, given: Any) -> Any:
@@ -137,7 +166,15 @@ class Detector:
         return tuple(_by_class(values, 1.0, record))
 
     def _query(
-        self, place: Any, threshold: Any, classes: Any, iou: Any, limit: Any, agnostic: Any, merge: Any
+        self,
+        place: Any,
+        threshold: Any,
+        classes: Any,
+        iou: Any,
+        limit: Any,
+        agnostic: Any,
+        merge: Any,
+        masks: Any,
     ) -> _Query:
         ffi, record, is_listed = self._library.ffi, self._record, type(threshold) is tuple
         thresholds = [arguments.fraction(x, "threshold") for x in (threshold if is_listed else [threshold])]
@@ -160,14 +197,15 @@ class Detector:
         }
         options = ffi.new("struct tessgen_detect_options *", members)
         most = min(limit, record.most_candidates) * self._batch
+        masks = arguments.flag(masks, "masks") and bool(record.mask_size)
         if placements is None:
-            query = _Query(
-                options, ffi.NULL, self._batch if self._batch > 1 else None, _SAMPLE, most, members
-            )
+            lists = self._batch if self._batch > 1 else None
+            query = _Query(options, ffi.NULL, lists, _SAMPLE, most, masks, None, members)
         else:
             scene, held = self._scene(placements, merge)
             lists = None if merge or isinstance(place, Placement) else len(placements)
-            query = _Query(options, scene, lists, _PLACEMENT, most, (members, held))
+            frames = [each.size for each in placements] if masks and placements else None
+            query = _Query(options, scene, lists, _PLACEMENT, most, False, frames, (members, held))
         for name, greatest in list(self._reach.items()):
             if least >= greatest < 1 and self._reach.pop(name, None) is not None:
                 warn_caller(out_of_reach(least, name, greatest))

@@ -60,6 +60,6 @@ class SelectKernel(Kernel):
         """The `int32` index of the greatest channel, or with `group` of the greatest in each such run."""
         return self._selector.argmax(self._input.take(input), group, out, threads)
 
-    def top_k(self, input: Buffer, k: Integer) -> TopK:
-        """Each position's `k` greatest channels and their values, the greatest first."""
-        return self._selector.top_k(self._input.take(input), k)
+    def top_k(self, input: Buffer, k: Integer, *, activation: str | None = None) -> TopK:
+        """Each position's `k` greatest channels, the greatest first, and their values or probabilities."""
+        return self._selector.top_k(self._input.take(input), k, activation)

@@ -99,7 +99,7 @@ class Scenes:
 
     def __init__(self, library: Compiled, record: Record, size: Size, batch: int, role: str) -> None:
         own, self._size, self._batch, self._role = record["scene"], size, batch, role
-        self._fill: int = own["fill"]
+        self._fill = list(own["fill"])
         self.format = FORMATS.get(own["format"]) or NO_FORMAT
         self._channels = tuple(record["frame_channels"])
         self._new = library.ffi.new
@@ -155,7 +155,7 @@ class Scenes:
         if scene is None:
             if len(known) >= _MOST_KNOWN:
                 known.clear()
-            scene = known[key] = self._checked(given, place, at, self._fill if fill is None else fill)
+            scene = known[key] = self._checked(given, place, at, fill)
         for number, row, planes in scene.links:
             start = _from_buffer(arrays[number][row] if row else arrays[number])
             for plane, offset in planes:
@@ -199,7 +199,11 @@ class Scenes:
             places.append((each.source, each.target, len(seen) - 1, each.sample))
         is_zero = isinstance(fill, str) and fill == "zero"
         counts = (3,) if self.format.name else tuple(planes[0].shape[2] for planes in seen) or self._channels
-        fills = _integers(0 if is_zero else fill, (1, *counts), "fill", _FILL_RULE, 255)
+        fills = (
+            self._fill
+            if fill is None
+            else _integers(0 if is_zero else fill, (1, *counts), "fill", _FILL_RULE, 255)
+        )
         shapes = [
             ([(ffi.NULL, *bytes_and_pitch(plane)) for plane in planes], *planes[0].shape) for planes in seen
         ]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tessrun.arrays.views import Array
-from tessrun.errors import BindingError, CapacityError, Error, warn_caller
+from tessrun.errors import BindingError, CapacityError, Error, brief_repr, warn_caller
 from tessrun.specs import TensorSpec
 from tessrun.status import error_for
 
@@ -71,8 +71,9 @@ class Selector:
         self._greatest = head.greatest  # until a warning has been given
         self._select, self._argmax = (library.entries(head.symbol + x) for x in ("_select", "_argmax"))
         self._select_part = getattr(library.lib, f"{head.symbol}_select_part")
-        self._top_k, self._gather_channels, self._gather_window = (
-            getattr(library.lib, head.symbol + x) for x in ("_top_k", "_gather_channels", "_gather_window")
+        self._top_k, self._activated, self._gather_channels, self._gather_window = (
+            getattr(library.lib, head.symbol + x)
+            for x in ("_top_k", "_top_k_activated", "_gather_channels", "_gather_window")
         )
         self._new, self._from_buffer, self._null = library.ffi.new, library.ffi.from_buffer, library.ffi.NULL
         self._query, self._longs, self._ints, self._floats, self._sizes = map(
@@ -154,12 +155,15 @@ class Selector:
         self._check(self._argmax.call((*self._first, *span, size, *indices), threads), span)
         return result
 
-    def top_k(self, span: Span, k: Any) -> TopK:
+    def top_k(self, span: Span, k: Any, activation: Any) -> TopK:
+        if not isinstance(activation, str | None) or activation not in (None, "none", "softmax", "sigmoid"):
+            raise BindingError(f"activation is {brief_repr(activation)}; use softmax or sigmoid, or none.")
         if arguments.count(k, "k", 1) > self._channels:
             raise BindingError(f"k is {k}; this head has {self._channels} channels. Ask for at most so many.")
         result = TopK(np.empty((*self._shape, k), np.int32), np.empty((*self._shape, k), np.float32))
         pointers = map(self._from_buffer, (self._ints, self._floats), result)
-        self._check(self._top_k(*self._first, *span, k, *pointers, result.values.size), span)
+        call, is_plain = (*self._first, *span, k, *pointers, result.values.size), activation in (None, "none")
+        self._check(self._top_k(*call) if is_plain else self._activated(*call, activation == "softmax"), span)
         return result
 
     def _at(self, span: Span, positions: Array, group: int, channels: Array | None) -> Array:

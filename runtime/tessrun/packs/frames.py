@@ -111,32 +111,6 @@ class SceneCall:
         )
 
 
-def image_size(inputs: tuple[Tensor, ...], sizes: Mapping[int, Size], key: Any) -> Size:
-    """The height and the width of the input `key`, or else of all the images. `sizes` is by input."""
-    found = set(sizes.values()) if key is None else {sizes.get(find(inputs, key, "input"))} - {None}
-    if len(found) == 1 and (size := found.pop()):
-        return size
-    images = {inputs[index].name: size for index, size in sizes.items()}
-    raise BindingError(
-        f"input is {brief_repr(key)}; place needs one image, and this model's are {brief_repr(images)}. "
-        "Name one with input, or make a Placement yourself."
-    )
-
-
-def of_one_image(inputs: tuple[Tensor, ...], sizes: Mapping[int, Size], place: Any) -> Any:
-    """The placements that a detector's boxes refer to, from what `pre` takes. `sizes` is by input."""
-    names = [inputs[index].name for index in sizes]
-    if not isinstance(place, Mapping):
-        if len(names) < 2:
-            return place
-    elif len(place) == 1 and find(inputs, next(iter(place)), "input") in sizes:
-        return next(iter(place.values()))
-    raise BindingError(
-        f"place is {brief_repr(place)}; boxes refer to one image, and this model's are {names}. "
-        "Pass a mapping from that image's name alone to its placements."
-    )
-
-
 def image_sizes(record: StageRecord, kernels: Mapping[str, Any]) -> dict[int, Size]:
     """By input: those of up to 4 channels, as their kernels, or the plans of those, read them."""
     sizes = {}

@@ -29,7 +29,7 @@ from tessrun.kernels.threads import admit_threads
 
 from . import calls, frames, storage
 from .reverse import Reverse
-from .tensors import Head, HeadCalls, Tensor, find, in_order
+from .tensors import Head, HeadCalls, Images, Tensor, find, in_order
 
 
 class Stage(Reloadable):
@@ -46,6 +46,7 @@ class Stage(Reloadable):
         kernels: Mapping[str, Kernel],
         library: Compiled,
         first_head: int,
+        map_bytes: int | None,
     ) -> None:
         self.name, self._batch, self._fills = record.name, record.batch, record.pre.fills
         # The C entries do a whole call at once. Where there are none, or one refuses, we go kernel by kernel.
@@ -58,12 +59,12 @@ class Stage(Reloadable):
         self._record = record
         self._kernels, self._source = kernels, storage.MlaOutputs(record, kernels)
         self.inputs = tuple(Tensor(tensor, "input", writes=False) for tensor in record.inputs)
-        self._image_sizes, self._scenes = frames.image_sizes(record, kernels), None
+        self._images, self._scenes = Images(self.inputs, frames.image_sizes(record, kernels)), None
         if record.workspace_bytes:
             steps = ((step.input, kernels[step.kernel]) for step in record.steps)
             images = {index: kernel for index, kernel in steps if isinstance(kernel, PixelKernel)}
             self._scenes = frames.SceneCall(library, package, record, self.inputs, images)
-        own = HeadCalls(library if record.entries else None, package, first_head, kernels)
+        own = HeadCalls(library if record.entries else None, package, first_head, kernels, map_bytes)
         self.outputs = tuple(
             Head(head, index, self._source, own) for index, head in enumerate(record.outputs)
         )
@@ -90,8 +91,7 @@ class Stage(Reloadable):
         `crop`, in the frame, and `into`, in the tensor, are (left, top, right, bottom). Of several images,
         `input` names one. With `shorter`, "crop" first resizes the picture to that shorter side.
         """
-        tensor_size = frames.image_size(self.inputs, self._image_sizes, input)
-        return fitted(tensor_size, size, fit, crop, into, sample, center, shorter)
+        return fitted(self._images.size(input), size, fit, crop, into, sample, center, shorter)
 
     def crops(
         self,
@@ -106,8 +106,7 @@ class Stage(Reloadable):
         """For each batch, the placements of its part of `boxes`, which is (N, 4). Each is a `crop`."""
         if self._scenes and (scenes := self._scenes.of_image(input)):
             return scenes.crops(size, boxes, fit, center, shorter)
-        tensor_size = frames.image_size(self.inputs, self._image_sizes, input)
-        return fitted_boxes(tensor_size, self._batch, size, boxes, fit, center, shorter)
+        return fitted_boxes(self._images.size(input), self._batch, size, boxes, fit, center, shorter)
 
     def pre(
         self,
@@ -217,9 +216,10 @@ class Pack(Reloadable):
     ) -> None:
         self.kernels = dict(kernels)
         self.fingerprint, self._types_digest = record.fingerprint, record.types_digest
+        firsts = (sum(len(x.outputs) for x in record.stages[at + 1 :]) for at in range(len(record.stages)))
         self.stages = tuple(
-            Stage(package, stage, kernels, library, sum(len(x.outputs) for x in record.stages[at + 1 :]))
-            for at, stage in enumerate(record.stages)
+            Stage(package, stage, kernels, library, first, record.map_bytes)
+            for stage, first in zip(record.stages, firsts, strict=True)
         )
         first, last = self.stages[0], self.stages[-1]
         self.pre, self.inputs, self.mla_input_bytes = first.pre, first.inputs, first.mla_input_bytes
@@ -231,6 +231,8 @@ class Pack(Reloadable):
             self._detector = Detector(library, detector, record.stages[-1].batch)
         for number, stage in enumerate(self.stages):
             stage._origin = origin and origin.at("stages", number)
+            for head in stage.outputs:
+                head._images = first._images
             for side, tensors in (("inputs", stage.inputs), ("outputs", stage.outputs)):
                 for index, tensor in enumerate(tensors):
                     tensor._origin = origin and origin.at("stages", number, side, index)
@@ -246,6 +248,7 @@ class Pack(Reloadable):
         classes: Choice | None = ...,
         agnostic: bool = ...,
         merge: bool = ...,
+        masks: bool = ...,
     ) -> Detections: ...
 
     @overload
@@ -259,6 +262,7 @@ class Pack(Reloadable):
         classes: Choice | None = ...,
         agnostic: bool = ...,
         merge: bool = ...,
+        masks: bool = ...,
     ) -> Any: ...
 
     def detect(
@@ -271,13 +275,14 @@ class Pack(Reloadable):
         classes: Choice | None = None,
         agnostic: bool = False,
         merge: bool = False,
+        masks: bool = True,
     ) -> Any:
         """The `Detections` in what `post` takes: at most `limit` whose scores exceed `threshold`.
 
         They are in the frame of `place`, or else in the image. A list of placements gives a list, and so does
         a batch with none. With `merge`, the placements are parts of one frame, and give one result.
         `threshold` may have a number for each class. Only `classes` are kept, if that is given. With
-        `agnostic`, boxes of different classes suppress one another too.
+        `agnostic`, boxes of different classes suppress one another too. With `masks=False`, none are made.
         """
         if self._detector is None:
             raise BindingError(
@@ -285,9 +290,10 @@ class Pack(Reloadable):
                 "detect='yolov8', or to tessgen build, with --detect."
             )
         if type(place) is not Placement and place is not None:
-            first = self.stages[0]
-            place = frames.of_one_image(first.inputs, first._image_sizes, place)
-        return self._detector(self._take(buffers)[0], place, threshold, classes, iou, limit, agnostic, merge)
+            place = self.stages[0]._images.placed(place, may_be_bare=False)
+        return self._detector(
+            self._take(buffers)[0], place, threshold, classes, iou, limit, agnostic, merge, masks
+        )
 
     def explain(self) -> str:
         """Its inputs and its heads. A pack from `load_pack` also says how each kernel works."""

@@ -11,9 +11,12 @@ import numpy as np
 from tessrun.arrays.types import Buffer, Choice, Integer, Integers, Real
 from tessrun.arrays.views import Array, as_array, untyped_memory
 from tessrun.contents.packs import HeadRecord, Step, TensorRecord
-from tessrun.errors import BindingError
+from tessrun.errors import BindingError, brief_repr
+from tessrun.frames.placement import MOST_SIDE, Size
+from tessrun.frames.types import PlacesOfInputs
 from tessrun.kernels.buffers import Port, Span
 from tessrun.kernels.entries import Compiled
+from tessrun.kernels.maps import Mapper
 from tessrun.kernels.origin import Reloadable
 from tessrun.kernels.selection import Candidates, Selected, Selector, TopK
 from tessrun.kernels.tensor import Kernel
@@ -80,6 +83,37 @@ class Tensor(Reloadable):
         return pointer, port.nbytes
 
 
+class Images(NamedTuple):
+    """A model's inputs, and the sizes of those that are images, by their index."""
+
+    inputs: tuple[Tensor, ...]
+    sizes: Mapping[int, Size]
+
+    def size(self, key: Any = None) -> Size:
+        """The height and the width of the input `key`, or else of all the images."""
+        found = set(self.sizes.values()) if key is None else {self.sizes.get(find(self.inputs, key, "input"))}
+        if len(found) == 1 and (size := found.pop()):
+            return size
+        images = {self.inputs[index].name: size for index, size in self.sizes.items()}
+        raise BindingError(
+            f"input is {brief_repr(key)}; a placement needs one image, and this model's are "
+            f"{brief_repr(images)}. Name one with input, or use the place of the model that has the image."
+        )
+
+    def placed(self, place: Any, may_be_bare: bool = True) -> Any:
+        """The placements of the one image that a result refers to, from what `pre` takes."""
+        if not isinstance(place, Mapping):
+            if may_be_bare or place is None or len(self.sizes) < 2:
+                return place
+        elif len(place) == 1 and find(self.inputs, next(iter(place)), "input") in self.sizes:
+            return next(iter(place.values()))
+        raise BindingError(
+            f"place is {brief_repr(place)}; a result refers to one image, and this model's are "
+            f"{[self.inputs[index].name for index in self.sizes]}. Pass a mapping from that image's name "
+            "alone to its placements."
+        )
+
+
 class HeadCalls(NamedTuple):
     """What runs a stage's heads."""
 
@@ -87,6 +121,7 @@ class HeadCalls(NamedTuple):
     package: str
     first: int  # the number that C gives its first head
     kernels: Mapping[str, Kernel]
+    map_bytes: int | None  # the workspace of `labels` and `to_frame`, if the pack has them
 
 
 class Head(Tensor):
@@ -94,6 +129,8 @@ class Head(Tensor):
 
     Each method takes what `post` does, or only the buffer that holds this head, or only its own bytes.
     """
+
+    _images: Images  # the model's, which its pack sets
 
     def __init__(self, record: HeadRecord, index: int, source: MlaOutputs, calls: HeadCalls) -> None:
         super().__init__(record.tensor, "output", writes=True)
@@ -148,9 +185,57 @@ class Head(Tensor):
         """The `int32` index of the greatest channel, or with `group` of the greatest in each such run."""
         return self._selector.argmax(self._span(buffers), group, out, threads)
 
-    def top_k(self, *buffers: Buffer, k: Integer) -> TopK:
-        """Each position's `k` greatest channels and their values, the greatest first."""
-        return self._selector.top_k(self._span(buffers), k)
+    def top_k(self, *buffers: Buffer, k: Integer, activation: str | None = None) -> TopK:
+        """Each position's `k` greatest channels and their values, the greatest first.
+
+        With the `activation` "softmax" or "sigmoid", the values are probabilities.
+        """
+        return self._selector.top_k(self._span(buffers), k, activation)
+
+    def labels(
+        self,
+        *buffers: Buffer,
+        place: PlacesOfInputs | None = None,
+        outside: Integer = 0,
+        out: Buffer | Sequence[Buffer] | None = None,
+        threads: Integer = 1,
+    ) -> Any:
+        """The greatest channel at each pixel of the frame of `place`, or else of the model's image.
+
+        Pixels that the model did not see get `outside`. A list of placements gives a list.
+        """
+        return self._mapper.labels(self._span(buffers), self._images.placed(place), outside, out, threads)
+
+    def to_frame(
+        self,
+        *buffers: Buffer,
+        place: PlacesOfInputs | None = None,
+        channels: Choice | None = None,
+        outside: Real = 0,
+        out: Buffer | Sequence[Buffer] | None = None,
+        threads: Integer = 1,
+    ) -> Any:
+        """`channels`, or all, at each pixel of the frame of `place`, as (height, width, channels) of FP32.
+
+        Pixels that the model did not see get `outside`. A list of placements gives a list.
+        """
+        mapper, place = self._mapper, self._images.placed(place)
+        return mapper.to_frame(self._span(buffers), place, channels, outside, out, threads)
+
+    @functools.cached_property
+    def _mapper(self) -> Mapper:
+        library, package, first, _, room = self._calls
+        if not (library and room and (grid := self._head.grid)):
+            why = self._head.no_selection or (
+                f"its shape is {self.shape}; a map has rows and columns, of up to {MOST_SIDE}"
+                if not self._head.grid
+                else "a pack that detects does not enlarge its heads; build it without detect"
+                if library
+                else "the EV74 does not enlarge; build for a CPU target"
+            )
+            raise BindingError(f"the head {self.name!r} cannot be brought to a frame: {why}.")
+        number, batch = first + self._index, self._source.batch
+        return Mapper(library, f"{package}_head", number, grid, batch, room, self._images.size)
 
     @functools.cached_property
     def _selector(self) -> Selector:
@@ -174,7 +259,7 @@ class Head(Tensor):
             self._raw_port if is_raw else self._port,
         )
         result: Array = port.allocate() if out is None else out
-        written, (library, package, first, kernels) = self._take(result, port), self._calls
+        written, (library, package, first, kernels, _) = self._take(result, port), self._calls
         entry = library and getattr(library.lib, f"{package}_head_{'raw' if is_raw else 'decode'}")
         status = entry(first + self._index, *span, *written) if entry else None
         if status != Status.OK:

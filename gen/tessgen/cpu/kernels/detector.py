@@ -26,6 +26,7 @@ def source(
         "detector": detector,
         "family": detector.family,
         "lowered": lowered,
+        "maps": lowered.maps,
         "stage": stage,
         "holders": holders,
         "heads": holders.heads,
@@ -39,7 +40,7 @@ def source(
 
 def added_to(bundle: Bundle, detector: Detector, lowered: lowering.Lowered, stage: StageRecord) -> Bundle:
     """The bundle of a pack, with the detector's entry and its record."""
-    scores = (stage.outputs[level.heads["scores"]].tensor for level in detector.levels)
+    names = [head.tensor.name for head in stage.outputs]
     record = DetectorRecord(
         entry=f"{bundle.name}_detect",
         family=detector.family.name,
@@ -54,10 +55,13 @@ def added_to(bundle: Bundle, detector: Detector, lowered: lowering.Lowered, stag
         mask_size=list(detector.mask_shape[:2]) if detector.mask_shape else None,
         workspace_bytes=lowered.workspace_bytes,
         kept_bytes=lowered.kept_bytes,
-        reach=[(head.name, detector.greatest_score(head.range[1])) for head in scores],
+        reach=[
+            (names[x.heads["scores"]], detector.greatest_score(x, stage.outputs)) for x in detector.levels
+        ],
     )
+    entries = DETECT if detector.mask_shape else DETECT.only("_detect")
     return replace(
         bundle,
         contents=bundle.contents | {"detector": record._asdict()},
-        pack_entries=bundle.pack_entries | {bundle.name: bundle.pack_entries[bundle.name] + DETECT},
+        pack_entries=bundle.pack_entries | {bundle.name: bundle.pack_entries[bundle.name] + entries},
     )

@@ -6,15 +6,17 @@ from dataclasses import replace
 
 from tessgen.cpu import headers
 from tessgen.cpu.isa.record import InstructionSet
+from tessgen.cpu.lowering import maps
 from tessgen.cpu.lowering import pack as lowering
+from tessgen.cpu.lowering.head import with_all_checks
 from tessgen.cpu.render import Source, context
 from tessgen.emitting import joining, names
 from tessgen.emitting.bundle import Bundle
 from tessgen.emitting.c_format import folded
-from tessgen.emitting.entries import HEAD, HEAD_SELECTION, PACK, Family
+from tessgen.emitting.entries import HEAD, HEAD_SELECTION, MAPS, PACK, Family
 from tessgen.emitting.environment import render
 from tessgen.planning.detection import Detector
-from tessgen.planning.plan import Request
+from tessgen.planning.plan import Request, image_sizes
 from tessrun.contents.packs import PackRecord, pack_record
 from tessrun.status import Status
 
@@ -27,10 +29,11 @@ _SUMMARIES = {
     "src/post.c": "from the MLA's bytes to the model's outputs",
     "src/raw.c": "each head in its shape, but still as the MLA's own values",
     "src/select.c": "finding and decoding only what is wanted of a head",
+    "src/maps.c": "a head's labels or values at the size of a frame",
     "src/detect.c": "from the MLA's bytes to boxes",
     "src/reverse.c": "standing in for the MLA, on a workstation",
 }
-_COMMON, _HEADS, _PRE, _POST, _RAW, _SELECT, _DETECT, _REVERSE = _SUMMARIES
+_COMMON, _HEADS, _PRE, _POST, _RAW, _SELECT, _MAPS, _DETECT, _REVERSE = _SUMMARIES
 
 
 def _paths(pack: PackRecord) -> dict[str, str]:
@@ -98,6 +101,11 @@ def generate(
         selecting = {"heads": heads, "selection": HEAD_SELECTION, "selector": f"{name}_head"}
         common = context(heads.schedule, isa, ())
         files[_SELECT]["select"] = Source("cpu/kernels/pack/select.c.j2", variables | common | selecting)
+        if not detector and (lowered := maps.lower(pack, holders, set(image_sizes(pack, requests).values()))):
+            families[f"{name}_head"] += MAPS
+            pack = pack._replace(map_bytes=lowered.workspace_bytes)
+            mapping = context(with_all_checks(heads.schedule), isa, ()) | {"entries": MAPS, "maps": lowered}
+            files[_MAPS]["maps"] = Source("cpu/kernels/map/kernel.c.j2", variables | selecting | mapping)
 
     bundle = replace(bundle, contents=bundle.contents | {"pack": pack_record(pack)}, pack_entries=families)
     if detector:
@@ -136,7 +144,7 @@ def _joined(
     with_heads: set[str] = set()
 
     def header_for(users: set[str], defined: tuple[str, ...], needed: set[str]) -> str:
-        if users <= {_SELECT, _DETECT} or defined[0] in of_heads or _HEADS in needed:
+        if users <= {_SELECT, _MAPS, _DETECT} or defined[0] in of_heads or _HEADS in needed:
             with_heads.update(users)
             return _HEADS
         return _COMMON

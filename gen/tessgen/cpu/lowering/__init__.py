@@ -1,7 +1,7 @@
 """Lowering: make every decision about a CPU kernel, and leave the templates none.
 
-tensor, frame, head and detector each lower one kind of kernel, into what `schedule` defines. They share these
-passes:
+tensor, frame, head, maps and detector each lower one kind of kernel, into what `schedule` defines. They share
+these passes:
 
 choosing          pick each region's movers
 staging           take narrow tiles and short pixels through the stack

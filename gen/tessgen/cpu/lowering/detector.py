@@ -1,7 +1,7 @@
 """Lower a detector: which heads it reads and how, its constants in FP32, and its workspace."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from tessgen.planning.detection import Detector, Role, power_of_two_stride
@@ -9,10 +9,9 @@ from tessgen.planning.floats import FLOAT32
 from tessgen.planning.priors import SCHEMES
 from tessrun.contents.packs import StageRecord
 from tessrun.specs.tiling import round_up
-from tessrun.status import Status
 
-from . import float_state
-from .head import Packing
+from .head import Packing, with_all_checks
+from .maps import ENLARGER_BYTES, Maps
 from .pack import Holders
 from .schedule import Schedule
 
@@ -74,6 +73,7 @@ class Lowered:
     taylor: tuple[float, ...]  # the cosine's and the sine's coefficients, by power
     mask_scale: tuple[float, ...]
     exact_masks: bool  # their dot products are in integers
+    maps: Maps
     kept: tuple[str, ...]
     most_values: int  # decoded at a time
     kept_bytes: int  # of the workspace, for each detection that there is room for
@@ -86,17 +86,18 @@ def lower(detector: Detector, holders: Holders, stage: StageRecord) -> Lowered:
     of_masks = [number for number, name in roles.items() if name.startswith(("coefficients", "prototypes"))]
     prototypes = [] if detector.prototypes is None else [detector.prototypes]
     prototype_rows = [row for head in prototypes for row in holders.rows_of(head)]
-    rows, columns, coefficients = detector.mask_shape or (0, 0, 0)
+    rows, columns, _ = detector.mask_shape or (0, 0, 0)
     stride, channels = power_of_two_stride(detector.size, (rows, columns)), _channels(detector)
     gate, kept = _gate(detector, holders, channels), _ORIENTED if detector.is_oriented else _UPRIGHT
     is_best_softmax = (
         detector.activation == "softmax" and gate.test == "range" and not detector.family.every_class
     )
-    most_values = max(detector.classes, 4 * round_up(detector.bins), 3 * detector.keypoints, coefficients)
+    most_values = max(detector.classes, 4 * round_up(detector.bins), 3 * detector.keypoints, columns)
     scratch = 8 * detector.most_candidates + 4 * (most_values + 64 + detector.classes)
+    is_exact = len(of_masks) > 1 and all(stage.outputs[x].tensor.mla_dtype == "int8" for x in of_masks)
     prior_shapes, own_priors = _priors(detector)
     return Lowered(
-        schedule=replace(heads.schedule, float_checks=(*float_state.ARITHMETIC, Status.FLOAT_FLUSH)),
+        schedule=with_all_checks(heads.schedule),
         activation=_ACTIVATIONS[detector.activation],
         gate=gate,
         offers_later=gate.role == "objectness" or gate.test == "cell" or is_best_softmax,
@@ -115,11 +116,12 @@ def lower(detector: Detector, holders: Holders, stage: StageRecord) -> Lowered:
         bin_room=round_up(detector.bins),
         taylor=_rounded(*((-1) ** (power // 2) / math.factorial(power) for power in range(14))),
         mask_scale=_rounded(1 / stride, 1 / stride) if stride else _rounded(columns / width, rows / height),
-        exact_masks=bool(of_masks) and all(stage.outputs[x].tensor.mla_dtype == "int8" for x in of_masks),
+        exact_masks=is_exact,
+        maps=Maps(are_finite=is_exact),
         kept=kept,
         most_values=most_values,
         kept_bytes=4 * len(kept),
-        workspace_bytes=scratch + 16 * 4 * len(kept) + _ALIGNMENT,
+        workspace_bytes=max(scratch + 16 * 4 * len(kept), ENLARGER_BYTES * bool(prototypes)) + _ALIGNMENT,
     )
 
 

@@ -6,7 +6,7 @@ import itertools
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from tessgen.cpu.isa.record import InstructionSet
@@ -141,6 +141,11 @@ def lower(heads: Sequence[tuple[str, Plan, int]], isa: InstructionSet) -> Heads:
     )
 
 
+def with_all_checks(schedule: Schedule) -> Schedule:
+    """For arithmetic on decoded values, whose results may be subnormal."""
+    return replace(schedule, float_checks=(*float_state.ARITHMETIC, Status.FLOAT_FLUSH))
+
+
 def _schedule(plans: Sequence[Plan], isa: InstructionSet) -> Schedule:
     quantized = [plan for plan in plans if plan.conversion == DEQUANTIZE]
     proved = [shortcuts.find(plan, isa)[0] for plan in quantized] or [{}]
@@ -163,6 +168,8 @@ def _packing(plan: Plan) -> Packing:
     if tiling is None:
         in_line = _channel_stride(plan) == sides.input.unit and (whole or sides.readable_bytes)
         return packing._replace(loads="gathered" if not in_line else "safe" if whole else "checked")
+    if packing.planar and all(tiling.strides_in(tiles).plane == 1 for tiles in plan.tile_classes):
+        packing = packing._replace(planar=False, unit=2)  # the planes of a lone channel are its two bytes
     aligned = origin % LANES == 0 and (tiling.grid[C] == 1 or tiling.tile[C] % LANES == 0)
     return packing._replace(
         loads="safe" if aligned and (whole or (tiling.padded and origin == 0)) else "checked",

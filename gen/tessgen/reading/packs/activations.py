@@ -74,6 +74,8 @@ def _holds_logits(output: Output, head: TensorRecord, family: Family, usual: str
     if head.mla_dtype != "int8":
         if for_probabilities:
             return None if family.misnames_logits else False
+        if name.startswith("score") and family.activation:  # publishers' exports activate those
+            return for_logits or None
         return for_logits or (usual != "none" if usual else None)
     if low < _LOGITS or (low < _NEGATIVE and (for_logits or high > -_LOGITS)):
         return True

@@ -24,7 +24,8 @@ def cells(asked: Asked, size: Size, grids: list[Size]) -> list[tuple[Size, tuple
     if not asked.family.has_strides:
         return [(grid, (size[1] / grid[1], size[0] / grid[0])) for grid in grids]
     grids = _unflattened(size, grids)
-    strides = _strides(asked.detect.strides, size, grids)
+    unused = [size[1] / columns for _, columns in grids] if asked.family.box[0].unit == "pixel" else None
+    strides = _strides(asked.detect.strides or unused, size, grids)
     return [(grid, (stride, stride)) for grid, stride in zip(grids, strides, strict=True)]
 
 

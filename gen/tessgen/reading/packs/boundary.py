@@ -172,11 +172,18 @@ class _Boundary:
                 "Use the compiler's own manifest."
             )
         kernel = self._namer.name(tensor.name, "input")
-        fill = self._family.fill if self._family and fused.plan.kind == "frame" else 0
-        self.requests[kernel] = Request(fused.plan, fused.plan.kind, fill=fill)
+        self.requests[kernel] = Request(fused.plan, fused.plan.kind, fill=self._fill(fused.plan))
         return Step(
             kernel, list(inputs).index(tensor.name), fused.offset, piece.buffer, piece.offset // batch
         )
+
+    def _fill(self, plan: Plan) -> tuple[int, ...]:
+        """The family's, by the frame's channels."""
+        if not (self._family and isinstance(plan.op, PixelOperation)):
+            return (0,)
+        fill = self._family.fill
+        by_channel = dict(zip(plan.op.pixels.channel_order or range(3), fill, strict=False))
+        return fill if len(fill) == 1 else tuple(by_channel.get(channel, 0) for channel in range(4))
 
     def _frame(self, chain: Chain, batch: int) -> Fused | None:
         """The kernel for an input that comes as a frame."""

@@ -6,12 +6,11 @@ from functools import partial
 from tessgen.planning.describe import counted
 from tessgen.planning.detection import Detect, Detector, Level, field_or_flag
 from tessgen.planning.families import FAMILIES
-from tessgen.planning.plan import Request
+from tessgen.planning.plan import Request, image_sizes
 from tessgen.planning.priors import SCHEMES
 from tessrun.contents.packs import HeadRecord, PackRecord
 from tessrun.errors import AdmissionError, BindingError, brief_repr
-from tessrun.frames.placement import Size
-from tessrun.packs.frames import image_sizes
+from tessrun.frames.placement import MOST_SIDE, Size
 
 from . import activations, anchors, fitting, lookalikes
 from .roles import Asked, Heads, Roles
@@ -110,7 +109,8 @@ def _keypoint_shape(found: Roles, asked: Asked, heads: list[HeadRecord]) -> tupl
         raise AdmissionError(
             f"{what}, and no name that says what they hold: keypoints, classes or something else. Say which "
             f"heads hold the scores, {field_or_flag('scores')}, and which the keypoints, "
-            f"{field_or_flag('keypoints')}; an empty list says that there are none. {fitting.LEAVING_OUT}"
+            f"{field_or_flag('keypoints')}; an empty list says that there are none. "
+            f"{fitting.leaving_out(asked.family)}"
         )
     if shape is None and channels % 6 == 3:
         return channels // 3, 3
@@ -127,10 +127,7 @@ def _keypoint_shape(found: Roles, asked: Asked, heads: list[HeadRecord]) -> tupl
 
 
 def _size(detect: Detect, pack: PackRecord, requests: Mapping[str, Request]) -> Size:
-    stage = pack.stages[0]
-    sizes = set(
-        image_sizes(stage, {step.kernel: requests[step.kernel].plan for step in stage.steps}).values()
-    )
+    sizes = set(image_sizes(pack, requests).values())
     if detect.size:
         size = detect.size[0], detect.size[1]
         if len(sizes) == 1 and size not in sizes:
@@ -154,11 +151,12 @@ def _check_names(detector: Detector) -> None:
 
 
 def _check_limits(detector: Detector, heads: list[HeadRecord]) -> None:
-    coefficients = detector.mask_shape[2] if detector.mask_shape else 0
+    *sides, channels = detector.mask_shape or (0, 0, 0)
     for count, what, most in (
         (detector.anchors * detector.classes, "scores", MOST_CANDIDATES),
         (detector.classes, "classes", MOST_CLASSES),
-        (coefficients, "coefficients for a mask", MOST_COEFFICIENTS),
+        (channels * (not detector.family.has_queries), "coefficients for a mask", MOST_COEFFICIENTS),
+        (max(*sides, *detector.size) * bool(channels), "pixels along a side, with masks", MOST_SIDE),
     ):
         if count > most:
             raise AdmissionError(f"it has {count} {what}; the most is {most}. Use candidates and gather.")

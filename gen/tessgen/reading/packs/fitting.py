@@ -1,10 +1,11 @@
 """Fit a pack's heads to a family of detector, or say why they do not fit."""
 
 import math
+import re
 from collections.abc import Callable
 
 from tessgen.planning.detection import ROLES, Detect, field_or_flag
-from tessgen.planning.families import FAMILIES, Family
+from tessgen.planning.families import Family
 from tessrun.contents.packs import HeadRecord
 from tessrun.errors import AdmissionError
 from tessrun.packs.tensors import find
@@ -12,13 +13,20 @@ from tessrun.packs.tensors import find
 from . import roles
 from .roles import Asked, Heads, Output, Roles
 
-LEAVING_OUT = (
-    "A further head of one channel may hold angles or objectness. If it holds a YOLO's angles, say so "
-    f"{field_or_flag('angles')}. Only if you know that a head changes no box and no score, as with sums of "
-    "scores, leave it out: list the others with Detect's fields boxes and scores, or with --detect-boxes and "
-    "--detect-scores."
-)
 _CHANGING = {"angles": "angles of oriented boxes", "objectness": "objectness"}  # a box or its score
+
+
+def leaving_out(family: Family) -> str:
+    """What to do about a head that has no role."""
+    angles = (
+        "A further head of one channel may hold angles or objectness. If it holds angles, say so "
+        f"{field_or_flag('angles')}. "
+    )
+    return (
+        f"{angles * bool(family.angle)}Only if you know that a head changes no box and no score, leave it "
+        "out: list the others with Detect's fields boxes and scores, or with --detect-boxes and "
+        "--detect-scores."
+    )
 
 
 def told_roles(detect: Detect, family: Family, heads: list[HeadRecord]) -> dict[int, str]:
@@ -45,7 +53,7 @@ def fitted(asked: Asked, heads: list[HeadRecord], is_known: Callable[[list[Heads
     ]
     untold = [each for each in outputs if each.number not in told]
     for output in untold:
-        _check_name(output, family)
+        _check_name(output, asked)
     found = roles.assign(outputs, asked, is_known)
     if found is None and may_leave_out:
         outputs = [each for each in outputs if each not in untold or each.named_role in _CHANGING]
@@ -57,28 +65,29 @@ def fitted(asked: Asked, heads: list[HeadRecord], is_known: Callable[[list[Heads
     return found
 
 
-def _check_name(output: Output, family: Family) -> None:
+def _check_name(output: Output, asked: Asked) -> None:
     """Refuse a head whose name shows another family."""
+    family = asked.family
     role, has = output.named_role or "", {"angles": family.angle, "objectness": family.objectness}
     if role in _CHANGING and not has[role]:
         raise AdmissionError(
             f"the head {output.name!r} is named for {_CHANGING[role]}, which {family.name} does not read. "
             "Without it the results would be wrong. Name the model's own family, or decode it from post."
         )
-    others = [name for name, each in FAMILIES.items() if output.short_name in each.score_names]
-    if family.has_queries and others and family.name not in others:
+    if re.fullmatch(family.foreign_names, output.short_name) and not asked.detect.scores:
         raise AdmissionError(
-            f"the head {output.name!r} has the vendor's name for the scores of {' and '.join(others)}. "
-            "DETR's scores are a softmax, whose last class is the background; those of RT-DETR, D-FINE and "
-            f"RF-DETR are sigmoids. If the model is a {family.name} all the same, name that head "
-            f"{field_or_flag('scores')}."
+            f"the head {output.name!r} has a name that the vendor gives to the heads of another family, with "
+            "other formulas. A publisher's own names may differ, so look up what the model is. If it is a "
+            f"{family.name}, name its heads of scores {field_or_flag('scores')}."
         )
 
 
 def _why_not(asked: Asked, outputs: list[Output]) -> str:
     family, anchors = asked.family, asked.per_cell
     if family.has_queries:
-        return "It needs one head of 4 channels for the queries' boxes, and one of their classes."
+        masks = " A grid of masks has a channel for each query." * family.has_masks
+        needs = "It needs one head of 4 channels for the queries' boxes, and one of their classes."
+        return f"{needs}{masks} {leaving_out(family)}"
     each = "" if anchors == 1 else f", for each of {f'its {anchors}' if anchors else 'its'} anchors"
     classes = {None: "the classes", 1: "1 class"}.get(family.classes, f"{family.classes} classes")
     needs = (
@@ -98,17 +107,21 @@ def _why_not(asked: Asked, outputs: list[Output]) -> str:
     return (
         f"{needs} {'Keypoints add one of 2 or 3 channels for each point. ' * bool(family.keypoint)}Masks add "
         "one of coefficients, and one head of prototypes. A head with one of the vendor's names takes only "
-        f"that role. {LEAVING_OUT}"
+        f"that role. {leaving_out(family)}"
     )
+
+
+def _is_list(head: HeadRecord) -> bool:
+    return max(head.positions, default=0) == math.prod(head.positions)
 
 
 def _why_unreadable(head: HeadRecord, family: Family) -> str | None:
     shape = head.positions
     if head.no_selection:
         return head.no_selection.partition(";")[0]
-    if family.has_queries:
-        return None if shape and max(shape) == math.prod(shape) else "it is not a list of queries"
-    if len(shape) < 2 or math.prod(shape[:-2]) != 1 or (len(shape) == 2 and shape[0] == 1 < shape[1]):
+    if family.has_queries and (_is_list(head) or not family.has_masks):
+        return None if _is_list(head) else "it is not a list of queries"
+    if len(shape) < 2 or math.prod(shape[:-2]) != 1:
         return "it is not a grid of height, width and channels"
     return None
 
@@ -117,7 +130,7 @@ def _output(number: int, head: HeadRecord, family: Family) -> Output:
     if why := _why_unreadable(head, family):
         raise AdmissionError(
             f"the head {head.tensor.name!r} cannot be read, for {why}. Check the family, and compile the "
-            f"model with its raw heads as its outputs. {LEAVING_OUT}"
+            f"model with its raw heads as its outputs. {leaving_out(family)}"
         )
-    rows, columns = (1, math.prod(head.positions)) if family.has_queries else head.positions[-2:]
+    rows, columns = (1, max(head.positions)) if family.has_queries and _is_list(head) else head.positions[-2:]
     return Output(number, head.tensor.name, (rows, columns), head.channels)

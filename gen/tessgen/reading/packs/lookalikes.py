@@ -11,7 +11,6 @@ from tessrun.frames.placement import Size
 from .roles import Asked, Output, Roles
 
 _USUAL_ANCHORS = 2, 3, 6  # in a cell of a face detector, of YOLOv5 and of an SSD
-_COCO_IN_YOLOV5 = 3 * 85  # channels
 _Ranges = dict[Output, tuple[float, float]]
 
 
@@ -23,16 +22,27 @@ def check(found: Roles, asked: Asked, heads: list[HeadRecord], size: Size) -> No
     }
     if family.has_distances and found.counts.bins == 1:
         _check_distances(ranges["boxes"], size)
-    if family.box[0].unit == "pixel":
-        _check_pixels(ranges["boxes"], size)
+    elif family.box[0].unit == "cell" and not family.has_distances:
+        _check_offsets(ranges["boxes"], size)
+    elif family.box[0].unit == "pixel":
+        _check_pixels(ranges["boxes"], size, None if asked.detect.scores else first["scores"])
     if family.bins > 1 and not asked.detect.bins:
         _check_bins(found, ranges["boxes"])
     if "angles" in first and family.angle and family.angle.activation == "sigmoid":
         _check_angles(ranges["angles"], family)
-    if (first["boxes"].channels, asked.per_cell) == (_COCO_IN_YOLOV5, 1) and not asked.told:
+    each, spare = divmod(first["boxes"].channels, 3)
+    if found.counts.has_one_head and family.per_cell == 1 and each > 5 and not spare and not asked.told:
         raise AdmissionError(
-            f"the head {first['boxes'].name!r} has 255 channels, as a YOLOv5 for COCO has: 3 anchors of 85. "
-            f"If it is a {family.name} of 250 classes, name its heads {field_or_flag('scores')}."
+            f"the head {first['boxes'].name!r} has {3 * each} channels, which may also be a YOLOv5's 3 "
+            f"anchors of {each}. If it is a {family.name}, name its heads {field_or_flag('scores')}."
+        )
+
+
+def _check_offsets(boxes: _Ranges, size: Size) -> None:
+    if max(max(size) / 4, 32) < (greatest := max(high for _, high in boxes.values())) < math.inf:
+        raise AdmissionError(
+            f"its heads of boxes reach {greatest:.4g}, so they hold pixels, and no offsets from a cell. Cut "
+            "the model before it decodes its boxes, and compile it again."
         )
 
 
@@ -53,11 +63,16 @@ def _check_distances(boxes: _Ranges, size: Size) -> None:
             )
 
 
-def _check_pixels(boxes: _Ranges, size: Size) -> None:
+def _check_pixels(boxes: _Ranges, size: Size, scores: Output | None) -> None:
     if (greatest := max(high for _, high in boxes.values())) <= max(size) / 4:
         raise AdmissionError(
             f"its heads of boxes reach only {greatest:.4g}, in an image of {size[0]}x{size[1]}. So they hold "
             "no boxes in pixels. Name the family that the model was trained as."
+        )
+    if math.isinf(greatest) and scores and "logit" in scores.short_name:
+        raise AdmissionError(
+            f"the head {scores.name!r} is named for logits, as beside distances in cells. If its boxes are "
+            f"in pixels all the same, name its heads of scores {field_or_flag('scores')}."
         )
 
 

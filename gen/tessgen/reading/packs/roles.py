@@ -21,7 +21,7 @@ _NAMES = {
     "angles": r"angle(_\w+)?",
     "keypoints": rf"keypoint(_\d+)?|kps_{_STRIDE}|stride_{_STRIDE}_kps",
     "coefficients": r"mask_coeff(_\d+)?",
-    "prototypes": r"mask(_proto)?",
+    "prototypes": r"mask(_proto)?|(pred_)?masks",
 }
 _BEFORE_CLASSES = 5  # in one head: the box and the objectness
 
@@ -136,8 +136,9 @@ def _levels(outputs: Sequence[Output], told: Mapping[int, str]) -> list[list[Out
 def _ways(level: list[Output], asked: Asked, prototypes: Output | None) -> dict[Counts, list[Heads]]:
     """How a level's heads can take their roles."""
     found: dict[Counts, list[Heads]] = {}
-    for heads in _orders(level, asked, bool(prototypes)):
-        fits_masks = not prototypes or heads["coefficients"].channels == prototypes.channels
+    for heads in _orders(level, asked, bool(prototypes) and not asked.family.has_queries):
+        count = heads["coefficients"].channels if "coefficients" in heads else heads["boxes"].grid[1]
+        fits_masks = not prototypes or count == prototypes.channels
         if fits_masks and (counts := _counts(heads, asked)):
             found.setdefault(counts, []).append(heads)
     return found
@@ -146,6 +147,8 @@ def _ways(level: list[Output], asked: Asked, prototypes: Output | None) -> dict[
 def _orders(level: list[Output], asked: Asked, has_masks: bool) -> Iterator[Heads]:
     """Each way to give every head a role that it may have."""
     family = asked.family
+    if family.has_queries and level[0].grid[0] > 1:
+        return
     if family.one_head and len(level) == 1 and (level[0].number in asked.told or not level[0].named_role):
         yield dict.fromkeys(ROLES[:3], level[0])
     needed = {"boxes", "scores", family.objectness and "objectness", has_masks and "coefficients"}

@@ -149,7 +149,7 @@ def _detector(detector: Detector, stage: StageRecord) -> Record:
             tensor = stage.outputs[index].tensor
             heads.append(_tensor(tensor) | {"index": index, "role": role, "level": number})
             if role == "scores":
-                greatest = detector.greatest_score(tensor.range[1])
+                greatest = detector.greatest_score(level, stage.outputs)
                 heads[-1] |= {"activation": detector.activation, "greatest_score": greatest}
             elif role == "objectness" or (role == "boxes" and detector.family.squashed):
                 heads[-1]["activation"] = detector.box_activation if role == "boxes" else detector.activation

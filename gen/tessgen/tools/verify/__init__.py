@@ -5,7 +5,7 @@ structs  the bytes of the structs that entries take
 samples  hard and random inputs
 trials   calls, and their comparison with the reference
 built    the same for the binary of a built package
-tensor, frame, scenes, head, detector, pack  what each kind of kernel is tried on
+tensor, frame, scenes, head, maps, detector, pack  what each kind of kernel is tried on
 """
 
 import contextlib

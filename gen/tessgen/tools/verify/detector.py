@@ -31,12 +31,19 @@ _DETECTION = np.dtype(
     ]
 )
 _UNWRITTEN = 0xA5
+_MOST_CROPS = 4  # of one call, for the reference is slow
 
 
 def alone(bundle: Bundle) -> Bundle:
     """A pack's bundle with no source but the detector's."""
     files = {path: text for path, text in bundle.files.items() if path.endswith((".h", "/detect.c"))}
-    return replace(bundle, files=files, entries={}, pack_entries={bundle.name: DETECT})
+    own = set(DETECT.suffixes) & set(bundle.pack_entries[bundle.name].suffixes)
+    return replace(
+        bundle,
+        files=files,
+        entries={},
+        pack_entries={bundle.name: bundle.pack_entries[bundle.name].only(*sorted(own))},
+    )
 
 
 def verify(runner: Runner, project: Project, seed: int = 0) -> str:
@@ -101,13 +108,13 @@ def try_call(
     prefills = [np.full(capacity * size, _UNWRITTEN, np.uint8) for size in sizes]
     workspace = np.full(record.workspace_bytes + record.kept_bytes * capacity, _UNWRITTEN, np.uint8)
     sources = np.array([(0, each.nbytes) for each in buffers], np.uint64)
+    inputs = Linked(sources, {16 * at: each for at, each in enumerate(buffers)}), len(buffers)
     arrays: list[Array | int] = [workspace, workspace.nbytes, *prefills, capacity, np.full(1, -1, np.int64)]
     _, *actual = runner.call(
         PACK,
         "_detect",
         at_end,
-        Linked(sources, {16 * at: each for at, each in enumerate(buffers)}),
-        len(buffers),
+        *inputs,
         _options_struct(merge=merge, **options),
         0 if places is None else _scene_struct(places, merge),
         *arrays,
@@ -126,6 +133,25 @@ def try_call(
             raise MismatchError(
                 f"{what}, {wrong} wrong bytes, the first in the {name} of detection {offset // size}"
             )
+    if places and record.mask_size:
+        found = rows[0][:_MOST_CROPS]
+        crops = outputs.crops(buffers, ((x["anchor"], x["box"], places[x["placement"]]) for x in found))
+        pixels, room = (
+            np.concatenate([np.zeros(0, np.bool_), *map(np.ravel, crops)]),
+            workspace[: record.workspace_bytes],
+        )
+        given = (
+            _scene_struct(places, merge),
+            found,
+            len(found),
+            room,
+            room.nbytes,
+            ~pixels.view(np.uint8),
+            pixels.size,
+        )
+        wrong, offset = differences(runner.call(PACK, "_detect_masks", at_end, *inputs, *given)[1], pixels)
+        if wrong:
+            raise MismatchError(f"{what}, {wrong} wrong pixels in the masks' crops, the first at {offset}")
     return count
 
 

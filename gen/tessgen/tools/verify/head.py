@@ -7,6 +7,7 @@ import numpy as np
 
 from tessgen import reference
 from tessgen.planning.plan import Plan, widened
+from tessgen.tools.detections import decode
 from tessrun.arrays.views import Array
 from tessrun.contents import Record
 from tessrun.contents.packs import pack_from
@@ -175,8 +176,10 @@ def _top_k(rows: Array, k: int) -> Array:
 
 
 def _try_top_k(call: _Call, decoded: Array, k: int) -> None:
-    count, step = len(decoded) * k, 1 + samples.PART // decoded.shape[1]
+    count, step = len(decoded) * k, max(samples.PART // decoded.shape[1], 1)
     results = call("_top_k", k, np.zeros(count, np.int32), np.zeros(count, np.float32), count)
+    activation = "softmax" if k % 2 else "sigmoid"
+    _, activated = call("_top_k_activated", k, *results, count, k % 2)
     for start in range(0, len(decoded), step):
         part, own = decoded[start : start + step], slice(start * k, (start + step) * k)
         order = _top_k(part, k)
@@ -184,6 +187,9 @@ def _try_top_k(call: _Call, decoded: Array, k: int) -> None:
         _compare(
             f"the values of the top {k}", results[1][own], np.take_along_axis(part, order, 1).reshape(-1)
         )
+        if part.size <= samples.PART:  # the reference takes several copies of a row
+            expected = np.take_along_axis(reference.probabilities(part, activation), order, 1)
+            _compare(f"the {activation} of the top {k}", activated[own], expected.reshape(-1))
 
 
 def _try_candidates(
@@ -242,10 +248,7 @@ def _source(plan: Plan, rng: np.random.Generator, turn: int) -> Array:
 
 def _decoded(plan: Plan, source: Array) -> Array:
     """The reference's result, as positions by channels."""
-    storage = np.zeros(plan.output.nbytes, np.uint8)
-    reference.run(plan, source, storage)
-    axes = getattr(plan.input.layout, "axes", None)
-    values = np.moveaxis(reference.view(storage, plan.output), axes[3] if axes else -1, -1)
+    values = decode(plan, source)
     return np.ascontiguousarray(values).reshape(-1, values.shape[-1])
 
 

@@ -15,7 +15,7 @@ from tessrun.arrays.views import Array
 from tessrun.contents.packs import Call, pack_from
 from tessrun.frames.placement import Placement
 
-from . import detector, samples, scenes
+from . import detector, maps, samples, scenes
 from .runner import PACK, Linked, Runner
 from .trials import MismatchError, differences
 
@@ -42,6 +42,8 @@ def trials(runner: Runner, project: Project) -> dict[str, Callable[[], str]]:
                 )
     if project.detector:
         found["detect"] = partial(detector.verify, runner, project)
+    if runner.has(f"{PACK}_head", "_labels"):
+        found["labels and to_frame"] = partial(maps.verify, runner, project)
     return found
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tessgen.building import forks
-from tessgen.emitting.entries import DETECT_STRUCTS, SCENE_STRUCTS, SELECTION
+from tessgen.emitting.entries import DETECT_STRUCTS, MAP_STRUCTS, SCENE_STRUCTS, SELECTION
 from tessrun.arrays.views import Array
 from tessrun.frames.placement import Placement
 
@@ -18,7 +18,7 @@ from .runner import Linked
 def _ffi() -> Any:
     with forks.GUARD:
         ffi = forks.new_ffi()
-        ffi.cdef(SCENE_STRUCTS + DETECT_STRUCTS + SELECTION.structs[0].definition("tessgen"))
+        ffi.cdef(SCENE_STRUCTS + DETECT_STRUCTS + MAP_STRUCTS + SELECTION.structs[0].definition("tessgen"))
     return ffi
 
 
