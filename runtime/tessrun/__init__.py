@@ -20,6 +20,7 @@ from .kernels.head import SelectKernel
 from .kernels.selection import Candidates, TopK
 from .kernels.tensor import BoundKernel, Kernel
 from .packs.pack import Pack
+from .recipe import Recipe
 from .specs import MlaCBlocked, MlaTiled, Strided, TensorSpec
 
 # Plans that earlier releases pickled name this module.
@@ -46,6 +47,7 @@ __all__ = [
     "Placement",
     "Planes",
     "RangeWarning",
+    "Recipe",
     "SelectKernel",
     "Strided",
     "TensorSpec",
