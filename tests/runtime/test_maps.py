@@ -1,5 +1,6 @@
 """`labels`, `to_frame`, masks and probabilities from Python, and the tools that take them."""
 
+import dataclasses
 import pickle
 import tracemalloc
 
@@ -65,9 +66,12 @@ def test_without_a_placement_each_sample_has_the_images_size(model):
     assert np.array_equal(out[1], reference.labels(logits[1], ((0, 0, 96, 64), (0, 0, 96, 64), SIZE), SIZE))
 
 
-def test_a_placement_of_another_model_brings_its_size(model):
+def test_a_placement_of_another_model_brings_its_size(model, masked):
     pack, raw, (logits, *_) = model
-    place = tg.load_pack(EXAMPLES / "detector_mpk.json").place((40, 80), "letterbox")
+    other = tg.load_pack(EXAMPLES / "detector_mpk.json", pixels=tg.Pixels())
+    place = dataclasses.replace(other.crops((40, 80), [(0, 0, 80, 40)], "letterbox")[0][0], sample=0)
+    with pytest.raises(tg.BindingError, match=r"for an image of \(320, 320\)"):
+        masked.pack.detect(*masked.scene(), place=place)
     found = pack.head(0).to_frame(*raw, place=place)
     assert np.array_equal(found, reference.to_frame(logits[0], where(place), (320, 320)))
     assert np.abs(found - fp64_maps.enlarged(logits[0], where(place), (320, 320))).max() < 1e-4
@@ -83,6 +87,7 @@ def test_a_placement_of_another_model_brings_its_size(model):
         (0, "labels", {"out": np.zeros((9, 9), np.int32)}, r"contiguous uint8\[9, 9\]"),
         (0, "labels", {"out": np.zeros((9, 18), np.uint8)[:, ::2]}, "contiguous"),
         (0, "labels", {"place": None, "out": np.zeros(SIZE, np.uint8)}, "a list of 2"),
+        (0, "labels", {"place": None, "out": [np.zeros(SIZE, np.uint8)] * 2}, "overlap"),
         (0, "labels", {"place": (9, 9)}, "what place"),
         (0, "to_frame", {"channels": [5]}, "there are 5"),
         (0, "to_frame", {"outside": "nan"}, "pass a number"),

@@ -161,6 +161,8 @@ class Fitting:
 
     def of_results(self, pack: Any, batch: int) -> Any:
         """The placement of the frame that results are wanted in, if any. A batch has one for each sample."""
+        if self.fill is not None:
+            raise AdmissionError("--fill is given, but only a frame on its way in has a border. Drop it.")
         if bool(self.size) != bool(self.fit):
             raise AdmissionError(
                 f"--{'size' if self.size else 'fit'} is given alone. For results in a frame, give its "

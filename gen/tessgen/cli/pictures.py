@@ -5,7 +5,7 @@ import importlib
 import io
 import warnings
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -83,7 +83,9 @@ def of_map(values: Array, path: Path) -> bytes:
     if is_labels:
         colours = np.array([(0, 0, 0), *map(colour_of, range(1, int(values.max()) + 1))], np.uint8)
         picture = Image.fromarray(colours[values])
-        if values.dtype == np.uint8 and path.suffix.lower() == ".png":  # its indices are then the labels
+        if path.suffix.lower() == ".pgm":
+            picture = Image.fromarray(values)
+        elif values.dtype == np.uint8 and path.suffix.lower() == ".png":  # its indices are then the labels
             picture = Image.fromarray(values)
             picture.putpalette(colours.tobytes())
     else:
@@ -91,6 +93,16 @@ def of_map(values: Array, path: Path) -> bytes:
         low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
         grey = np.nan_to_num((values[..., 0].astype(np.float64) - low) / (high - low or 1)).clip(0, 1)
         picture = Image.fromarray(np.round(grey * 255).astype(np.uint8))
+    return encoded(picture, path)
+
+
+def encoded(picture: Any, path: Path) -> bytes:
+    """One of Pillow's pictures, in the format that an ending names."""
+    from PIL import Image
+
     with io.BytesIO() as file:
-        picture.save(file, Image.registered_extensions()[path.suffix.lower()])
+        try:
+            picture.save(file, Image.registered_extensions()[path.suffix.lower()])
+        except (ValueError, OSError) as error:
+            raise AdmissionError(f"{path} cannot hold this picture: {error}. Name a .png.") from None
         return file.getvalue()

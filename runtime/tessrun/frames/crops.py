@@ -20,7 +20,7 @@ class Crops(Sequence[Placement]):
 
     __slots__ = ("maker", "size", "structs")
 
-    def __init__(self, maker: object, size: Size, structs: Any) -> None:
+    def __init__(self, maker: Any, size: Size, structs: Any) -> None:
         self.maker, self.size, self.structs = maker, size, structs
 
     def __len__(self) -> int:
@@ -38,7 +38,7 @@ class Crops(Sequence[Placement]):
             return [self[each] for each in at]
         own = self.structs[at]
         source, target = ((r.left, r.top, r.right, r.bottom) for r in (own.source, own.target))
-        return Placement(self.size, source, target, own.sample)
+        return Placement(self.size, source, target, own.sample, self.maker._size)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, list | Crops) and list(self) == list(other)

@@ -30,19 +30,23 @@ MOST_ABREAST = 64  # targets that one row of a tensor crosses
 class Placement:
     """The rectangle `source`, of a frame of `size`, is resized into `target` of the batch's `sample`.
 
-    A source may leave its frame, and a target its tensor. `tensor_size` is known if `place` made it.
+    A source may leave its frame, and a target its tensor. `tensor_size` is known if `place` or `crops` made it.
     """
 
     size: Size
     source: Rectangle
     target: Rectangle
     sample: int = 0
-    tensor_size: Size | None = field(default=None, init=False, repr=False, compare=False)
+    tensor_size: Size | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         (sample,) = _integers((self.sample,), 1, "sample", "an integer from 0", self.sample)
         if sample < 0:
             raise BindingError(f"sample is {sample}; samples count from 0.")
+        if self.tensor_size is not None:
+            vars(self)["tensor_size"] = tuple(
+                _integers(self.tensor_size, 2, "tensor_size", "(height, width)", self.tensor_size)
+            )
         size, source = frame_size(self.size), _source(self.source, "source")
         vars(self).update(size=size, source=source, target=_rectangle(self.target, "target"), sample=sample)
 
@@ -88,9 +92,7 @@ def fitted(
         source = _shrunk(source, height, height * to_width / to_height, center)
     elif fit == "crop":
         source = _shrunk(source, width * to_height / to_width, width, center)
-    placement = Placement(size, source, target, sample)
-    vars(placement)["tensor_size"] = tensor_size
-    return placement
+    return Placement(size, source, target, sample, tensor_size)
 
 
 def source_of_box(box: list[float], center: Any, shorter: Any) -> Rectangle:

@@ -116,6 +116,17 @@ class Detections:
         crops = self._crops.picked(rows) if self._crops else None
         return Detections(*own, keypoints, masks, oriented, self._class_names, crops)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Whole planes that were made from crops are left out."""
+        own = self.boxes, self.scores, self.classes, self.anchors, self.keypoints
+        return Detections, (
+            *own,
+            None if self._crops else self._masks,
+            self.oriented,
+            self._class_names,
+            self._crops,
+        )
+
     def __repr__(self) -> str:
         return f"Detections(boxes={self.boxes!r}, scores={self.scores!r}, classes={self.classes!r})"
 

@@ -213,9 +213,14 @@ class Detector:
 
     def _scene(self, placements: Sequence[Placement], merge: bool) -> tuple[Pointer, Any]:
         """Unless they are merged, each placement gets a frame of its own. Only a frame's size is read."""
-        new = self._library.ffi.new
+        new, size = self._library.ffi.new, (self._record.size[0], self._record.size[1])
         for each in placements:
-            check_placement(each, (self._record.size[0], self._record.size[1]), self._batch)
+            if each.tensor_size not in (None, size):
+                raise BindingError(
+                    f"a placement is for an image of {each.tensor_size}, and this model's boxes are in one of "
+                    f"{size}. Pass the placement that its pre got."
+                )
+            check_placement(each, size, self._batch)
             if self._record.is_oriented:
                 _check_shape(each)
         frames = new("struct tessgen_frame[]", [([], *each.size) for each in placements])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -84,6 +85,10 @@ class Mapper:
             )
         maps = [self._map(each, outside) for each in places]
         results = [_result((*x.size, *last), dtype, each) for x, each in zip(places, given, strict=True)]
+        if out is not None and any(np.may_share_memory(*pair) for pair in itertools.combinations(results, 2)):
+            raise BindingError(
+                "out has arrays that overlap; each result is written whole. Give each its own."
+            )
         room = self._rooms.take()
         if room.size < parts * self._workspace_bytes:
             room = np.empty(parts * self._workspace_bytes, np.uint8)

@@ -94,10 +94,15 @@ class Images(NamedTuple):
         found = set(self.sizes.values()) if key is None else {self.sizes.get(find(self.inputs, key, "input"))}
         if len(found) == 1 and (size := found.pop()):
             return size
+        if not self.sizes:
+            raise BindingError(
+                "this model has no image among its inputs. In Python, use a placement from the model that has "
+                "the image, or give Placement its tensor_size."
+            )
         images = {self.inputs[index].name: size for index, size in self.sizes.items()}
         raise BindingError(
             f"input is {brief_repr(key)}; a placement needs one image, and this model's are "
-            f"{brief_repr(images)}. Name one with input, or use the place of the model that has the image."
+            f"{brief_repr(images)}. Name one with input."
         )
 
     def placed(self, place: Any, may_be_bare: bool = True) -> Any:
