@@ -4,7 +4,7 @@ import numpy as np
 
 from tessgen.planning.describe import counted
 from tessrun.arrays.views import Array
-from tessrun.contents.packs import StageRecord
+from tessrun.contents.packs import PieceRecord, StageRecord
 from tessrun.errors import BindingError
 
 from . import array_names
@@ -13,6 +13,30 @@ from .files import FileArray
 
 def buffers(stage: StageRecord, inputs: list[FileArray]) -> list[Array | memoryview]:
     """The arguments of `post` or `detect`."""
+    try:
+        return _of_the_mla(stage, inputs)
+    except BindingError:
+        if heads := _dense_heads(stage, inputs):
+            return [each.buffer for each in heads]
+        raise
+
+
+def _dense_heads(stage: StageRecord, inputs: list[FileArray]) -> list[FileArray]:
+    """The files in the model's order, if they have the dense heads' sizes. `post` checks the rest."""
+    sizes = [head.dense_bytes for head in stage.outputs]
+    apart = stage._replace(  # so that names put the heads in that order
+        mla_outputs=[],
+        pieces=[PieceRecord(-1, 0, size) for size in sizes],
+        outputs=[head._replace(piece=index) for index, head in enumerate(stage.outputs)],
+    )
+    try:
+        given = array_names.for_post(apart, inputs)
+    except BindingError:
+        return []
+    return given if [each.outline.nbytes for each in given] == sizes else []
+
+
+def _of_the_mla(stage: StageRecord, inputs: list[FileArray]) -> list[Array | memoryview]:
     given = array_names.for_post(stage, inputs)
     calls = {len(call.input_bytes): call for call in (stage.post_by_head, stage.post)}
     if len(given) not in calls:

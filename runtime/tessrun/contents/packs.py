@@ -109,6 +109,11 @@ class HeadRecord(NamedTuple):
         return self.tensor.sample_bytes // ITEMSIZE[self.tensor.dtype] // math.prod(self.positions)
 
     @property
+    def dense_bytes(self) -> int:
+        """The size of the MLA's values for all its samples, with no tiles and no padding."""
+        return math.prod(self.tensor.shape) * ITEMSIZE[self.tensor.mla_dtype]
+
+    @property
     def grid(self) -> Grid | None:
         """Its shape as a map, if it is one."""
         *outer, rows, columns = 1, 1, *self.positions

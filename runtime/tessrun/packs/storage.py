@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tessrun.arrays.views import Array
 from tessrun.contents.packs import Call, StageRecord, Step
-from tessrun.errors import BindingError
+from tessrun.errors import BindingError, brief_repr
 from tessrun.kernels.buffers import Shape, Span, address_of, allocate_bytes, ffi, raw_storage, squeezed
 from tessrun.kernels.tensor import Kernel
 from tessrun.specs import TensorSpec
+
+from .dense import dense_heads
 
 _INT8, _BYTES = np.dtype(np.int8), ffi.typeof("char[]")
 
@@ -48,7 +51,7 @@ def _exact(buffer: Any, form: Form, writes: bool) -> Span:
 
 
 class MlaOutputs:
-    """Finds the heads in what the MLA gave: its own buffers, or one buffer for each head."""
+    """Finds the heads in what the MLA gave: its own buffers, one buffer for each head, or dense heads."""
 
     def __init__(self, stage: StageRecord, kernels: Mapping[str, Kernel]) -> None:
         self.batch = stage.batch
@@ -67,23 +70,37 @@ class MlaOutputs:
             self._form("the MLA's output", (self._whole, whole.input), (self._by_head, own.input))
             for whole, own in zip(self._whole.steps, self._by_head.steps, strict=True)
         ]
+        self._dense = dense_heads(stage.outputs, [kernel for _, kernel in self._raw], self._whole)
+        self._has_two_orders = self._dense_sizes_mislead()
 
     def take(self, buffers: Sequence[Any]) -> tuple[list[Span], Call]:
         """Check all of the MLA's output, and say which form of the call it is for."""
-        if len(buffers) not in self._forms:
-            whole, pieces = len(self._whole.input_bytes), len(self._by_head.input_bytes)
-            by_head = f", or {pieces}, one for each head" if pieces != whole else ""
+        if self._has_two_orders and (arrays := self._dense_by_shape(buffers)):
+            return self._padded(arrays), self._whole
+        try:
+            if len(buffers) not in self._forms:
+                raise self._wrong_count(len(buffers))
+            forms, call = self._forms[len(buffers)]
+            return list(map(self._readable, buffers, forms)), call
+        except BindingError as error:
+            if not self._dense or self._has_two_orders:
+                raise
+            if arrays := self._dense_arrays(buffers):
+                return self._padded(arrays), self._whole
+            sizes = brief_repr([head.nbytes for head in self._dense])
             raise BindingError(
-                f"{len(buffers)} buffers were given; this model's MLA makes {whole}{by_head}. "
-                "Pass each as an argument of its own, as in post(*buffers), and any option by name."
-            )
-        forms, call = self._forms[len(buffers)]
-        return list(map(self._readable, buffers, forms)), call
+                f"{error} Or pass all the heads dense, in the model's order, with {sizes} bytes."
+            ) from None
 
     def take_one(self, buffers: Sequence[Any], head: int) -> tuple[Span, Step]:
         """The buffer that holds one head, and the step that decodes it. That buffer may also come alone."""
         if len(buffers) == 1:
-            span, own = self._readable(buffers[0], self._lone_forms[head]), self._by_head
+            try:
+                span, own = self._readable(buffers[0], self._lone_forms[head]), self._by_head
+            except BindingError:
+                if not self._dense or (array := self._dense[head].array(buffers[0])) is None:
+                    raise
+                return self._padded({head: array})[self._dense[head].buffer], self._whole.steps[head]
             call = own if span[1] == own.input_bytes[own.steps[head].input] * self.batch else self._whole
         else:
             spans, call = self.take(buffers)
@@ -94,6 +111,52 @@ class MlaOutputs:
         """How to decode a head from the buffer that holds it, whose size says whether its rows are padded."""
         step = call.steps[head]
         return step if span[1] == call.input_bytes[step.input] * self.batch else call.padded_steps[head]
+
+    def _wrong_count(self, count: int) -> BindingError:
+        whole, pieces = len(self._whole.input_bytes), len(self._by_head.input_bytes)
+        by_head = f", or {pieces}, one for each head" if pieces != whole else ""
+        return BindingError(
+            f"{count} buffers were given; this model's MLA makes {whole}{by_head}. "
+            "Pass each as an argument of its own, as in post(*buffers), and any option by name."
+        )
+
+    def _dense_sizes_mislead(self) -> bool:
+        """Whether the dense heads have the sizes of the MLA's buffers, and yet are not those."""
+        if not self._dense or len(self._dense) not in self._forms:
+            return False
+        forms, call = self._forms[len(self._dense)]
+        fit = all(head.nbytes in form.sizes for head, form in zip(self._dense, forms, strict=True))
+        return fit and any(step.input != step.output for step in call.steps)
+
+    def _dense_arrays(self, buffers: Sequence[Any]) -> dict[int, Array]:
+        """Every head by its index, or none if these are not the dense heads."""
+        found = enumerate(head.array(each) for head, each in zip(self._dense, buffers, strict=False))
+        arrays = {index: array for index, array in found if array is not None}
+        return arrays if len(arrays) == len(buffers) == len(self._dense) else {}
+
+    def _dense_by_shape(self, buffers: Sequence[Any]) -> dict[int, Array]:
+        """The same where sizes do not tell. Flat buffers are the MLA's own."""
+        if all(type(each) is bytes or getattr(each, "ndim", 0) == 1 for each in buffers):
+            return {}
+        arrays, steps = self._dense_arrays(buffers), self._forms[len(self._dense)][1].steps
+        shapes = {index: squeezed(array.shape) for index, array in arrays.items() if array.ndim > 1}
+        if not shapes or any(
+            len(shapes.get(step.input, ())) > 1 and shapes[step.input] not in head.shapes
+            for head, step in zip(self._dense, steps, strict=True)
+        ):
+            return arrays if shapes else {}
+        order = [step.output for step in sorted(steps, key=lambda step: step.input)]
+        raise BindingError(
+            "these arrays fit the heads in the model's order and in the MLA's, and the two differ. Flatten "
+            f"each with reshape(-1), and pass them in the MLA's order, which is the heads {order}."
+        )
+
+    def _padded(self, arrays: Mapping[int, Array]) -> list[Span]:
+        """The MLA's own buffers, with these dense heads in them."""
+        buffers = [np.zeros(size * self.batch, np.int8) for size in self._whole.input_bytes]
+        for index, array in arrays.items():
+            self._dense[index].lay(array, buffers[self._dense[index].buffer])
+        return [raw_storage(each, "a head", False) for each in buffers]
 
     def _form(self, role: str, *inputs: tuple[Call, int]) -> Form:
         """A buffer that may be any of these inputs of these calls."""
