@@ -10,6 +10,7 @@ import numpy as np
 from tessrun.arrays.views import Array, as_array, untyped_memory
 from tessrun.errors import BindingError
 
+from . import neat
 from .formats import Format
 from .placement import Size
 
@@ -32,8 +33,11 @@ class Planes:
 
 def arrays_of(frame: Any, format: Format, role: str) -> list[Array]:
     """The one array that holds a frame, or one for each of its planes."""
-    if not isinstance(frame, Planes):
+    if type(frame) is np.ndarray:
         return [as_bytes(frame, role)]
+    if not isinstance(frame, Planes):
+        is_split = neat.is_tensor(frame) and neat.has_planes(frame, format, role)
+        return neat.planes_in(frame, format, role) if is_split else [as_bytes(frame, role)]
     if len(frame.planes) != len(format.planes):
         forms = {1: "one array", 2: "Planes(y, uv)", 3: "Planes(y, u, v)"}
         advice = _WITH_A_FORMAT if len(format.planes) == 1 else "Pass each plane as an argument of its own."
@@ -42,6 +46,26 @@ def arrays_of(frame: Any, format: Format, role: str) -> list[Array]:
             f"{forms[len(format.planes)]}. {advice}"
         )
     return [as_bytes(plane, f"a plane of {role}") for plane in frame.planes]
+
+
+def sizes_of(frames: Any, format: Format, channels: tuple[int, ...], role: str) -> list[Size]:
+    """The height and the width of one frame, or of each in a batch. No pixel is read or copied."""
+    if neat.is_tensor(frames):
+        if neat.has_planes(frames, format, role):
+            return [neat.size_of(frames, role)]
+        frames = np.empty(frames.shape, np.uint8)  # its export may be a copy
+    arrays, count = arrays_of(frames, format, role), 1
+    if len(arrays) == 1 and is_batch(arrays[0], format):
+        count, arrays = len(arrays[0]), list(arrays[0][:1])
+        if not count:
+            return []
+    if len(arrays) == 1 and arrays[0].ndim == 1:
+        raise BindingError(
+            f"{role} is {arrays[0].size} flat bytes, which show no height or width. Pass an array in the "
+            "frame's shape, or give place, made from the frame's (height, width)."
+        )
+    height, width, _ = planes_of(arrays, format, channels, (0, 0), role)[0].shape
+    return [(height, width)] * count
 
 
 def planes_of(

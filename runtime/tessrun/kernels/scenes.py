@@ -27,7 +27,7 @@ from tessrun.frames.placement import (
     frame_size,
     is_inside,
 )
-from tessrun.frames.planes import Planes, arrays_of, as_bytes, bytes_and_pitch, is_batch, planes_of
+from tessrun.frames.planes import Planes, arrays_of, as_bytes, bytes_and_pitch, is_batch, planes_of, sizes_of
 
 from .buffers import Span, address_of, ffi, first_byte
 from .entries import Compiled
@@ -102,7 +102,7 @@ class Scenes:
         self._fill = list(own["fill"])
         self.format = FORMATS.get(own["format"]) or NO_FORMAT
         self._channels = tuple(record["frame_channels"])
-        self._new = library.ffi.new
+        self._new, self._known_sizes = library.ffi.new, dict[Any, list[Size]]()
         self._types = [
             library.ffi.typeof(f"struct tessgen_{name}") for name in ("frame[]", "placement[]", "scene *")
         ]
@@ -126,6 +126,18 @@ class Scenes:
             floats, left = floats + 4 * count, left - count
         return batches
 
+    def sizes(self, given: Any) -> list[Size]:
+        """The height and the width of each frame in what `make` takes."""
+        if type(given) is np.ndarray:  # the frames of a stream are all alike
+            sizes = self._known_sizes.get(form := _FORM(given))
+            if sizes is None:
+                if len(self._known_sizes) >= _MOST_KNOWN:
+                    self._known_sizes.clear()
+                sizes = self._known_sizes[form] = sizes_of(given, self.format, self._channels, self._role)
+            return sizes.copy()
+        listed = given if isinstance(given, list | tuple) else (given,)
+        return [size for each in listed for size in sizes_of(each, self.format, self._channels, self._role)]
+
     def make(self, known: dict[Any, Scene], given: Any, place: Any, at: Any, fill: Any) -> tuple[Scene, Any]:
         """A scene that points at these frames, and what keeps them alive.
 
@@ -142,7 +154,8 @@ class Scenes:
             arrays = list(itertools.chain(*given))
             form = *map(len, given), *map(_FORM, arrays)
         else:
-            return self.make(known, as_bytes(given, self._role), place, at, fill)
+            arrays = arrays_of(given, self.format, self._role)
+            return self.make(known, Planes(*arrays) if len(arrays) > 1 else arrays[0], place, at, fill)
         crops = None
         if type(place) is Placement:
             where = _GEOMETRY(place)
