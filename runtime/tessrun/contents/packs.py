@@ -157,6 +157,7 @@ class StageRecord(NamedTuple):
     name: str
     batch: int
     mla_inputs: list[int]
+    mla_input_names: list[str]
     mla_outputs: list[int]
     pieces: list[PieceRecord]
     inputs: list[TensorRecord]

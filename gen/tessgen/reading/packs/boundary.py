@@ -93,6 +93,7 @@ class _Boundary:
             name=mla.name,
             batch=batch,
             mla_inputs=[node.size // batch for node in mla.inputs],
+            mla_input_names=[node.name for node in mla.inputs],
             mla_outputs=[node.size // batch for node in mla.outputs],
             pieces=[
                 PieceRecord(each.buffer, each.offset // batch, each.node.size // batch)
