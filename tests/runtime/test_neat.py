@@ -273,7 +273,7 @@ def test_the_sizes_of_frames_in_every_form(model):
     assert sizes([tensor, odd, noise(6, 8)]) == [(36, 40), (7, 9), (4, 8)] and sizes(odd) == [(7, 9)]
     assert not tensor.copies
     for flat in (frame.tobytes(), frame.ravel(), [bytearray(6)]):
-        with pytest.raises(tg.BindingError, match="flat bytes, which show no height or width"):
+        with pytest.raises(tg.BindingError, match="flat bytes, which show no size"):
             sizes(flat)
     with pytest.raises(tg.BindingError, match=r"nv12 takes \(height \* 3 / 2, width\)"):
         sizes(noise(36, 40, 3))

@@ -61,7 +61,7 @@ def sizes_of(frames: Any, format: Format, channels: tuple[int, ...], role: str) 
             return []
     if len(arrays) == 1 and arrays[0].ndim == 1:
         raise BindingError(
-            f"{role} is {arrays[0].size} flat bytes, which show no height or width. Pass an array in the "
+            f"{role} is {arrays[0].size} flat bytes, which show no size. Pass an array in the "
             "frame's shape, or give place, made from the frame's (height, width)."
         )
     height, width, _ = planes_of(arrays, format, channels, (0, 0), role)[0].shape
