@@ -96,7 +96,7 @@ def test_the_recipe_for_deploying(version, board, tmp_path):
     python.chmod(0o755)
     shutil.copytree(EXAMPLES, tmp_path / "docs/examples")
     printed = followed(ROOT / "docs/deploying.md", tmp_path, f"unset PYTHONPATH{NETWORK}")
-    assert "7 of 7 kernels exact for a65" in printed
+    assert "8 of 8 kernels exact for a65" in printed
     assert "<Tensor 'images'" in printed
     code = "import detector, numpy; x = numpy.ones((320, 320, 3), 'f4'); "
     code += "print(set(detector.pre(x, threads=2)[0].tolist()))"

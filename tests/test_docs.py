@@ -6,6 +6,7 @@ import runpy
 import shlex
 import shutil
 import sys
+import tomllib
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from support.paths import EXAMPLES, ROOT
 from support.tools import need_module, need_program, need_target
 from tessgen.building import toolchain
 from tessgen.cli import parser
+from tessgen.reading.recipes import files
 from tessrun import cpu
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -58,6 +60,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for language, text in blocks(page):
         if language == "python":
             exec(compile(text, page.name, "exec"), namespace)
+        elif language == "toml" and "[kernels" not in text:
+            assert files.read(tg.Recipe(**tomllib.loads(text))).fit
         elif language == "toml":
             (tmp_path / "example.toml").write_text(text)
             assert tessgen("explain", "example.toml") == 0
@@ -77,6 +81,9 @@ def build_detector(folder, *options):
 def test_c_programs_run(tmp_path):
     package = build_detector(tmp_path, "--target", "portable")
     build_detector(tmp_path, "--target", "portable", "--name", "decoder", "--format", "nv12")
+    build_detector(
+        tmp_path, "--target", "portable", "--name", "camera", "--format", "nv12", "--recipe", "yolov8"
+    )
     assert PROGRAMS
     for text in PROGRAMS:
         package = package.with_name(re.search(r'#include "(\w+).h"', text)[1])
@@ -175,7 +182,7 @@ def test_the_tutorial_cross_builds_its_cpp(tmp_path):
 @pytest.mark.slow
 def test_the_examples_pass_mypy_and_bad_calls_do_not(tmp_path):
     need_module("mypy")
-    build_detector(tmp_path, "--sources-only", "--format", "nv12", "--detect", "yolov8", "--reverse")
+    build_detector(tmp_path, "--sources-only", "--format", "nv12", "--recipe", "yolov8", "--reverse")
     assert tessgen("build", EXAMPLES / "kernels.toml", "-o", tmp_path / "build", "--sources-only") == 0
     for page in PAGES:
         code = "".join(text for language, text in blocks(page) if language == "python")
@@ -223,7 +230,7 @@ tg.quant([1.0], 2)
 @pytest.mark.slow
 def test_from_nv12_to_boxes_in_python_and_cpp(tmp_path):
     assert run(sys.executable, EXAMPLES / "boxes.py", tmp_path / "dump.bin").stdout == FOUND
-    package = build_detector(tmp_path, "--target", "portable", "--format", "nv12", "--detect", "yolov8")
+    package = build_detector(tmp_path, "--target", "portable", "--format", "nv12", "--recipe", "yolov8")
     sources = f"-I{package / 'include'}", EXAMPLES / "boxes.cpp", *package.glob("src/*.c")
     run(need_program("g++"), "-std=c++17", *STRICT[1:], *sources, "-o", tmp_path / "boxes")
     assert run(tmp_path / "boxes", tmp_path / "dump.bin").stdout == FOUND

@@ -13,7 +13,7 @@ import numpy as np
 import tessgen as tg
 
 path = Path(__file__).with_name("detector_mpk.json")
-model = tg.load_pack(path, pixels=tg.Pixels(format="nv12"), detect="yolov8", reverse=True)
+model = tg.load_pack(path, recipe="yolov8", format="nv12", reverse=True)
 
 
 def run_mla(tiles):
@@ -25,11 +25,8 @@ def run_mla(tiles):
 
 
 frame = np.zeros((1080 * 3 // 2, 1920), np.uint8)  # as a decoder gives it
-place = model.place((1080, 1920), "letterbox")
-(raw,) = run_mla(*model.pre(frame, place=place))
-
-found = model.detect(raw, place=place)
+found = model.run(frame, run_mla)
 for box, score, label in zip(found.boxes, found.scores, found.classes, strict=True):
     print("class {} at ({:.0f}, {:.0f}, {:.0f}, {:.0f}): {:.2f}".format(label, *box, score))
 for dump in sys.argv[1:]:
-    raw.tofile(dump)
+    run_mla(*model.pre(frame))[0].tofile(dump)

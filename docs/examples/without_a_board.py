@@ -3,11 +3,11 @@
 python docs/examples/without_a_board.py
 """
 
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 
 import tessgen as tg
 
@@ -30,24 +30,18 @@ def small_network():
         }""")
     for name, values in weights.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(values.astype(np.float32), name))
-    return model.SerializeToString()
+    return model
 
 
 path = Path(__file__).with_name("detector_mpk.json")
-model = tg.load_pack(path, nchw=True, pixels=tg.Pixels(format="nv12"), detect="yolov8", reverse=True)
-session = onnxruntime.InferenceSession(small_network(), providers=["CPUExecutionProvider"])
-
-
-def run_mla(tiles):
-    """On the board, only this function changes."""
-    (images,) = model.decode_inputs(tiles)
-    return model.encode_outputs(*session.run(None, {"images": images}))
-
+model = tg.load_pack(path, recipe="yolov8", format="nv12", reverse=True)
+with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+    onnx.save(small_network(), file.name)
+    mla = model.stand_in(file.name)  # on the board, only this line changes
 
 frame = np.full((1080 * 3 // 2, 1920), 128, np.uint8)
 frame[:1080] = 16  # black
 frame[444:540, 960:1056] = 235  # with a white square
 
-place = model.place((1080, 1920), "letterbox")
-found = model.detect(*run_mla(*model.pre(frame, place=place)), place=place)
+found = model.run(frame, mla)
 print("boxes:", found.boxes.round().tolist())

@@ -5,12 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, overload
 
+from tessrun.contents import Record
 from tessrun.errors import AdmissionError, brief_repr
 from tessrun.ev74 import DeviceKernel
 from tessrun.kernels.frame import PixelKernel
 from tessrun.kernels.head import SelectKernel
 from tessrun.kernels.tensor import Kernel
 from tessrun.packs.pack import Pack
+from tessrun.recipe import Recipe
 
 from . import pipeline
 from .building import forks
@@ -19,9 +21,10 @@ from .planning.detection import Detect
 from .planning.operations import PixelCast, PixelQuant, SelectCast, SelectDequant
 from .planning.pixels import Pixels
 from .planning.plan import Plan, Request
-from .reading import project
+from .reading import inputs, project
 from .reading.packs.boundary import Nchw, Options
 from .reading.project import Project
+from .reading.recipes import files
 
 _LIBRARY, _KERNEL = "tessgen", "kernel"
 
@@ -57,6 +60,8 @@ def load_pack(
     path: str | os.PathLike[str],
     target: str = "native",
     *,
+    recipe: str | os.PathLike[str] | Recipe | None = None,
+    format: str | None = None,
     nchw: Nchw = False,
     pixels: Pixels | None = None,
     detect: str | Detect | None = None,
@@ -65,7 +70,10 @@ def load_pack(
 ) -> Pack:
     """Read a model pack, and compile its whole boundary.
 
-    `path` is the compiler's archive, its unpacked folder or its manifest. With `nchw`, tensors of four or
+    `path` is the compiler's archive, its unpacked folder or its manifest. `recipe` is a name, a file, a
+    model's folder or a `Recipe`. With one, the pack can `run` frames of the given `format`.
+
+    With `nchw`, tensors of four or
     five axes have their channels second; pass `"inputs"` or `"outputs"` for one side only. With `pixels`,
     each input that is an image is a `uint8` frame. With `detect`, a family or a `Detect`, the pack can
     `detect`. With `reverse`, it can `decode_inputs` and `encode_outputs`.
@@ -74,8 +82,13 @@ def load_pack(
         raise AdmissionError(f"path is {brief_repr(path)}; pass the path of a model pack.")
     if not isinstance(detect, Detect | None):
         detect = Detect(detect)
+    options = Options(nchw, pixels, detect, reverse)
     with forks.GUARD:
-        read = project.read(Path(path), "model", Options(nchw, pixels, detect, reverse))
+        if recipe is not None or format is not None:
+            options = inputs.options_of(
+                _fields(options, format) | {"recipe": None if recipe is None else files.read(recipe)}
+            )
+        read = project.read(Path(path), "model", options)
     if read.pack is None:
         raise AdmissionError(f"{path} is a spec file, not a model pack. Build it with tessgen build.")
     target = pipeline.resolve(target)
@@ -84,6 +97,19 @@ def load_pack(
         pack = library.pack
     pack._explainers = partial(_text_of, read, target), partial(_html_of, read, target)
     return pack
+
+
+def _fields(options: Options, format: str | None) -> Record:
+    """What some options and a format state."""
+    if not isinstance(options.pixels, Pixels | None):
+        raise AdmissionError(f"pixels is {brief_repr(options.pixels)}; pass a Pixels.")
+    pixels = options.pixels.stated if options.pixels else {}
+    if format is not None and pixels.setdefault("format", format) != format:
+        raise AdmissionError(
+            f"format is {brief_repr(format)}, and that of pixels {pixels['format']!r}. Give one."
+        )
+    detect = options.detect and {name: x for name, x in vars(options.detect).items() if x is not None}
+    return vars(options) | {"pixels": pixels, "detect": detect}
 
 
 def _text_of(it: Plan | Project, target: str) -> str:

@@ -67,14 +67,17 @@ def sources(project: Project, kernel: str | None, target: str) -> list[str]:
 def generate(project: Project, target: str) -> Bundle:
     """Lower and render a whole library."""
     with forks.GUARD:
-        if target == EV74 and project.detector:
-            raise AdmissionError("the EV74 does not detect. Build for a CPU target, or without detect.")
+        if target == EV74 and (project.detector or project.recipe):
+            raise AdmissionError("the EV74 takes no recipe, and does not detect. Build for a CPU target.")
         if target == EV74:
             bundle = ev74.generate(project.name, project.requests, project.pack)
         else:
             isa = INSTRUCTION_SETS[target]
-            bundle = cpu.generate(project.name, project.requests, project.pack, isa, project.detector)
-    return replace(bundle, contents=bundle.contents | {"warnings": project.warnings})
+            bundle = cpu.generate(
+                project.name, project.requests, project.pack, isa, project.detector, project.recipe
+            )
+    recipe = {"recipe": project.recipe.stated} if project.recipe else {}
+    return replace(bundle, contents=bundle.contents | recipe | {"warnings": project.warnings})
 
 
 def load(project: Project, target: str, device: Any = None) -> Library:

@@ -19,6 +19,7 @@ from .kernels.frame import PixelKernel
 from .kernels.head import SelectKernel
 from .kernels.selection import Candidates, TopK
 from .kernels.tensor import BoundKernel, Kernel
+from .packs.answers import Classes
 from .packs.pack import Pack
 from .recipe import Recipe
 from .specs import MlaCBlocked, MlaTiled, Strided, TensorSpec
@@ -35,6 +36,7 @@ __all__ = [
     "BuildError",
     "Candidates",
     "CapacityError",
+    "Classes",
     "Detections",
     "DeviceError",
     "Error",

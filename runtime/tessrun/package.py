@@ -27,6 +27,7 @@ from .kernels.entries import Compiled
 from .kernels.origin import Origin, imported
 from .kernels.tensor import Kernel
 from .packs.pack import Pack
+from .recipe import Recipe
 
 DECLARATIONS = "_declarations.py"  # of the binary, as cffi has parsed them
 
@@ -74,7 +75,8 @@ class Library:
         """The boundary of the model pack that the library was built from."""
         record, origin = pack_from(self.contents["pack"]), self._origin and self._origin.at("pack")
         detector = detector_from(self.contents["detector"]) if "detector" in self.contents else None
-        return Pack(self.contents["name"], record, self.kernels, self._compiled, origin, detector)
+        recipe = Recipe(**self.contents["recipe"]) if "recipe" in self.contents else None
+        return Pack(self.contents["name"], record, self.kernels, self._compiled, origin, detector, recipe)
 
     def _kernel(self, name: str, record: Record, read_file: Callable[[str], str]) -> Kernel:
         specs = spec_from(record["input"]), spec_from(record["output"])

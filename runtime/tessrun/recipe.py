@@ -20,6 +20,12 @@ OWN_SIDE = "side"  # as `shorter`: the tensor's own shorter side
 _MOST_ITEMS = 1 << 22
 
 
+class Usual(str):
+    """A default that gives way to a recipe. The same word from a user does not."""
+
+    __slots__ = ()
+
+
 def _is_integer(value: Any, least: int, most: float) -> bool:
     return type(value) is int and least <= value <= most
 
@@ -79,7 +85,7 @@ class Recipe:
     center: bool | str | None = _choice(*CENTERS)
     fill: int | Sequence[int] | str | None = _field(
         'an integer from 0 to 255, three of them, or "zero"',
-        lambda value: value == "zero" or _one_or_each(lambda x: _is_integer(x, 0, 255), 1, 3)(value),
+        lambda value: value == "zero" or _one_or_each(lambda x: _is_integer(x, 0, 255), 3)(value),
     )
     matrix: str | None = _text("the name of a colour matrix")
     order: str | None = _choice("rgb", "bgr")

@@ -1,9 +1,10 @@
 # Generates a library from a model pack or a spec file, for the processor that your C compiler is for.
 #
-#   tessgen_generate(NAME SPEC file [TARGET target] [OPTIONS flag...])
+#   tessgen_generate(NAME SPEC file [RECIPE recipe] [TARGET target] [OPTIONS flag...])
 #
 # NAME is the package, its header and its CMake target. OPTIONS are flags of `tessgen build`. It runs while
-# CMake configures, because the pack decides which sources there are. CMake does so again when the pack changes.
+# CMake configures, because the pack decides which sources there are. CMake does so again when the pack or the
+# recipe changes.
 
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.13)
@@ -40,9 +41,9 @@ function(_tessgen_target result)
 endfunction()
 
 function(tessgen_generate name)
-    cmake_parse_arguments(PARSE_ARGV 1 given "" "SPEC;TARGET" "OPTIONS")
+    cmake_parse_arguments(PARSE_ARGV 1 given "" "SPEC;RECIPE;TARGET" "OPTIONS")
     if(NOT DEFINED given_SPEC OR DEFINED given_UNPARSED_ARGUMENTS)
-        message(FATAL_ERROR "Call it as tessgen_generate(${name} SPEC file [TARGET target] [OPTIONS flag...]).")
+        message(FATAL_ERROR "Call it as tessgen_generate(${name} SPEC file [RECIPE recipe] [TARGET target] [OPTIONS flag...]).")
     endif()
     if(NOT TESSGEN_EXECUTABLE)
         message(FATAL_ERROR "tessgen is not on the PATH. Activate its environment, or set TESSGEN_EXECUTABLE.")
@@ -53,6 +54,9 @@ function(tessgen_generate name)
 
     get_filename_component(spec "${given_SPEC}" ABSOLUTE)
     set(folder "${CMAKE_CURRENT_BINARY_DIR}/tessgen")
+    if(DEFINED given_RECIPE)
+        list(APPEND given_OPTIONS --recipe "${given_RECIPE}")
+    endif()
     execute_process(
         COMMAND "${TESSGEN_EXECUTABLE}" build "${spec}" --name "${name}" --target "${given_TARGET}" --sources-only
                 -o "${folder}" ${given_OPTIONS}
@@ -74,9 +78,18 @@ function(tessgen_generate name)
         list(APPEND watched ${manifests} ${archives})
     endif()
     foreach(option IN LISTS given_OPTIONS)
-        if(option MATCHES "^(--[a-z-]+=)?(.*[.][nN][pP][yY])$")
-            get_filename_component(array "${CMAKE_MATCH_2}" ABSOLUTE)
-            list(APPEND watched "${array}")
+        string(REGEX REPLACE "^--[a-z-]+=" "" option "${option}")
+        get_filename_component(file "${option}" ABSOLUTE)
+        if(EXISTS "${file}" AND NOT IS_DIRECTORY "${file}")
+            list(APPEND watched "${file}")
+        endif()
+        # A publisher's files are read together.
+        if(option MATCHES "[.][jJ][sS][oO][nN]$")
+            get_filename_component(file "${file}" DIRECTORY)
+        endif()
+        if(IS_DIRECTORY "${file}")
+            file(GLOB published "${file}/*[cC][oO][nN][fF][iI][gG].[jJ][sS][oO][nN]")
+            list(APPEND watched ${published})
         endif()
     endforeach()
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${watched})

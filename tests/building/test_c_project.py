@@ -97,6 +97,22 @@ def test_a_package_for_another_machine_stops_cmake_with_the_remedy(tmp_path):
 
 
 @pytest.mark.slow
+def test_cmake_generates_again_when_the_recipe_changes(tmp_path):
+    options = "RECIPE r.toml TARGET portable OPTIONS --format rgb"
+    generating = f'tessgen_generate(net SPEC "{EXAMPLES}/detector_mpk.json" {options})'
+    project = PROJECT.replace("add_subdirectory(net)", f"find_package(tessgen REQUIRED)\n{generating}")
+    (tmp_path / "CMakeLists.txt").write_text(project)
+    (tmp_path / "main.c").write_text('#include "net.h"\nint main(void) { return NET_RECIPE_LIMIT; }\n')
+    folder, out = f"-Dtessgen_DIR={templates_folder() / 'cmake'}", tmp_path / "out"
+    for limit in (7, 9):
+        (tmp_path / "r.toml").write_text(f'base = "yolov8"\nlimit = {limit}')
+        if not out.exists():
+            run(need_program("cmake"), "-S", tmp_path, "-B", out, folder, env=WITH_TESSGEN)
+        run("cmake", "--build", out)
+        assert run(out / "program", check=False).returncode == limit
+
+
+@pytest.mark.slow
 def test_cmake_generates_for_its_compiler_and_again_when_the_spec_changes(tmp_path):
     need_target("a65")
     folder, out = tmp_path / "a project", tmp_path / "out"

@@ -136,8 +136,9 @@ def command_lines(name, command):
 
 def test_commands_and_flags():
     then, today = set(listed("commands.txt")), set(command_lines("tessgen", parser()))
-    assert not then - today
-    required = [line for line in today - then if line.endswith(", required")]
+    # `run --network` has its picture in the place of the kernel. Without that flag, an input is still needed.
+    assert then - today == {"tessgen run argument 3: takes one or more, required"}
+    required = [line for line in today - then if line.endswith(", required") and "run argument 3" not in line]
     assert not [line for line in required if " ".join(line.split()[:2]) in then]
 
 

@@ -200,7 +200,7 @@ def test_run_writes_maps_as_pictures(tmp_path, capsys):
     )
     for flags, message in (
         (frame, "one channel"),
-        (frame[:3], "--size is given alone"),
+        (frame[:3], "--fit is missing"),
         (("--head", "x"), "not known"),
     ):
         assert tessgen("run", path, "to_frame", dump, *flags, "-o", tmp_path / "no.png") == 1

@@ -163,6 +163,8 @@ def test_the_json_has_exactly_the_keys_that_the_manual_lists(capsys):
     objects.append(stage["heads"][0].keys() - stage["inputs"][0].keys())
     detecting = explained(capsys, EXAMPLES / "detector_mpk.json", "--json", "--detect", "yolov8")
     found["detector"] = json.loads(detecting)["detector"]
+    naming = "--json", "--recipe", "yolov8", "--format", "nv12"
+    found["recipe"] = json.loads(explained(capsys, EXAMPLES / "detector_mpk.json", *naming))["recipe"]
     head = next(each for each in found["detector"]["heads"] if each["role"] == "scores")
     objects += [found["detector"], head.keys() - stage["inputs"][0].keys() | {"range"}]
     table = (ROOT / "docs" / "explain.md").read_text().partition("| object | keys |\n|---|---|\n")[2]

@@ -11,7 +11,7 @@ from typing import Any
 from tessgen.emitting.environment import templates_folder
 from tessrun import Error, __version__
 
-from . import bench, build, cache, compare, doctor, explain, options, outputs, run, show, verify
+from . import bench, build, cache, compare, doctor, explain, flags, outputs, run, show, verify
 
 _EXAMPLES = """\
 examples:
@@ -60,7 +60,7 @@ def _lists_last(words: list[str]) -> list[str]:
     pending, others, lists = words[:end], list[str](), list[str]()
     while pending:
         word = pending.pop(0)
-        takes_list = word.startswith("--") and any(flag.startswith(word) for flag in options.NUMBER_LISTS)
+        takes_list = word.startswith("--") and any(flag.startswith(word) for flag in flags.NUMBER_LISTS)
         numbers = list(itertools.takewhile(_is_number, pending)) if takes_list else []
         (lists if numbers else others).extend([word, *numbers])
         del pending[: len(numbers)]

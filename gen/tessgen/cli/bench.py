@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -45,7 +46,9 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"{'kernel':{width}} {'tessgen':>10} {'limit':>10} {'NumPy':>10} {'/ limit':>8} {'NumPy /':>8}")
     rows = {name: partial(bench.measure, plan, kernels[name]) for name, plan in plans.items()}
     if detects := project.detector_for(arguments.kernel):
-        rows["detect"] = partial(detector.measure, project, pipeline.load(project, target).pack)
+        rows["detect"] = partial(
+            detector.measure, project, pipeline.load(replace(project, recipe=None), target).pack
+        )
     reported: dict[str, dict[str, Any]] = {}
     for name, measure in rows.items():
         times = bench.steadiest(partial(measure, arguments.cold, arguments.seconds))

@@ -1,6 +1,7 @@
 """`tessgen build`."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from tessgen import pipeline
@@ -41,6 +42,8 @@ def build(arguments: argparse.Namespace) -> None:
         source = options.read_inputs(arguments)
         folder = parent / source.name
     target, project = pipeline.resolve(target), options.read_project(arguments, source)
+    if project.recipe:  # as it was understood, so that no later default changes the package
+        source = replace(source, options=replace(source.options, recipe=project.recipe))
     # A copy from another release could not open the package.
     copies_runtime = arguments.runtime or (runtime.has_copy(folder.parent) and not arguments.sources_only)
     if copies_runtime:
@@ -49,6 +52,8 @@ def build(arguments: argparse.Namespace) -> None:
     print(f"wrote {folder}: {counted(len(project.requests), 'kernel')} for {target}")
     if copies_runtime:
         print(f"wrote {runtime.write(folder.parent)}: the runtime, version {__version__}")
+    if recipe := project.recipe:
+        print(f"its task is {recipe.task}, from frames that it fits by {recipe.fit} and {recipe.resize}")
     if project.detector:
         print(f"it detects as {describe.detector(project.detector)}")
     for stage in project.pack.stages if project.pack else ():

@@ -17,24 +17,13 @@ from .fitting import Fitting
 _FLAGS = "threshold", "iou", "limit"
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("for detect")
-    group.add_argument(
-        "--threshold", type=float, metavar="P", help="that a score must exceed (default: 0.25)"
-    )
-    group.add_argument(
-        "--iou", type=float, metavar="P", help="at which boxes suppress (default: the family's)"
-    )
-    group.add_argument("--limit", type=int, metavar="N", help="for each sample (default: 300)")
-
-
 def is_asked(arguments: argparse.Namespace, project: Project) -> bool:
     """Whether the command is for the detector. If it is not, the detector's flags are refused."""
     if project.detector_for(arguments.what):
         return True
     if arguments.what == "detect" and "detect" not in project.requests:
         raise AdmissionError("there is no detector. Give a model pack, and its family with --detect.")
-    for flag in _given(arguments):
+    for flag in () if project.recipe else _given(arguments):
         raise AdmissionError(f"--{flag} is given, but only detect takes it. Drop it.")
     return False
 

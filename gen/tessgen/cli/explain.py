@@ -28,6 +28,13 @@ def explain(arguments: argparse.Namespace) -> None:
     from tessgen.tools.explain import facts, page, text
 
     target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
+    if (
+        project.recipe
+        and arguments.kernel == "recipe" not in project.requests
+        and not (arguments.json or arguments.html)
+    ):
+        print(project.recipe, end="")
+        return
     subject = project, arguments.kernel, target
     if arguments.html:
         write_whole({arguments.html: page.of_project(*subject).encode()})

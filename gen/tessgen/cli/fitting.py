@@ -12,13 +12,14 @@ from tessgen.planning.operations import PixelOperation
 from tessgen.planning.plan import Plan
 from tessrun.errors import AdmissionError, BindingError
 from tessrun.frames.formats import FORMATS, packed
+from tessrun.frames.placement import FITS
 from tessrun.frames.planes import Planes
+from tessrun.recipe import Recipe
 
 from . import pictures
 from .files import FileArray
+from .flags import CENTERS
 
-_FITS = ("letterbox", "stretch", "crop")
-_CENTERS = {"yes": True, "floor": "floor", "no": False}
 _CHROMA_BELOW = ("nv12", "nv21", "i420")  # whose arrays have half as many rows again as the image
 
 
@@ -37,14 +38,24 @@ class Fitting:
     size: list[int] | None
     crop: list[float] | None
     shorter: int | None
-    center: str | None
+    center: bool | str | None
+
+    @classmethod
+    def of(cls, arguments: argparse.Namespace, recipe: Recipe | None) -> "Fitting":
+        """A recipe has taken the flags that are its fields."""
+        size, crop = arguments.size, arguments.crop
+        if recipe:
+            return cls(recipe.fit, None, size, crop, int(recipe.shorter or 0) or None, recipe.center)
+        return cls(
+            arguments.fit, arguments.fill, size, crop, arguments.shorter, CENTERS.get(arguments.center)
+        )
 
     def __post_init__(self) -> None:
         if self.fill is not None and self.fit is None:
             raise AdmissionError("--fill is given without --fit, which makes the border. Add --fit.")
         if self.shorter is not None and self.fit != "crop":
             raise AdmissionError("--shorter is given without --fit crop, which alone takes it. Use that fit.")
-        if (self.crop or self.center) and self.fit is None:
+        if (self.crop or self.center is not None) and self.fit is None:
             raise AdmissionError(f"--{'crop' if self.crop else 'center'} is given without --fit. Add --fit.")
         if self.crop and (self.crop[0] >= self.crop[2] or self.crop[1] >= self.crop[3]):
             raise AdmissionError(
@@ -151,12 +162,12 @@ class Fitting:
         if not self.fit and (height, width) != (rows, columns):
             raise BindingError(
                 f"{given.path} is {height}x{width}, and the tensor is {rows}x{columns}. "
-                f"Give --fit, with one of {', '.join(_FITS)}."
+                f"Give --fit, with one of {', '.join(FITS)}."
             )
 
     def place(self, taker: Any, frame: Frame, **where: int) -> Any:
         """A frame's placement, from the kernel or the stage that will take it."""
-        how = {"crop": self.crop, "shorter": self.shorter, "center": _CENTERS[self.center or "yes"]}
+        how = {"crop": self.crop, "shorter": self.shorter, "center": self.center is None or self.center}
         return taker.place(frame.size, self.fit or "stretch", **how, **where)
 
     def of_results(self, pack: Any, batch: int) -> Any:
@@ -165,8 +176,8 @@ class Fitting:
             raise AdmissionError("--fill is given, but only a frame on its way in has a border. Drop it.")
         if bool(self.size) != bool(self.fit):
             raise AdmissionError(
-                f"--{'size' if self.size else 'fit'} is given alone. For results in a frame, give its "
-                "--size H W, and the --fit that pre had."
+                f"--{'fit' if self.size else 'size'} is missing. For results in a frame, give its "
+                "--size H W, and the --fit or the --recipe that pre had."
             )
         if not self.size:
             return None
@@ -177,24 +188,8 @@ class Fitting:
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     frames = parser.add_argument_group("for a picture or a frame")
-    frames.add_argument("--fit", choices=_FITS, help="how it is resized to the tensor; implies --pixels")
-    frames.add_argument(
-        "--shorter", type=int, metavar="N", help="with --fit crop, first resize to this shorter side"
-    )
-    frames.add_argument(
-        "--center",
-        choices=_CENTERS,
-        help="floor rounds the offset of --shorter down, and no keeps to the top left (default: yes)",
-    )
     frames.add_argument(
         "--crop", type=float, nargs=4, metavar=("L", "T", "R", "B"), help="the part of the frame to use"
-    )
-    frames.add_argument(
-        "--fill",
-        type=_fill,
-        metavar="V",
-        help="the border: a pixel value, R,G,B, or zero for the tensor's own zero "
-        "(default: the detector family's own, or else 0)",
     )
     frames.add_argument(
         "--size",
@@ -203,15 +198,3 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         metavar=("H", "W"),
         help="of a raw frame, or of the frame that results are in",
     )
-
-
-def _fill(text: str) -> int | tuple[int, ...] | str:
-    if text == "zero":
-        return text
-    try:
-        values = bytes(map(int, text.split(",")))
-    except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"it is {text!r}; give a value from 0 to 255, one for each channel as in 124,116,104, or zero"
-        ) from None
-    return values[0] if len(values) == 1 else tuple(values)

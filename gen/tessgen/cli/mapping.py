@@ -9,7 +9,7 @@ from tessgen.reading.project import Project
 from tessrun.arrays.views import Array
 from tessrun.errors import AdmissionError
 
-from . import dumps, options
+from . import dumps
 from .files import FileArray
 from .fitting import Fitting
 
@@ -18,7 +18,6 @@ WORDS = "labels", "to_frame"
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("for labels and to_frame")
-    group.add_argument("--head", type=options.head_key, help="by name or index (default: the only one)")
     group.add_argument(
         "--head-channels", type=int, nargs="+", metavar="C", help="for to_frame (default: all)"
     )
@@ -28,7 +27,7 @@ def is_asked(arguments: argparse.Namespace, project: Project) -> bool:
     """Whether the command is for a map. A kernel of the same name goes first, unless a head is named."""
     is_kernel = arguments.what in project.requests and arguments.head is None
     asked = bool(project.pack) and arguments.what in WORDS and not is_kernel
-    if arguments.head is not None and not asked:
+    if arguments.head is not None and not asked and not project.recipe:
         raise AdmissionError("--head is given, but only a pack's labels and to_frame take it. Drop it.")
     if arguments.head_channels and not (asked and arguments.what == "to_frame"):
         raise AdmissionError("--head-channels is given, but only a pack's to_frame takes it. Drop it.")
@@ -41,11 +40,12 @@ def arrays(
     """The map. In a batch, its first axis is the samples'."""
     assert project.pack
     stage = project.pack.stages[-1]
-    if arguments.head is None and len(stage.outputs) > 1:
+    key = project.recipe.head if project.recipe else arguments.head
+    if key is None and len(stage.outputs) > 1:
         names = ", ".join(repr(head.tensor.name) for head in stage.outputs)
         raise AdmissionError(f"this model has several heads: {names}. Name one with --head.")
     buffers, pack = dumps.buffers(stage, inputs), pipeline.load(project, target).pack
-    head, place = pack.head(arguments.head or 0), how.of_results(pack, stage.batch)
+    head, place = pack.head(key or 0), how.of_results(pack, stage.batch)
     if arguments.what == "labels":
         found = head.labels(*buffers, place=place)
     else:

@@ -23,12 +23,13 @@ from tessrun.kernels.buffers import allocate_bytes
 from tessrun.specs import Strided, TensorSpec
 from tessrun.specs.layouts import dense_strides
 
-from . import array_names, detecting, dumps, fitting, mapping, options, pictures
+from . import answering, array_names, detecting, dumps, fitting, mapping, options, pictures
 from .files import FileArray, read_arrays
 from .fitting import Fitting
 from .outputs import Output, write_whole
 
 _EXAMPLES = """\
+model_mpk.tar.gz --recipe yolov8 photo.jpg --network model.onnx -o out.png
 model_mpk.tar.gz post dump.bin -o heads.npz
 model_mpk.tar.gz detect dump.bin --detect yolov8 -o found.npz
 model_mpk.tar.gz labels dump.bin --size 1080 1920 --fit stretch -o labels.png
@@ -59,13 +60,13 @@ def register(commands: options.Commands) -> None:
     parser.add_argument(
         "what",
         metavar="KERNEL",
-        help="one kernel of it; or for a pack: pre, post, detect, labels or to_frame",
+        help="one kernel; a pack's pre, post, detect, labels or to_frame; or with --network, a picture",
     )
     parser.add_argument(
         "inputs",
         metavar="INPUT",
         type=Path,
-        nargs="+",
+        nargs="*",
         help=".npy, .npz, a picture, a raw frame, or raw storage such as .bin",
     )
     parser.add_argument(
@@ -84,17 +85,33 @@ def register(commands: options.Commands) -> None:
         help="a pack's MLA plugin, from 0 (default: pre's first, post's last)",
     )
     fitting.add_flags(parser)
-    detecting.add_flags(parser)
+    parser.add_argument(
+        "--network",
+        metavar="ONNX",
+        type=Path,
+        help="run a picture through this, and draw the recipe's answer",
+    )
+    parser.set_defaults(of_the_call=("fit", "shorter", "center", "fill", "head", "threshold", "iou", "limit"))
     mapping.add_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Convert files through a kernel, or through a pack's pre, post, detect, labels or to_frame."""
-    target, project = pipeline.resolve(arguments.target), options.read_project(arguments)
+    if arguments.network:
+        answering.run(arguments)
+        return
+    if not arguments.inputs:
+        raise AdmissionError(
+            f"no INPUT follows {arguments.what!r}. Give a kernel and its files, or a picture and --network."
+        )
+    target = pipeline.resolve(arguments.target)
+    is_pictures = all(path.suffix.lower() in pictures.SUFFIXES for path in arguments.inputs)
+    reads_no_frame = arguments.what in ("post", "detect", *mapping.WORDS)
+    if arguments.recipe and (reads_no_frame or is_pictures):
+        arguments.format = arguments.format or "rgb"
+    project = options.read_project(arguments)
     inputs = [each for path in arguments.inputs for each in read_arrays(path)]
-    how = Fitting(
-        arguments.fit, arguments.fill, arguments.size, arguments.crop, arguments.shorter, arguments.center
-    )
+    how = Fitting.of(arguments, project.recipe)
     asked = [each for each in (detecting, mapping) if each.is_asked(arguments, project)]
     if project.pack and arguments.what != "post" and not asked and how.asker(inputs):
         format = arguments.format or how.named_format(inputs)
@@ -153,7 +170,8 @@ def _through_stage(
             _Result(f"mla_input_{index}", TensorSpec(buffer.shape, "int8"), buffer)
             for index, buffer in enumerate(buffers)
         ]
-    how.check(inputs, [])
+    if not project.recipe:
+        how.check(inputs, [])
     given = dumps.buffers(record, inputs)
     stage = pipeline.load(project, target).pack.stages[number]
     specs = [TensorSpec(head.tensor.shape, head.tensor.dtype) for head in record.outputs]

@@ -10,6 +10,7 @@ from tessgen.loops.notes import Notes
 from tessgen.planning.detection import Detector
 from tessgen.planning.plan import Request
 from tessrun.contents.packs import PackRecord
+from tessrun.recipe import Recipe
 
 from . import headers
 from .isa import INSTRUCTION_SETS
@@ -27,6 +28,7 @@ def generate(
     pack: PackRecord | None,
     isa: InstructionSet,
     detector: Detector | None = None,
+    recipe: Recipe | None = None,
 ) -> Bundle:
     """Lower and render every request."""
     records, sources, entries, declarations, symbols = {}, {}, {}, [], []
@@ -59,7 +61,9 @@ def generate(
     )
     if pack is None:
         return bundle
-    return replace(pack_kernel.generate(bundle, sources, pack, requests, isa, detector), headers=lambda _: {})
+    return replace(
+        pack_kernel.generate(bundle, sources, pack, requests, isa, detector, recipe), headers=lambda _: {}
+    )
 
 
 def source(library: str, kernel: str, request: Request, isa: InstructionSet) -> str:

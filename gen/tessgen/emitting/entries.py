@@ -381,3 +381,31 @@ DETECT = Family(
     shares_structs=True,
 )
 DETECT_STRUCTS = "\n\n".join(struct.definition("tessgen") for struct in DETECT.structs)
+
+_FRAME = "const struct tessgen_frame *frame"
+_PRE_FRAME = Entry(
+    "_pre_frame",
+    (_FRAME, _WORKSPACE, "void *output, size_t output_bytes"),
+    "From one frame to the MLA's input, as the recipe says.",
+)
+_ANSWERS = {
+    "detect": (
+        (
+            _FRAME,
+            _SOURCES,
+            _WORKSPACE,
+            "struct tessgen_detection *found, float *keypoints, size_t capacity, size_t *count",
+        ),
+        "`*count` detections in the frame. `keypoints` may be null",
+    ),
+    "classify": ((_SOURCES, _WORKSPACE, "int32_t *classes, float *scores, size_t k"), "the best `k` classes"),
+    "embed": ((_SOURCES, _VALUES), "a vector of length one"),
+    "labels": ((_FRAME, _SOURCES, *_LABELS[-2:]), "a label for each of the frame's pixels"),
+    "map": ((_FRAME, _SOURCES, _WORKSPACE, _VALUES), "the values at each of the frame's pixels"),
+}
+# The short way of a package that has a recipe, by its task.
+RECIPES = {"tensors": Family((_PRE_FRAME,))} | {
+    task: Family((_PRE_FRAME, Entry("_answer", groups, f"From what `post` takes to {what}.")))
+    for task, (groups, what) in _ANSWERS.items()
+}
+RECIPE_SUFFIXES = [*RECIPES["detect"].suffixes, "_class_names"]

@@ -21,7 +21,7 @@ def python_text(text: str) -> str:
 def c_string(text: str) -> str:
     """A C string of any text. All but the plainest bytes are escaped, so that none can end it or a line."""
     plain = (
-        chr(x) if re.fullmatch(rb"[\w/.:-]", bytes([x])) else f"\\{x:03o}"
+        chr(x) if re.fullmatch(rb"[\w/.:, -]", bytes([x])) else f"\\{x:03o}"
         for x in text.encode(errors="replace")
     )
     return f'"{"".join(plain)}"'

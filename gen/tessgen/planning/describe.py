@@ -47,6 +47,11 @@ def _pixels(pixels: Pixels) -> str:
     return values + order + format + resize
 
 
+def printable(name: str) -> str:
+    """A name from a file, without the characters that a terminal would obey."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in name)
+
+
 def counted(count: int, noun: str) -> str:
     """`1 tile`, `2 classes`."""
     return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

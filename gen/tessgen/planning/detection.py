@@ -1,7 +1,6 @@
 """What a user may say of a detector, and the plan that a pack's heads then give."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
@@ -12,6 +11,7 @@ import numpy as np
 from tessrun.contents.packs import HeadRecord
 from tessrun.errors import AdmissionError, brief_repr
 from tessrun.frames.placement import Size
+from tessrun.recipe import Recipe
 
 from .families import ALIASES, FAMILIES, NAMED_SIZES, Family, Sizes
 from .priors import SCHEMES
@@ -80,7 +80,7 @@ class Detect:
             keypoint_shape=_keypoint_shape(self.keypoint_shape),
             strides=_strides(self.strides),
             bins=_bins(self.bins),
-            names=class_names(self.names),
+            names=Recipe(names=self.names).names,
         )
 
 
@@ -177,19 +177,6 @@ def power_of_two_stride(size: Size, grid: Size) -> int | None:
     """The least one that gives a grid from an image. Each halving of a network rounds up."""
     strides = (1 << power for power in range(25))
     return next((each for each in strides if tuple(-(-side // each) for side in size) == grid), None)
-
-
-def class_names(given: Any) -> tuple[str, ...] | None:
-    """From a list, or from a mapping by index, as Ultralytics and transformers keep them."""
-    if given is None:
-        return None
-    names = given.tolist() if isinstance(given, np.ndarray) else given
-    if isinstance(names, Mapping) and all(re.fullmatch("[0-9]{1,6}", str(key)) for key in names):
-        by_index = {int(key): name for key, name in names.items()}  # COCO's ids have gaps
-        names = [by_index.get(index, str(index)) for index in range(max(by_index, default=-1) + 1)]
-    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
-        raise AdmissionError(f"names is {brief_repr(given)}; pass a list with a string for each class.")
-    return tuple(names)
 
 
 def _keys(given: Any, role: str) -> tuple[Key, ...] | None:

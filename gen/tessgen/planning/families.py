@@ -73,6 +73,8 @@ class Family(NamedTuple):
     # ---- Its publishers' input ----
     numbers: Numbers | None = ZERO_TO_ONE
     is_bgr: bool = False
+    fit: str = "letterbox"
+    resize: str = "linear"
     fill: tuple[int, ...] = (114,)  # of a letterbox: for all of the model's channels, or for each
 
     @property
@@ -110,6 +112,8 @@ _RTDETR = Family(
     activation="sigmoid",
     foreign_names=r"(box_)?logits|class_(logit|prob)_\d+",
     iou=1,
+    fit="stretch",
+    resize="pillow_bilinear",
     fill=(0,),
 )
 FAMILIES = {
@@ -164,6 +168,7 @@ FAMILIES = {
             every_class=True,
             iou=0.45,
             numbers=AROUND_ZERO,
+            fit="stretch",
             fill=(0,),
         ),
         Family(

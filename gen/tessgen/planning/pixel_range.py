@@ -39,11 +39,12 @@ class Numbers(NamedTuple):
 
 ZERO_TO_ONE, AROUND_ZERO = Numbers((0,), (255,)), Numbers((127.5,), (127.5,))
 IMAGENET = Numbers((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
+CLIP = Numbers((122.7709383, 116.7460125, 104.09373615), (68.5005327, 66.6321579, 70.32316305))
 _USUAL = {
     "0 to 1": ZERO_TO_ONE,
     "-1 to 1": AROUND_ZERO,
     "ImageNet's": IMAGENET,
-    "CLIP's": Numbers((122.771, 116.746, 104.094), (68.5005, 66.6322, 70.3232)),
+    "CLIP's": CLIP,
     "0 to 255": Numbers((0,), (1,)),
     "-128 to 127": Numbers((128,), (1,)),
     "ImageNet's mean alone": Numbers(IMAGENET.mean, (1,)),

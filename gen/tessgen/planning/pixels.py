@@ -10,6 +10,7 @@ import numpy as np
 from tessrun.arrays.dtypes import ITEMSIZE, is_integer
 from tessrun.errors import AdmissionError, brief_repr
 from tessrun.frames.formats import FORMATS
+from tessrun.recipe import Usual
 from tessrun.specs import TensorSpec
 from tessrun.specs.tiling import C, Tiling
 
@@ -98,13 +99,19 @@ class Pixels:
     channel_order: Sequence[int] | None = None
     values: Any = None
     format: str | None = None
-    matrix: str = AUTO
-    resize: str = "linear"
+    matrix: str = Usual(AUTO)
+    resize: str = Usual("linear")
     check_range: bool = field(default=True, compare=False)
 
     def __post_init__(self) -> None:
         for name, value in list(vars(self).items()):
             object.__setattr__(self, name, _frozen(value))
+
+    @property
+    def stated(self) -> dict[str, Any]:
+        """The fields that were given."""
+        given = {name: x for name, x in vars(self).items() if x is not None and not isinstance(x, Usual)}
+        return {name: x for name, x in given.items() if not (name == "check_range" and x is True)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"matrix": SD_MATRIX} | state)  # the first pickled plans have no matrix
@@ -143,7 +150,8 @@ def admit(pixels: Pixels, frame: TensorSpec, tensor: TensorSpec) -> Pixels:
         pixels,
         mean=0 if pixels.mean is None else pixels.mean,
         std=255 if pixels.std is None else pixels.std,
-        matrix=pixels.matrix if _is_yuv(pixels) else SD_MATRIX,  # so that equal kernels have equal plans
+        matrix=str(pixels.matrix) if _is_yuv(pixels) else SD_MATRIX,  # so that equal kernels have equal plans
+        resize=str(pixels.resize),
     )
     if pixels.channel_order is not None:
         order = pixels.channel_order

@@ -88,7 +88,9 @@ class Request:
     plan: Plan
     kind: Kind  # the plan's own, but that a model pack also selects from its plain outputs
     fixed_parameters: bool = True  # else the entries take the factor's bits and the zero point first
-    fill: tuple[int, ...] = (0,)  # around a frame, unless a call gives another: one value, or four
+    fill: tuple[int, ...] | str = (
+        0,
+    )  # around a frame, unless a call gives another: one value, four or "zero"
 
     @classmethod
     def of(cls, plan: Plan, fixed_parameters: bool = True) -> "Request":

@@ -16,6 +16,7 @@ class Scheme(NamedTuple):
     offsets: str
     activation: str
     iou: float
+    resize: str
     side: int  # of the published model's image
     grids: tuple[int, ...]  # and of its levels
 
@@ -50,6 +51,6 @@ def _torchvision(level: int, levels: int, size: Size) -> Shapes:
 
 
 SCHEMES = {
-    "tensorflow": Scheme(_tensorflow, "yx", "sigmoid", 0.6, 300, (19, 10, 5, 3, 2, 1)),
-    "torchvision": Scheme(_torchvision, "xy", "softmax", 0.55, 320, (20, 10, 5, 3, 2, 1)),
+    "tensorflow": Scheme(_tensorflow, "yx", "sigmoid", 0.6, "linear_tf1", 300, (19, 10, 5, 3, 2, 1)),
+    "torchvision": Scheme(_torchvision, "xy", "softmax", 0.55, "linear", 320, (20, 10, 5, 3, 2, 1)),
 }

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from tessgen.emitting import names
 from tessgen.planning.detection import Detect
-from tessgen.planning.pixels import Pixels
+from tessgen.planning.pixels import AUTO, Pixels
 from tessrun.contents import RECIPE, Record
 from tessrun.errors import AdmissionError, brief_repr, located
 from tessrun.files import archive, limits
+from tessrun.frames.formats import FORMATS
 
 from .packs.boundary import Options
+from .recipes import files, settling
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,15 @@ def of_package(folder: Path, name: str | None = None, flags: Record | None = Non
     try:
         stored = json.loads((folder / RECIPE).read_bytes())
         fields = stored["options"]
-        # In a recipe, a mean or a std that was given is a list. These two numbers stand for none.
+        # A mean or a std that was given is a list. These two numbers stand for none.
         for key, number in (("mean", 0), ("std", 255)):
             if fields["pixels"] and fields["pixels"][key] == number:
                 fields["pixels"][key] = None
+        if fields.get("recipe"):
+            fields |= {
+                "recipe": files.of_fields(fields["recipe"]),
+                "pixels": {"format": fields["pixels"]["format"]},
+            }
         options = options_of(_overlaid(fields, flags) if flags else fields)
         name = names.package_name(folder, str(stored["name"]) if name is None else name)
         return BuildInputs(name, stored["is_pack"], str(stored["text"]), options)
@@ -63,17 +70,45 @@ def of_package(folder: Path, name: str | None = None, flags: Record | None = Non
 
 
 def options_of(fields: Record) -> Options:
-    """From its fields, where `pixels` and `detect` are None or hold some of their own fields."""
-    pixels, detect = fields["pixels"], fields["detect"]
+    """From its fields, where `pixels` and `detect` are None or hold some of their own fields.
+
+    With a `recipe`, those two are laid over it. `stated` holds further fields of that.
+    """
+    pixels, detect, recipe = fields["pixels"], fields["detect"], fields.get("recipe")
+    if recipe is not None:
+        own = dict(pixels or {})
+        if (format := own.pop("format", None)) is None:
+            raise AdmissionError(
+                "a recipe is given without a format. Say what your frames are, as in format='nv12' or "
+                f"--format nv12: {', '.join(FORMATS)}. OpenCV's are bgr, and Pillow's rgb."
+            )
+        stated = own | fields.get("stated", {}) | ({"detect": detect} if detect else {})
+        recipe = files.overlaid(recipe, stated)
+        for name in sorted(settling.unread(recipe) & fields.get("stated", {}).keys()):
+            raise AdmissionError(
+                f"--{name} is given, but the recipe's task does not read it. Drop it, or give a --task."
+            )
+        return Options(fields["nchw"], Pixels(format=format), None, fields["reverse"], recipe)
     if detect and "family" not in detect:
         flag = min(detect).replace("_", "-")
         raise AdmissionError(f"--detect-{flag} is given without --detect. Add that, with the family.")
+    for name in fields.get("stated", ()):
+        raise AdmissionError(f"--{name} is given without --recipe, whose field it is. Add that, or drop it.")
     pixels, detect = None if pixels is None else Pixels(**pixels), Detect(**detect) if detect else None
     return Options(fields["nchw"], pixels, detect, fields["reverse"])
 
 
 def _overlaid(stored: Record, flags: Record) -> Record:
     """Fields are merged before they are judged, so that a flag can settle what is refused without it."""
+    if flags["recipe"]:  # it describes the model anew
+        own = (stored["pixels"] or {}) | (stored["recipe"].stated if stored.get("recipe") else {})
+        camera = {key: own[key] for key in ("format", "matrix") if own.get(key) not in (None, AUTO)}
+        stored = stored | {"pixels": camera, "detect": None}
+    elif stored.get("recipe") and (changed := sorted(flags["detect"].keys() & {"family", "priors"})):
+        raise AdmissionError(
+            f"the detector's {changed[0]} is given, but this package's recipe holds the input of the one "
+            "that it was built with. Describe the model anew, with --recipe."
+        )
     sides = {stored["nchw"], flags["nchw"]} - {False}
     pixels, given = stored["pixels"], flags["pixels"]
     if given is not None:  # a table of values, and a mean and std, take each other's place
@@ -86,4 +121,6 @@ def _overlaid(stored: Record, flags: Record) -> Record:
         "pixels": pixels,
         "detect": (stored["detect"] or {}) | flags["detect"],
         "reverse": stored["reverse"] or flags["reverse"],
+        "recipe": flags["recipe"] or stored.get("recipe"),
+        "stated": flags["stated"],
     }

@@ -26,14 +26,19 @@ _FACTORS = {"multiplier", "scale"}
 Table = dict[str, Any]
 
 
-def parse(text: str) -> dict[str, Plan]:
-    """The plans of a spec file, by kernel name."""
+def document(text: str) -> Table:
+    """Any TOML file's keys."""
     limits.check_nesting(text, limits.TOML_TOKENS)
     try:
-        document = tomllib.loads(text)
+        return tomllib.loads(text)
     except ValueError as error:
         raise AdmissionError(f"not valid TOML: {error}. Mend that line.") from None
-    version = document.get("version", VERSION)
+
+
+def parse(text: str) -> dict[str, Plan]:
+    """The plans of a spec file, by kernel name."""
+    whole = document(text)
+    version = whole.get("version", VERSION)
     if not is_integer(version) or version != VERSION:
         raise AdmissionError(
             f"version is {brief_repr(version)}; this tessgen reads {VERSION}. "
@@ -43,8 +48,8 @@ def parse(text: str) -> dict[str, Plan]:
                 else "Write a number, without quotes."
             )
         )
-    _check_keys(document, required=["kernels"], optional=["version"])
-    kernels = _table(document["kernels"], "kernels")
+    check_keys(whole, required=["kernels"], optional=["version"])
+    kernels = _table(whole["kernels"], "kernels")
     if not kernels:
         raise AdmissionError("kernels is empty; a spec needs at least one. Add a [kernels.NAME] table.")
     limits.check_count(len(kernels), "kernels", limits.KERNELS)
@@ -59,7 +64,7 @@ def parse(text: str) -> dict[str, Plan]:
 def _plan(kernel: Table) -> Plan:
     if "op" not in kernel:
         fields = {field.name for op in _OPERATIONS.values() for field in dataclasses.fields(op)}
-        _check_keys(kernel, required=["op"], optional=["shape", "input", "output", *sorted(fields)])
+        check_keys(kernel, required=["op"], optional=["shape", "input", "output", *sorted(fields)])
     operation = _OPERATIONS[_one_of(kernel["op"], "op", _OPERATIONS)]
     takes_frames = TABLE[operation].kind == "frame"
     if takes_frames and "pixels" in kernel:
@@ -93,7 +98,7 @@ def _construct(make: Any, table: Table, required: list[str], optional: Collectio
     """Call `make` with the keys of a table that are its parameters. Any other key must be named."""
     parameters = inspect.signature(make).parameters
     needed = [name for name, parameter in parameters.items() if parameter.default is parameter.empty]
-    _check_keys(table, [*required, *needed], [*optional, *parameters])
+    check_keys(table, [*required, *needed], [*optional, *parameters])
     return make(**{name: table[name] for name in parameters if name in table})
 
 
@@ -103,7 +108,8 @@ def _table(value: Any, what: str) -> Table:
     return value
 
 
-def _check_keys(table: Table, required: list[str], optional: list[str]) -> None:
+def check_keys(table: Table, required: list[str], optional: list[str]) -> None:
+    """Refuse a table that lacks a key, or has one that is not known."""
     known = list(dict.fromkeys(required + optional))
     for key in table:
         if key in _FACTORS and key not in known and _FACTORS & set(known):

@@ -1,7 +1,7 @@
 """What a package says of its `detect`."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .kernels import Record
 from .records import restored
@@ -27,3 +27,9 @@ class DetectorRecord(NamedTuple):
 def detector_from(record: Record) -> DetectorRecord:
     detector: DetectorRecord = restored(DetectorRecord, record)
     return detector
+
+
+def by_class(values: Sequence[Any], filler: Any, record: DetectorRecord) -> list[Any]:
+    """One for each channel, from a list that may leave the background out."""
+    missing = [filler] * (record.classes - len(values))
+    return [*missing, *values] if record.background == "first" else [*values, *missing]

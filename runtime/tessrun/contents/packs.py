@@ -149,6 +149,7 @@ class ReverseRecord(NamedTuple):
     inputs: list[TensorRecord]  # as `decode_inputs` gives them
     decoding: list[Step]
     encoding: list[Encoding]  # for each head
+    nchw_outputs: bool
 
 
 class StageRecord(NamedTuple):

@@ -30,7 +30,7 @@ MOST_ABREAST = 64  # targets that one row of a tensor crosses
 class Placement:
     """The rectangle `source`, of a frame of `size`, is resized into `target` of the batch's `sample`.
 
-    A source may leave its frame, and a target its tensor. `tensor_size` is known if `place` or `crops` made it.
+    A source may leave its frame, and a target its tensor. `place` and `crops` also state `tensor_size`.
     """
 
     size: Size

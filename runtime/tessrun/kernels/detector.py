@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tessrun.contents.detectors import DetectorRecord
+from tessrun.contents.detectors import DetectorRecord, by_class
 from tessrun.errors import BindingError, warn_caller
 from tessrun.frames.crops import Crops
 from tessrun.frames.placement import Placement, Size
@@ -53,7 +53,7 @@ class _Room:
         integers = self.integers = self.floats.view(np.int32)
         self._columns = self.floats[:, :4], self.floats[:, _SCORE], integers[:, _CLASS], integers[:, _ANCHOR]
         self._oriented = self.floats[:, _ORIENTED:] if record.is_oriented else None
-        self._names = None if record.names is None else tuple(_by_class(record.names, "", record))
+        self._names = None if record.names is None else tuple(by_class(record.names, "", record))
         self.keypoints = np.empty((capacity, record.keypoints, 3), np.float32) if record.keypoints else None
         self.masks = np.empty((capacity, *(record.mask_size or ())), np.bool_) if has_masks else None
         workspace = np.empty(record.workspace_bytes + record.kept_bytes * capacity, np.uint8)
@@ -82,12 +82,6 @@ class _Room:
             None if self._oriented is None else own(self._oriented[rows]),
             self._names,
         )
-
-
-def _by_class(values: Sequence[Any], filler: Any, record: DetectorRecord) -> list[Any]:
-    """One for each channel, from a list that may leave the background out."""
-    missing = [filler] * (record.classes - len(values))
-    return [*missing, *values] if record.background == "first" else [*values, *missing]
 
 
 class Detector:
@@ -163,7 +157,7 @@ class Detector:
             raise BindingError(
                 f"threshold has {len(values)} numbers; pass one number, or one for each of {objects} classes."
             )
-        return tuple(_by_class(values, 1.0, record))
+        return tuple(by_class(values, 1.0, record))
 
     def _query(
         self,
@@ -217,8 +211,8 @@ class Detector:
         for each in placements:
             if each.tensor_size not in (None, size):
                 raise BindingError(
-                    f"a placement is for an image of {each.tensor_size}, and this model's boxes are in one of "
-                    f"{size}. Pass the placement that its pre got."
+                    f"a placement is for an image of {each.tensor_size}, and this model's boxes are in "
+                    f"one of {size}. Pass the placement that its pre got."
                 )
             check_placement(each, size, self._batch)
             if self._record.is_oriented:

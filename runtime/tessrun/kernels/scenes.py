@@ -99,7 +99,7 @@ class Scenes:
 
     def __init__(self, library: Compiled, record: Record, size: Size, batch: int, role: str) -> None:
         own, self._size, self._batch, self._role = record["scene"], size, batch, role
-        self._fill = list(own["fill"])
+        self._fill = own["fill"]
         self.format = FORMATS.get(own["format"]) or NO_FORMAT
         self._channels = tuple(record["frame_channels"])
         self._new, self._known_sizes = library.ffi.new, dict[Any, list[Size]]()
@@ -210,12 +210,11 @@ class Scenes:
                 )
             check_placement(each, self._size, self._batch)
             places.append((each.source, each.target, len(seen) - 1, each.sample))
-        is_zero = isinstance(fill, str) and fill == "zero"
+        is_own = fill is None and self._fill != "zero"  # one value, or four
+        is_zero = not is_own and (fill is None or (isinstance(fill, str) and fill == "zero"))
         counts = (3,) if self.format.name else tuple(planes[0].shape[2] for planes in seen) or self._channels
         fills = (
-            self._fill
-            if fill is None
-            else _integers(0 if is_zero else fill, (1, *counts), "fill", _FILL_RULE, 255)
+            self._fill if is_own else _integers(0 if is_zero else fill, (1, *counts), "fill", _FILL_RULE, 255)
         )
         shapes = [
             ([(ffi.NULL, *bytes_and_pitch(plane)) for plane in planes], *planes[0].shape) for planes in seen

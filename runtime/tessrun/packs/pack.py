@@ -1,198 +1,35 @@
-"""A model's whole boundary: `pre` before each MLA plugin, and `post` after it."""
+"""A model's whole boundary, and with a recipe the whole way from a frame to its answer."""
 
 from __future__ import annotations
 
-import functools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, overload
 
-import numpy as np
-
-from tessrun.arrays.types import Buffer, Choice, Integer, Integers, Real, Reals
+from tessrun.arrays.types import Buffer, Choice, Integer, Real, Reals
 from tessrun.arrays.views import Array
 from tessrun.contents.detectors import DetectorRecord
-from tessrun.contents.packs import PackRecord, StageRecord
+from tessrun.contents.packs import PackRecord
 from tessrun.errors import AdmissionError, BindingError, brief_repr, located
-from tessrun.frames.crops import fitted_boxes
-from tessrun.frames.placement import Placement, fitted
-from tessrun.frames.types import Box, Boxes, Center, Fill, Inputs, PlacesOfInputs
-from tessrun.kernels.buffers import allocate_bytes
+from tessrun.frames.placement import Placement
+from tessrun.frames.types import Boxes, Inputs, PlacesOfInputs
 from tessrun.kernels.detections import Detections
 from tessrun.kernels.detector import Detector
 from tessrun.kernels.entries import Compiled
-from tessrun.kernels.frame import PixelKernel
 from tessrun.kernels.origin import Origin, Reloadable
 from tessrun.kernels.tensor import Kernel
-from tessrun.kernels.threads import admit_threads
+from tessrun.recipe import Recipe
 
-from . import calls, frames, storage
-from .reverse import Reverse
-from .tensors import Head, HeadCalls, Images, Tensor, find, in_order
+from .answers import NO_PLACE, OPTIONS, Task
+from .stage import Stage
 
-
-class Stage(Reloadable):
-    """The boundary of one MLA plugin.
-
-    `inputs` and `outputs` describe the tensors that `pre` takes and `post` returns. `mla_input_bytes` and
-    `mla_output_bytes` are the sizes of the MLA's buffers, in its order.
-    """
-
-    def __init__(
-        self,
-        package: str,
-        record: StageRecord,
-        kernels: Mapping[str, Kernel],
-        library: Compiled,
-        first_head: int,
-        map_bytes: int | None,
-    ) -> None:
-        self.name, self._batch, self._fills = record.name, record.batch, record.pre.fills
-        # The C entries do a whole call at once. Where there are none, or one refuses, we go kernel by kernel.
-        self._whole_pre, self._whole_post = (
-            calls.WholeCall(library, package, record.entries + side)
-            if record.entries and not (side == "pre" and record.workspace_bytes)
-            else None
-            for side in ("pre", "post")
-        )
-        self._record = record
-        self._kernels, self._source = kernels, storage.MlaOutputs(record, kernels)
-        self.inputs = tuple(Tensor(tensor, "input", writes=False) for tensor in record.inputs)
-        self._images, self._scenes = Images(self.inputs, frames.image_sizes(record, kernels)), None
-        if record.workspace_bytes:
-            steps = ((step.input, kernels[step.kernel]) for step in record.steps)
-            images = {index: kernel for index, kernel in steps if isinstance(kernel, PixelKernel)}
-            self._scenes = frames.SceneCall(library, package, record, self.inputs, images)
-        own = HeadCalls(library if record.entries else None, package, first_head, kernels, map_bytes)
-        self.outputs = tuple(
-            Head(head, index, self._source, own) for index, head in enumerate(record.outputs)
-        )
-        self.mla_input_bytes = tuple(size * self._batch for size in record.mla_inputs)
-        self._forms = [
-            storage.Form((size,), f"MLA input {index}") for index, size in enumerate(self.mla_input_bytes)
-        ]
-        self.mla_output_bytes = tuple(size * self._batch for size in record.mla_outputs)
-
-    def place(
-        self,
-        size: Integers,
-        fit: str,
-        *,
-        crop: Box | None = None,
-        into: Integers | None = None,
-        sample: Integer = 0,
-        center: Center = True,
-        shorter: Integer | None = None,
-        input: Integer | str | None = None,
-    ) -> Placement:
-        """Where a frame of `size`, (height, width), goes: by "letterbox", "stretch" or "crop".
-
-        `crop`, in the frame, and `into`, in the tensor, are (left, top, right, bottom). Of several images,
-        `input` names one. With `shorter`, "crop" first resizes the picture to that shorter side.
-        """
-        return fitted(self._images.size(input), size, fit, crop, into, sample, center, shorter)
-
-    def crops(
-        self,
-        size: Integers,
-        boxes: Boxes,
-        fit: str = "stretch",
-        *,
-        center: Center = True,
-        shorter: Integer | None = None,
-        input: Integer | str | None = None,
-    ) -> list[Sequence[Placement]]:
-        """For each batch, the placements of its part of `boxes`, which is (N, 4). Each is a `crop`."""
-        if self._scenes and (scenes := self._scenes.of_image(input)):
-            return scenes.crops(size, boxes, fit, center, shorter)
-        return fitted_boxes(self._images.size(input), self._batch, size, boxes, fit, center, shorter)
-
-    def pre(
-        self,
-        *inputs: Inputs,
-        out: Buffer | Sequence[Buffer] | None = None,
-        threads: Integer = 1,
-        at: Integers | None = None,
-        fill: Fill | None = None,
-        place: PlacesOfInputs | None = None,
-    ) -> list[Array]:
-        """The MLA's input buffers, in its order, from the inputs in order or one mapping of them by name.
-
-        If the pack was built for pixels, a frame is surrounded by `fill`: by default its family's, or 0. It
-        is resized as `place` says, or else keeps its size, with its corner `at` (top, left).
-        """
-        is_listed = len(inputs) == len(self.inputs) and type(inputs[0]) is np.ndarray
-        given = inputs if is_listed else in_order(self.inputs, inputs, "input")
-        if not (self._scenes or (at is None and fill is None and place is None)):
-            raise BindingError(
-                "at, fill and place are for a uint8 frame, and this pack takes none. Build it with pixels."
-            )
-        forms = self._forms
-        if type(out) is np.ndarray and len(forms) == 1:  # the usual call of a stream, with no lists to walk
-            results, writes = [out], [storage.writable(out, forms[0])]
-        else:
-            sizes = self.mla_input_bytes
-            results = list(map(allocate_bytes, sizes)) if out is None else _listed(out, len(sizes))
-            writes = list(map(storage.writable, results, forms))
-        if self._scenes:
-            self._scenes.run(given, writes, place, at, fill, threads)
-            return results
-        reads = list(map(Tensor._take, self.inputs, given))
-        status = self._whole_pre(reads, writes, threads) if self._whole_pre else None
-        if status != 0:
-            admit_threads(threads)
-            calls.by_kernels(
-                self._kernels, self._record.steps, self._batch, reads, writes, status, self._fills
-            )
-        return results
-
-    def post(
-        self, *buffers: Buffer, out: Buffer | Sequence[Buffer] | None = None, threads: Integer = 1
-    ) -> list[Array]:
-        """The outputs, shaped and in the model's order, from the MLA's buffers or from one for each head."""
-        (reads, call), heads = self._source.take(buffers), self.outputs
-        results = [head._port.allocate() for head in heads] if out is None else _listed(out, len(heads))
-        writes = list(map(Tensor._take, heads, results))
-        status = self._whole_post(reads, writes, threads) if self._whole_post else None
-        if status != 0:
-            admit_threads(threads)
-            steps = [self._source.step(call, head, reads[step.input]) for head, step in enumerate(call.steps)]
-            calls.by_kernels(self._kernels, steps, self._batch, reads, writes, status)
-        return results
-
-    def decode_inputs(self, *buffers: Buffer) -> list[Array]:
-        """The tensors that the buffers from `pre` give the MLA. A frame comes back as its FP32 values."""
-        return self._reverse.decode_inputs(buffers)
-
-    def encode_outputs(self, *tensors: Buffer | Mapping[Any, Buffer]) -> list[Array]:
-        """The buffers that the MLA would write for these outputs: in order, or in one mapping by name."""
-        return self._reverse.encode_outputs(tensors)
-
-    @functools.cached_property
-    def _reverse(self) -> Reverse:
-        if self._record.reverse is None:
-            raise BindingError(
-                "this pack was built for one direction. Pass reverse=True to load_pack, or --reverse to "
-                "tessgen build."
-            )
-        return Reverse(self._record, self._kernels)
-
-    def head(self, key: Integer | str) -> Head:
-        """One output: by index, by its node's name, or by the last part of that name."""
-        return self.outputs[find(self.outputs, key, "head")]
-
-    def __repr__(self) -> str:
-        return f"<Stage {self.name!r}: {len(self.inputs)} in, {len(self.outputs)} out>"
-
-
-def _listed(out: Any, count: int) -> list[Any]:
-    results = list(out) if isinstance(out, (list, tuple)) else [out]
-    if len(results) != count:
-        raise BindingError(
-            f"out holds {len(results)} buffers; there are {count} results. Pass a list of {count}."
-        )
-    return results
+# Defaults that give way to a recipe's. `is` tells them from the same numbers from a caller.
+_THRESHOLD, _LIMIT = float("0.25"), int("300")
+_NO_RECIPE = (
+    "this pack was built without a recipe. Give one and a format to load_pack, as in recipe='yolov8', "
+    "format='nv12', or to tessgen build, with --recipe and --format."
+)
 
 
 class Pack(Reloadable):
@@ -200,6 +37,7 @@ class Pack(Reloadable):
 
     With several MLA plugins, each of `stages` has a `pre` and a `post`. The pack's own `pre`, `place`,
     `crops` and `inputs` are the first stage's, and its `post`, `outputs` and `head` are the last's.
+    `recipe` is what was understood of the model, or None.
     """
 
     # The generator's own, of the text and of the HTML. The runtime cannot import those.
@@ -212,7 +50,8 @@ class Pack(Reloadable):
         kernels: Mapping[str, Kernel],
         library: Compiled,
         origin: Origin | None,
-        detector: DetectorRecord | None = None,
+        detector: DetectorRecord | None,
+        recipe: Recipe | None,
     ) -> None:
         self.kernels = dict(kernels)
         self.fingerprint, self._types_digest = record.fingerprint, record.types_digest
@@ -229,6 +68,14 @@ class Pack(Reloadable):
         self._origin, self._take, self._detector = origin, last._source.take, None
         if detector:
             self._detector = Detector(library, detector, record.stages[-1].batch)
+        self.recipe = recipe
+        self._usual: tuple[Any, Any, Any] = _THRESHOLD, None, _LIMIT
+        if recipe:
+            first._recipe = recipe
+            head = None if recipe.head is None else self.head(recipe.head)
+            task = Task(recipe, head, self.post, last._batch)
+            self._task = getattr(self if detector else task, recipe.task or "")
+            self._usual = recipe.threshold, recipe.iou, recipe.limit
         for number, stage in enumerate(self.stages):
             stage._origin = origin and origin.at("stages", number)
             for head in stage.outputs:
@@ -269,9 +116,9 @@ class Pack(Reloadable):
         self,
         *buffers: Buffer,
         place: PlacesOfInputs | None = None,
-        threshold: Real | Reals = 0.25,
+        threshold: Real | Reals = _THRESHOLD,
         iou: Real | None = None,
-        limit: Integer = 300,
+        limit: Integer = _LIMIT,
         classes: Choice | None = None,
         agnostic: bool = False,
         merge: bool = False,
@@ -289,11 +136,76 @@ class Pack(Reloadable):
                 "this pack was built without a detector. Give its family to load_pack, as in "
                 "detect='yolov8', or to tessgen build, with --detect."
             )
-        if type(place) is not Placement and place is not None:
-            place = self.stages[0]._images.placed(place, may_be_bare=False)
+        if type(place) is not Placement:
+            if place is None and self.recipe:
+                raise BindingError(NO_PLACE)
+            place = self.stages[0]._images.placed(place, may_be_bare=bool(self.recipe))
+        usual = self._usual
+        threshold, limit = (
+            usual[0] if threshold is _THRESHOLD else threshold,
+            usual[2] if limit is _LIMIT else limit,
+        )
+        iou = usual[1] if iou is None and not (merge and usual[1] == 1) else iou
         return self._detector(
             self._take(buffers)[0], place, threshold, classes, iou, limit, agnostic, merge, masks
         )
+
+    def run(
+        self,
+        frame: Inputs,
+        mla: Callable[..., Any],
+        *,
+        boxes: Boxes | Detections | None = None,
+        **options: Any,
+    ) -> Any:
+        """The recipe's answer for a frame: `pre`, then `mla`, then `answer` with these options.
+
+        `mla` takes the input buffers as its arguments, and returns the output buffers. With `boxes`, there
+        is a list with an answer for each box. A list of frames gives a list too.
+        """
+        if not self.recipe or len(self.stages) > 1 or not callable(mla):
+            raise BindingError(self._why_not_run(mla))
+        first, task = self.stages[0], self._task
+        if options:
+            _check_options(self.recipe, options)
+        if boxes is None:
+            batches: Any = [first._usual_place(frame)]
+        else:
+            batches = first.crops(frame, boxes.boxes if isinstance(boxes, Detections) else boxes)
+        answers = []
+        for place in batches:
+            found = mla(*first.pre(frame, place=first._for_each_image(place)))
+            buffers = found if type(found) in (list, tuple) else (found,)
+            answers.append(task(*buffers, place=place, **options))
+        return answers[0] if boxes is None else [each for batch in answers for each in batch]
+
+    def _why_not_run(self, mla: Any) -> str:
+        if not self.recipe:
+            return _NO_RECIPE
+        if len(self.stages) > 1:
+            return f"this pack has {len(self.stages)} MLA plugins, and run takes one. Use stages and answer."
+        return (
+            f"mla is {brief_repr(mla)}; pass a function from the MLA's input buffers to its output buffers, "
+            "such as tessrun.neat.Mla on a board, or what stand_in returns."
+        )
+
+    def answer(self, *buffers: Buffer, place: PlacesOfInputs | None = None, **options: Any) -> Any:
+        """The recipe's task alone, on what `post` takes. `place` is the placement that `pre` used."""
+        if not self.recipe:
+            raise BindingError(_NO_RECIPE)
+        _check_options(self.recipe, options)
+        return self._task(*buffers, place=self.stages[0]._images.placed(place), **options)
+
+    def stand_in(self, network: Callable[..., Any] | str | os.PathLike[str]) -> Callable[..., list[Array]]:
+        """An `mla` for a workstation, from a function of the float inputs or from an ONNX file."""
+        from . import standing_in
+
+        if len(self.stages) > 1:
+            raise BindingError(
+                f"this pack has {len(self.stages)} MLA plugins, and a stand-in is for one. Use each stage's "
+                "decode_inputs and encode_outputs."
+            )
+        return standing_in.mla_of(network, self.stages[0]._reverse)
 
     def explain(self) -> str:
         """Its inputs and its heads. A pack from `load_pack` also says how each kernel works."""
@@ -318,3 +230,12 @@ class Pack(Reloadable):
 
     def __repr__(self) -> str:
         return f"<Pack: {list(self.inputs)} -> {list(self.outputs)}>"
+
+
+def _check_options(recipe: Recipe, options: Mapping[str, Any]) -> None:
+    known = OPTIONS[recipe.task or ""]
+    if unknown := options.keys() - known:
+        raise BindingError(
+            f"{min(unknown)} is no option of the task {recipe.task}, which has "
+            f"{', '.join(sorted(known)) or 'none'}. Drop it."
+        )

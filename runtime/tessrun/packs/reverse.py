@@ -20,8 +20,9 @@ class Reverse:
     def __init__(self, stage: StageRecord, kernels: Mapping[str, Kernel]) -> None:
         assert stage.reverse
         self._stage, self._record, self._kernels = stage, stage.reverse, kernels
-        self._inputs = [Tensor(tensor, "input", writes=True) for tensor in stage.reverse.inputs]
-        self._outputs = tuple(Tensor(head.tensor, "output", writes=False) for head in stage.outputs)
+        self.inputs = [Tensor(tensor, "input", writes=True) for tensor in stage.reverse.inputs]
+        self.outputs = tuple(Tensor(head.tensor, "output", writes=False) for head in stage.outputs)
+        self.nchw_outputs = stage.reverse.nchw_outputs
 
     def decode_inputs(self, buffers: Sequence[Any]) -> list[Array]:
         sizes = [size * self._stage.batch for size in self._stage.mla_inputs]
@@ -31,9 +32,9 @@ class Reverse:
                 f"the buffers hold {given} bytes; this model's MLA takes exactly {sizes}. "
                 "Pass what pre returned, as in decode_inputs(*buffers)."
             )
-        results = [tensor._port.allocate() for tensor in self._inputs]
+        results = [tensor._port.allocate() for tensor in self.inputs]
         reads = [self._samples(span).copy() for span in spans]  # which aligns them
-        writes = [self._samples(span) for span in map(Tensor._take, self._inputs, results)]
+        writes = [self._samples(span) for span in map(Tensor._take, self.inputs, results)]
         for samples in writes:
             samples[:] = 0  # what a slice leaves out
         for step in self._record.decoding:
@@ -44,7 +45,7 @@ class Reverse:
         return results
 
     def encode_outputs(self, tensors: tuple[Any, ...]) -> list[Array]:
-        spans = list(map(Tensor._take, self._outputs, in_order(self._outputs, tensors, "output")))
+        spans = list(map(Tensor._take, self.outputs, in_order(self.outputs, tensors, "output")))
         results = [allocate_bytes(size * self._stage.batch) for size in self._stage.mla_outputs]
         for result in results:
             result[:] = 0

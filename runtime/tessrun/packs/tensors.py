@@ -96,8 +96,8 @@ class Images(NamedTuple):
             return size
         if not self.sizes:
             raise BindingError(
-                "this model has no image among its inputs. In Python, use a placement from the model that has "
-                "the image, or give Placement its tensor_size."
+                "this model has no image among its inputs. In Python, use a placement from the model that "
+                "has the image, or give Placement its tensor_size."
             )
         images = {self.inputs[index].name: size for index, size in self.sizes.items()}
         raise BindingError(

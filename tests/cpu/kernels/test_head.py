@@ -134,8 +134,8 @@ def test_heads_that_share_a_reader_keep_their_own_numbers(target, tmp_path):
 
 ALTERNATE_MAXIMA = """#include <arm_neon.h>
 #define vmaxq_f32(a, b) vbslq_f32(vcgtq_f32(a, b), a, b)
-static inline float second_unless_greater(float a, float b) { return a > b ? a : b; }
-#define vmaxvq_f32(x) second_unless_greater(second_unless_greater((x)[0], (x)[1]), second_unless_greater((x)[2], (x)[3]))
+static inline float larger(float a, float b) { return a > b ? a : b; }
+#define vmaxvq_f32(x) larger(larger((x)[0], (x)[1]), larger((x)[2], (x)[3]))
 """
 
 

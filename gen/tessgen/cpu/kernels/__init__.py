@@ -5,6 +5,7 @@ frame     converts a camera frame
 head      converts a tensor, and also selects from it
 pack      calls the others, as a model's `pre` and `post`
 detector  reads several heads, and writes a list of detections
+recipe    calls a pack's entries for one frame
 """
 
 from collections.abc import Callable

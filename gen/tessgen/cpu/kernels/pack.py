@@ -18,9 +18,11 @@ from tessgen.emitting.environment import render
 from tessgen.planning.detection import Detector
 from tessgen.planning.plan import Request, image_sizes
 from tessrun.contents.packs import PackRecord, pack_record
+from tessrun.recipe import Recipe
 from tessrun.status import Status
 
 from . import detector as detector_kernel
+from . import recipe as recipe_kernel
 
 _SUMMARIES = {
     "src/common.h": "what the sources beside this share: vectors, checks and the floating-point state",
@@ -31,9 +33,10 @@ _SUMMARIES = {
     "src/select.c": "finding and decoding only what is wanted of a head",
     "src/maps.c": "a head's labels or values at the size of a frame",
     "src/detect.c": "from the MLA's bytes to boxes",
+    "src/recipe.c": "the short way for one frame, as the recipe says",
     "src/reverse.c": "standing in for the MLA, on a workstation",
 }
-_COMMON, _HEADS, _PRE, _POST, _RAW, _SELECT, _MAPS, _DETECT, _REVERSE = _SUMMARIES
+_COMMON, _HEADS, _PRE, _POST, _RAW, _SELECT, _MAPS, _DETECT, _RECIPE, _REVERSE = _SUMMARIES
 
 
 def _paths(pack: PackRecord) -> dict[str, str]:
@@ -50,6 +53,7 @@ def generate(
     requests: Mapping[str, Request],
     isa: InstructionSet,
     detector: Detector | None,
+    recipe: Recipe | None,
 ) -> Bundle:
     """Add a pack's files, entries and record to the bundle of its kernels, whose `sources` these are."""
     name, kernels, several = bundle.name, bundle.contents["kernels"], len(pack.stages) > 1
@@ -111,6 +115,8 @@ def generate(
     if detector:
         files[_DETECT]["detect"] = source = detector_kernel.source(name, detector, holders, stages[-1], isa)
         bundle = detector_kernel.added_to(bundle, detector, source.context["lowered"], stages[-1])
+    if recipe and (way := recipe_kernel.lower(recipe, bundle, pack)):
+        bundle, files[_RECIPE]["recipe"] = recipe_kernel.added_to(bundle, way, isa)
     declared = (family.declarations(symbol, name) for symbol, family in bundle.pack_entries.items())
     bundle = replace(bundle, declarations=bundle.declarations + "".join(declared))
     public = headers.of(bundle)

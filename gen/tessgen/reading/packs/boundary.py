@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from tessgen.emitting import names
-from tessgen.emitting.entries import DETECT
+from tessgen.emitting.entries import DETECT, RECIPE_SUFFIXES
 from tessgen.planning import pixel_range
 from tessgen.planning.detection import Detect
 from tessgen.planning.families import FAMILIES
@@ -27,6 +27,7 @@ from tessrun.contents.packs import (
 from tessrun.errors import AdmissionError, brief_repr, located
 from tessrun.files import limits
 from tessrun.files.manifest import Manifest
+from tessrun.recipe import Recipe
 from tessrun.specs import TensorSpec
 from tessrun.specs.storage import alignment
 
@@ -45,6 +46,7 @@ class Options:
     pixels: Pixels | None = None  # image inputs are uint8 frames
     detect: Detect | None = None
     reverse: bool = False
+    recipe: Recipe | None = None  # with one, `pixels` holds only the format, and the recipe all else
 
 
 def plan_boundary(manifest: Manifest, options: Options) -> tuple[dict[str, Request], PackRecord]:
@@ -75,7 +77,9 @@ class _Boundary:
         self.options, self._ranges = options, manifest.input_ranges
         self._family = FAMILIES[options.detect.family] if options.detect else None
         self.requests: dict[str, Request] = {}
-        self._namer = names.Namer(DETECT.suffixes if options.detect else ())
+        self._namer = names.Namer(
+            DETECT.suffixes * bool(options.detect) + RECIPE_SUFFIXES * bool(options.recipe)
+        )
 
     def stage(self, graph: StageGraph) -> StageRecord:
         mla, batch = graph.plugin, graph.plugin.batch
@@ -152,7 +156,11 @@ class _Boundary:
                 key = head.piece, tiling.output
                 tiler = tilers[key] = tilers.get(key) or self._request(f"{head.kernel}_tile", tiling)
             encoding.append(Encoding(kernel, offset, tiler))
-        return stage._replace(reverse=ReverseRecord(list(inputs.values()), decoding, encoding))
+        return stage._replace(
+            reverse=ReverseRecord(
+                list(inputs.values()), decoding, encoding, self.options.nchw in (True, "outputs")
+            )
+        )
 
     def _request(self, name: str, plan: Plan) -> str:
         kernel = self._namer.name(name, "reverse")
@@ -178,8 +186,10 @@ class _Boundary:
             kernel, list(inputs).index(tensor.name), fused.offset, piece.buffer, piece.offset // batch
         )
 
-    def _fill(self, plan: Plan) -> tuple[int, ...]:
-        """The family's, by the frame's channels."""
+    def _fill(self, plan: Plan) -> tuple[int, ...] | str:
+        """The recipe's or the family's, by the frame's channels."""
+        if self.options.recipe and (own := self.options.recipe.fill) is not None:
+            return own if isinstance(own, str) else (own,) if isinstance(own, int) else (*own, 0)
         if not (self._family and isinstance(plan.op, PixelOperation)):
             return (0,)
         fill = self._family.fill

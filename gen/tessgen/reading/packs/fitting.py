@@ -52,8 +52,11 @@ def fitted(asked: Asked, heads: list[HeadRecord], is_known: Callable[[list[Heads
         if number in told or not (may_leave_out and _why_unreadable(head, family))
     ]
     untold = [each for each in outputs if each.number not in told]
+    # So many names for the classes tell the two kinds of DETR apart.
+    named = len(detect.names or ()) + bool(family.background) if family.has_queries and detect.names else 0
+    is_sure = bool(detect.scores) or any(each.channels == named for each in outputs)
     for output in untold:
-        _check_name(output, asked)
+        _check_name(output, family, is_sure)
     found = roles.assign(outputs, asked, is_known)
     if found is None and may_leave_out:
         outputs = [each for each in outputs if each not in untold or each.named_role in _CHANGING]
@@ -65,16 +68,15 @@ def fitted(asked: Asked, heads: list[HeadRecord], is_known: Callable[[list[Heads
     return found
 
 
-def _check_name(output: Output, asked: Asked) -> None:
+def _check_name(output: Output, family: Family, is_sure: bool) -> None:
     """Refuse a head whose name shows another family."""
-    family = asked.family
     role, has = output.named_role or "", {"angles": family.angle, "objectness": family.objectness}
     if role in _CHANGING and not has[role]:
         raise AdmissionError(
             f"the head {output.name!r} is named for {_CHANGING[role]}, which {family.name} does not read. "
             "Without it the results would be wrong. Name the model's own family, or decode it from post."
         )
-    if re.fullmatch(family.foreign_names, output.short_name) and not asked.detect.scores:
+    if re.fullmatch(family.foreign_names, output.short_name) and not is_sure:
         raise AdmissionError(
             f"the head {output.name!r} has a name that the vendor gives to the heads of another family, with "
             "other formulas. A publisher's own names may differ, so look up what the model is. If it is a "

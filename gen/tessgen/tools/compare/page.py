@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tessgen.emitting.environment import render
-from tessgen.tools.explain import wording
+from tessgen.planning import describe
 from tessrun.contents import Record
 
 from . import Finding, pictures, report
@@ -19,7 +19,7 @@ def of(name: str, findings: Sequence[Finding], found: Record, of_inputs: bool) -
     with np.errstate(all="ignore"):
         cards = [
             {
-                "name": wording.printable(finding.tensor.name),
+                "name": describe.printable(finding.tensor.name),
                 "spec": str(finding.tensor.spec),
                 "why": facts["why"],
                 "plane": pictures.plane(finding, found["steps"], of_inputs),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tessgen.planning import describe
 from tessgen.tools.explain import text, wording
 from tessrun.contents import Record
 
@@ -47,8 +48,8 @@ def table(found: Record) -> wording.Table:
 
     rows: list[tuple[str | int, ...]] = [
         (
-            wording.printable(each["name"]),
-            wording.printable(each["expected"]) + (", NCHW" if each["order"] == "NCHW" else ""),
+            describe.printable(each["name"]),
+            describe.printable(each["expected"]) + (", NCHW" if each["order"] == "NCHW" else ""),
             number(each["rms_steps"], ".2f"),
             number(each["worst_steps"], ".1f"),
             number(each["cosine"], ".4f"),
@@ -80,6 +81,8 @@ def verdict(found: Record) -> str:
 
 def as_text(found: Record) -> str:
     wrong = [
-        f"{wording.printable(each['name'])}: {each['why']}" for each in found["tensors"] if not each["agrees"]
+        f"{describe.printable(each['name'])}: {each['why']}"
+        for each in found["tensors"]
+        if not each["agrees"]
     ]
     return "\n\n".join(["\n".join(text.aligned(table(found))), *wrong, verdict(found)])

@@ -31,6 +31,8 @@ def of_project(project: Project, kernel: str | None, target: str) -> Record:
         "stages": [_stage(stage) for stage in project.pack.stages],
     }
     found = {"version": VERSION, "name": project.name, "target": target, "kernels": kernels, "pack": pack}
+    if project.recipe:
+        found["recipe"] = project.recipe.stated
     if project.pack and (detector := project.detector_for(kernel)):
         found["detector"] = _detector(detector, project.pack.stages[-1])
     return found

@@ -7,6 +7,7 @@ from markupsafe import Markup
 
 from tessgen import pipeline
 from tessgen.emitting.environment import render
+from tessgen.planning import describe
 from tessgen.planning.plan import Plan, Request
 from tessgen.reading.project import Project
 from tessrun.contents import Record
@@ -53,6 +54,7 @@ def of_pack(project: Project, target: str) -> str:
             for name in (tiled or names)[:_MOST_IN_A_NOTEBOOK]
         ],
         wording=wording,
+        printable=describe.printable,
     )
 
 
@@ -87,12 +89,14 @@ def of_project(project: Project, kernel: str | None, target: str) -> str:
     return render(
         "tools/explain/page.html.j2",
         name=project.name,
+        recipe=project.recipe if kernel is None else None,
         target=target,
         stages=stages,
         detector=found.get("detector"),
         kernels=kernels,
         in_full=len(in_full),
         wording=wording,
+        printable=describe.printable,
     )
 
 

@@ -1,6 +1,7 @@
 """Lay an explanation out for a terminal."""
 
 from tessgen import pipeline
+from tessgen.planning import describe
 from tessgen.planning.plan import Plan, Request
 from tessgen.reading.project import Project
 from tessrun.contents import Record
@@ -21,7 +22,7 @@ def of_project(project: Project, kernel: str | None, target: str) -> str:
     found = facts.of_project(project, kernel, target)
     parts = []
     for stage in found["pack"]["stages"] if found["pack"] and kernel is None else ():
-        parts.append(f"{wording.printable(stage['name'])}: the MLA {wording.stage_summary(stage)}")
+        parts.append(f"{describe.printable(stage['name'])}: the MLA {wording.stage_summary(stage)}")
         parts += ["\n".join(f"  {line}" for line in aligned(table)) for table in wording.stage_tables(stage)]
     if detector := found.get("detector"):
         parts.append(
@@ -30,7 +31,12 @@ def of_project(project: Project, kernel: str | None, target: str) -> str:
     for name, record in found["kernels"].items():
         plan = project.requests[name].plan
         parts.append(_kernel(f"{name}: {type(plan.op).__name__}", plan, record, target))
-    return "\n\n".join(parts)
+    text = "\n\n".join(parts)
+    if project.recipe and kernel is None:  # all of it is then a recipe file
+        return (
+            "".join(f"# {line}".rstrip() + "\n" for line in text.split("\n")) + f"\n{project.recipe}".rstrip()
+        )
+    return text
 
 
 def _kernel(heading: str, plan: Plan, kernel: Record, target: str) -> str:

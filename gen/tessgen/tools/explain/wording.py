@@ -29,11 +29,6 @@ class Table:
         return [[f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in self.rows]
 
 
-def printable(name: str) -> str:
-    """A name from a manifest, without the characters that a terminal would obey."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in name)
-
-
 def storage(plan: Plan, kernel: Record) -> Lines:
     """What is the same on every target."""
     lines = {"numbers": [describe.numbers(plan)]} if describe.numbers(plan) else {}
@@ -117,7 +112,7 @@ def detector_table(detector: Record) -> Table:
     """Each head's role and range."""
     rows: list[tuple[str | int, ...]] = [
         (
-            printable(head["name"]),
+            describe.printable(head["name"]),
             head["role"],
             "" if head["level"] is None else str(head["level"]),
             _range(head),
@@ -136,7 +131,7 @@ def _range(tensor: Record) -> str:
 def _tensor(tensor: Record, direction: str) -> tuple[str | int, ...]:
     plugin = f" ({direction} {tensor['plugin']})" if tensor["plugin"] else ""
     return (
-        printable(tensor["name"] + plugin),
+        describe.printable(tensor["name"] + plugin),
         f"{tensor['dtype']}[{','.join(map(str, tensor['shape']))}]",
         _range(tensor),
         *(tensor[key] for key in ("mla_dtype", "kernel", "buffer", "offset")),
