@@ -217,6 +217,22 @@ def classifier():
         )
 
 
+def run_overhead(raw, seconds):
+    """Seconds that `run` takes, less those of `pre`, the same `mla` and `detect` with a ready placement."""
+    manifest = detectors.yolo(classes=80, grids=GRIDS, size=(640, 640))
+    with tempfile.TemporaryDirectory() as folder:
+        model = tg.load_pack(manifests.written(Path(folder), manifest), recipe="yolov8", format="nv12")
+    frame, extra, end = aligned(FRAME.shape, np.uint8), [], time.perf_counter() + seconds
+    place, mla = model.place(frame), lambda _: [raw]
+    while (start := time.perf_counter()) < end or not extra:
+        whole = model.run(frame, mla)
+        middle = time.perf_counter()
+        stepwise = model.detect(*mla(*model.pre(frame, place=place)), place=place)
+        extra.append(2 * middle - start - time.perf_counter())
+        assert len(whole) == len(stepwise) > 0
+    return statistics.median(extra)
+
+
 def table(runs, seconds):
     plain, masked = yolov8s(), yolov8s((160, 160, 32))
     libraries = [pipeline.load(each, pipeline.resolve("native")) for each in (plain, masked)]
@@ -237,6 +253,8 @@ def table(runs, seconds):
             yield f"| {what} | {ours:,.0f} | {peer} | {theirs:,.0f} | {ratio:.1f} |"
     extra = statistics.median(overhead(libraries[0], boxes[1], seconds) for _ in range(runs))
     yield f"| `pre` with `out=` and `detect`: Python less C | {extra * 1e6:.1f} | | | |"
+    extra = statistics.median(run_overhead(boxes[1], seconds) for _ in range(runs))
+    yield f"| `run` less its steps | {extra * 1e6:.1f} | | | |"
     library = pipeline.load(classifier(), pipeline.resolve("native"))
     extra = statistics.median(crops_overhead(library, seconds) for _ in range(runs))
     yield f"| `crops` and `pre` with `out=`, for 16 new boxes: Python less C | {extra * 1e6:.1f} | | | |"
