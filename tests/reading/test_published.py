@@ -311,6 +311,7 @@ def test_what_timm_does_and_we_do_not(top, settings, words, tmp_path):
 BINS, OWN = ("Conv", "/model.22/dfl/conv/Conv"), "Ultralytics best model"
 
 
+@pytest.mark.slow
 def test_an_exported_detector(tmp_path):
     way_in = {"size": (640, 640), "resize": "linear", "fit": "letterbox", "fill": 114, "mean": 0, "std": 255}
     assert_states(read(exported(tmp_path)), way_in | {"task": "detect", "names": ("it's", "b")})
@@ -319,12 +320,14 @@ def test_an_exported_detector(tmp_path):
     assert pose.detect == {"family": "yolov8", "keypoint_shape": (4, 2)}
 
 
+@pytest.mark.slow
 def test_an_exported_classifier(tmp_path):
     fields = {"resize": "pillow_bilinear", "shorter": 224, "task": "classify", "activation": "none"}
     assert_states(read(exported(tmp_path, task="classify", imgsz=[224, 224])), fields)
     assert read(exported(tmp_path, task="classify", imgsz=[224, 128])).fit == "stretch"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("metadata", "family", "iou"),
     [
@@ -342,6 +345,7 @@ def test_the_family_of_an_export(metadata, family, iou, tmp_path):
     assert_states(read(exported(tmp_path, **metadata)), {"detect": {"family": family}, "iou": iou})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("metadata", "words"),
     [
@@ -364,6 +368,7 @@ def test_an_export_that_we_cannot_read(metadata, words, tmp_path):
     assert_refused(exported(tmp_path, **metadata), words)
 
 
+@pytest.mark.slow
 def test_an_onnx_file_that_cannot_be_opened(tmp_path, monkeypatch):
     (path := exported(tmp_path)).write_text("version 1 of a pointer to a large file")
     assert_refused(path, "not a valid ONNX file")
@@ -390,6 +395,7 @@ PLACES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(("write", "keys"), PLACES, ids=range(len(PLACES)))
 def test_a_wrong_type_gives_a_message(write, keys, tmp_path):
