@@ -1,4 +1,14 @@
-"""The OpenCL workers: one for each conversion, whatever the shapes and the numbers."""
+"""The OpenCL workers: one for each conversion, whatever the shapes and the numbers.
+
+Up to four work-groups, of one work-item each, share a region. The entry chooses how it moves, in
+templates/ev74/entries/methods.c.j2:
+
+panels   boxes go by DMA through two input and two output slots, so that transfers overlap the arithmetic
+spans    short contiguous runs are loaded and stored as vectors, in global memory
+scatter  anything else is collected 16 elements at a time
+
+A panel's rows go as one two-dimensional transfer where the compiler has `cl_khr_extended_async_copies`.
+"""
 
 import functools
 from collections.abc import Iterator

@@ -1,6 +1,11 @@
 """The model of the EV74: the real entries and workers on this CPU, with every access checked.
 
 The checks are in C, in each library's `model/` folder. This side keeps the address space and the counters.
+
+Its speed says nothing of the EV74's. Dequant of 2^20 elements takes 2.9 ms to FP32 and 2.4 ms to BF16, or 8.4
+and 7.5 ms with a subnormal scale. QuantTess of 640x640x3 FP32 into compact tiles of 32x128x3 takes 6.5 ms.
+Each figure is the median of five medians of 21 calls with `out=`, on one shared AMD EPYC core with gcc 12.
+The slowest of the five took up to 1.8 times as long.
 """
 
 from dataclasses import dataclass, fields
