@@ -167,7 +167,7 @@ def test_the_json_has_exactly_the_keys_that_the_manual_lists(capsys):
     found["recipe"] = json.loads(explained(capsys, EXAMPLES / "detector_mpk.json", *naming))["recipe"]
     head = next(each for each in found["detector"]["heads"] if each["role"] == "scores")
     objects += [found["detector"], head.keys() - stage["inputs"][0].keys() | {"range"}]
-    table = (ROOT / "docs" / "explain.md").read_text().partition("| object | keys |\n|---|---|\n")[2]
+    table = (ROOT / "docs" / "commands.md").read_text().partition("| object | keys |\n|---|---|\n")[2]
     rows = [re.sub(r"\(.*?\)", "", row.split("|")[2]) for row in table.partition("\n\n")[0].splitlines()]
     assert [set(re.findall(r"`(\w+)`", row)) for row in rows] == list(map(set, objects))
 
