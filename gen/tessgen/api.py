@@ -124,4 +124,5 @@ def _html_of(it: Plan | Project, target: str) -> str:
     return page.of_plan(it, target) if isinstance(it, Plan) else page.of_pack(it, target)
 
 
+# `Plan.explain` and a plan's notebook picture need a tool, which `planning` may not import.
 Plan._explainers = _text_of, _html_of

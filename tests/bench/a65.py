@@ -1,4 +1,18 @@
-"""Every kind of kernel in the port model, beside XNNPACK, OpenCV and a plain copy. All of it is modelled."""
+"""Every kind of kernel in the port model, beside XNNPACK, OpenCV and a plain copy. All of it is modelled.
+
+The columns of the tables:
+
+cycles, clang  for each element, with gcc and with clang, at -O2. `a65_profiles` lists them by instruction
+worst guess    with gcc, the worst result when any one of five costs is guessed the other way
+copy           only loading and storing all the bytes of both sides
+XNNPACK        Debian's arm64 build, converting as many contiguous elements, with no repacking
+OpenCV         Debian's arm64 build, only converting and resizing
+read, written  bytes over the size of that side. These matter because the MLA's buffers may be uncached
+partial lines  the share of visits to an output cache line that leave it partly written
+stack          bytes of stack traffic for each element
+
+The tables of whole calls give millions of cycles, and megabytes.
+"""
 
 import functools
 import math

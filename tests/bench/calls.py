@@ -45,6 +45,11 @@ def limits(source, result):
 
 
 def whole_pack(pack, seconds):
+    """The boundary is 12 MB, which may outgrow the last-level cache though each of its tensors fits.
+
+    Python's checks of the nine buffers take 10 to 20 µs, and several times that once the kernels have evicted
+    the interpreter from the caches.
+    """
     frame, (tiles,) = (
         aligned((1, 640, 640, 3), np.float32),
         [aligned(n, np.int8) for n in pack.mla_input_bytes],

@@ -2,6 +2,8 @@
 
 OpenCV converts and then resizes, which is the definition. libyuv resizes first, and is not exact. Both work
 on one thread into ready buffers, and end in the pixel kernel that only places a frame.
+
+The floor only reads the frame's rows that have weight, and writes the output.
 """
 
 import ctypes.util

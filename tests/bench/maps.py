@@ -1,4 +1,7 @@
-"""Labels, masks and depth to 1080p: from the MLA's bytes, against OpenCV and PyTorch on decoded heads."""
+"""Labels, masks and depth to 1080p: from the MLA's bytes, against OpenCV and PyTorch on decoded heads.
+
+PyTorch is the usual `interpolate` of whole planes.
+"""
 
 import statistics
 import tempfile

@@ -1,4 +1,9 @@
-"""Other libraries in their best form: buffers bound beforehand, one thread, and the faster way to repack."""
+"""Other libraries in their best form: buffers bound beforehand, one thread, and the faster way to repack.
+
+One library converts, and one repacks. Padding is filled beforehand. None gives NaN its defined result.
+The peers for `yolo_bf16_input` and `padded_input` spend most of their time copying runs of three bytes, so a
+better composition may exist.
+"""
 
 import ctypes.util
 import functools

@@ -1,4 +1,16 @@
-"""The port model of the Cortex-A65: trace a call under qemu, and add up guessed costs."""
+"""The port model of the Cortex-A65: trace a call under qemu, and add up guessed costs.
+
+The A65 has two 64-bit ports, so arithmetic bounds it where memory bounds a workstation. A call's cycles are
+the greatest of three sums, with perfect caches. An instruction adds these cycles to each:
+
+arithmetic        1 on 128 bits, and 0.5 otherwise. `tbl` takes that for each table register, and `tbx` for
+                  one more. Reductions, `raddhn` and `rsubhn` take twice as much
+loads and stores  1 for each 8 bytes loaded, or 16 stored. `ld2` to `ld4` and `st2` to `st4` take 1 more
+decoding          0.5
+
+The sums are over a whole call. So where a kernel converts into a block on the stack and then copies from it,
+the model assumes that the two overlap. That flatters such a kernel.
+"""
 
 import functools
 import os

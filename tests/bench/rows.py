@@ -1,4 +1,13 @@
-"""Time the rows beside the limit and the peers, and report them as a table and a chart."""
+"""Time the rows beside the limit and the peers, and report them as a table and a chart.
+
+"cold" rotates through buffers that outgrow the caches. "tenfold" is the same row with ten times the height.
+Both are times over the limit.
+
+On AVX2, the rows furthest from the limit have 16-bit inputs or BF16 outputs, and are compute-bound. They need
+10 to 16 vector instructions per 16 elements, at 2.5 to 3 per cycle. Their memory traffic takes 2 to 5 cycles.
+The slowest random rows add a transposition into many BF16 planes. With cold caches, the limit wins by its
+non-temporal stores.
+"""
 
 import statistics
 from dataclasses import dataclass

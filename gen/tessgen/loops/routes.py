@@ -1,4 +1,10 @@
-"""The four routes: when each applies, and how it rewrites a plan's regions."""
+"""The four routes: when each applies, and how it rewrites a plan's regions.
+
+joined prefix   as the next, and full tiles are multiples of 16 INT8 channels: one run, then the final tile
+channel walker  one pixel in three or more C tiles, with contiguous channels: a loop, then the final tile
+direct calls    at most eight tiles, each of them one run: a call for each tile, with no loop
+general         always: loops merged into the longest runs
+"""
 
 from dataclasses import replace
 

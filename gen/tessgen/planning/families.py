@@ -42,6 +42,10 @@ class Angle(NamedTuple):
 
 
 class Family(NamedTuple):
+    """This record is private. To take it from users, we would have to publish four classes and over twenty
+    fields, judge every combination of them, and keep them all readable in stored packages.
+    """
+
     name: str
     box: tuple[Point, Point | Extent]  # its two corners, or its centre and its size
 

@@ -1,4 +1,8 @@
-"""Make the struct that a kernel's `_scene` entries take, from a caller's frames, placements and fill."""
+"""Make the struct that a kernel's `_scene` entries take, from a caller's frames, placements and fill.
+
+From Python, every frame goes as a scene, in one C call. Checked scenes are kept, so a later call only sets
+their pointers. `crops` has C write its placements, which are then one more pointer.
+"""
 
 from __future__ import annotations
 

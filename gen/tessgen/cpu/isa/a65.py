@@ -19,7 +19,7 @@ A65 = InstructionSet(
     float_checks=frozenset(
         {Status.FLOAT_ROUNDING, Status.FLOAT_TRAPS, Status.FLOAT_FLUSH, Status.HALF_FORMAT}
     ),
-    # In cycles of the port model, which docs/speed.md describes.
+    # In cycles of the port model, tests/bench/ports.py.
     costs=Costs(conversion=14, partial_access=3, scalar_access=2.5, copy=2, merge=3, insert=0.5),
     unroll=4,
     narrow_loads=True,
@@ -37,7 +37,7 @@ A65 = InstructionSet(
             "half_up",
         }
     ),
-    fast_paths=frozenset({ROUND_TO_BF16}),
+    fast_paths=frozenset({ROUND_TO_BF16}),  # NEON quantizes NaN and overflow with no further steps
     pixel_arithmetic=frozenset({"offset", "fixed_point", "scaled"}),
     dot_lane=4,
     sample_windows=(32, 48, 64),

@@ -1,4 +1,8 @@
-"""x86-64 with AVX2 and F16C. Its shuffles work within 128-bit halves, so each half is a group of its own."""
+"""x86-64 with AVX2 and F16C. Its shuffles work within 128-bit halves, so each half is a group of its own.
+
+The upper half of a vector is a mover's next step. If those steps pair badly, it is the next step of an outer
+loop. Widening runs take one group at a time straight from memory, which needs no shuffle across the halves.
+"""
 
 from tessgen.emitting.bundle import Platform
 from tessgen.planning.conversions import QUANTIZE, ROUND_TO_BF16
@@ -22,7 +26,7 @@ AVX2 = InstructionSet(
     unroll=2,
     movers=frozenset({"run", "gather", "shuffle", "transpose", "short_run", "spread"}),
     widens_from_memory=True,
-    store_alignment=32,
+    store_alignment=32,  # aligned stores keep more cache lines on their way at once
     has_non_temporal_stores=True,
     shortcuts=frozenset({"no_zero_point", "unsigned_codes", "small_zero_point", "integer_scale", "half_up"}),
     fast_paths=frozenset({QUANTIZE, ROUND_TO_BF16}),

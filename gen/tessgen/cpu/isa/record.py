@@ -33,8 +33,18 @@ class Caches:
     non_temporal_from: int | None = None  # bytes; None likewise
 
 
-# Measured; docs/speed.md has the reason for each figure.
-ZEN_3 = Caches(12, 24, 4, 512 << 10, range(8 << 20, 24 << 20), 24 << 20)
+# All of these are measured.
+ZEN_3 = Caches(
+    # Each tile across a row is a stream. With more, whole rows were up to 1.8 times slower than bands, cold.
+    read_streams=12,
+    write_streams=24,
+    band_rows=4,
+    prefetch_from=512 << 10,  # gains a few percent
+    far_prefetch=range(8 << 20, 24 << 20),  # gains up to a third
+    # A smaller output may stay in the caches, and then these stores take twice as long. They would win with
+    # cold caches, but a kernel cannot know that its caches are cold.
+    non_temporal_from=24 << 20,
+)
 # For a processor that nobody has measured: the same bands, and nothing that needs its cache sizes.
 UNMEASURED = Caches(12, 24, 4)
 

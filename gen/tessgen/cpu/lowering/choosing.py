@@ -16,7 +16,7 @@ from tessgen.loops.regions import CHANNEL, Fill, Loop, Region, padding_fills
 from .nests import Move
 
 _WORTH_PEELING = 1 << 13  # elements
-_MOST_REWRITTEN = 1.1  # bytes written, over those of the output
+_MOST_REWRITTEN = 1.1  # bytes written, over those of an output that may be uncached
 
 
 def leaves(region: Region, sides: Sides, isa: InstructionSet, partners: bool = True) -> Iterator[Move | Fill]:

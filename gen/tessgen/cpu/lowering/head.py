@@ -1,4 +1,8 @@
-"""Lower heads for reading: each is a row of a table, which says where any channel of any position is."""
+"""Lower heads for reading: each is a row of a table, which says where any channel of any position is.
+
+Heads with the same dtype and packing share their code. A column that is the same in every row is printed as a
+constant, so a lone head loses nothing. `post` does not use the table: it has a kernel for each head.
+"""
 
 from __future__ import annotations
 

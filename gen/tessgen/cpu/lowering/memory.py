@@ -82,7 +82,8 @@ def non_temporal(plan: Plan, caches: Caches, leaves: Sequence[Leaf], sides: Side
     """The alignment of the output at which its stores are non-temporal, or 0 if they never are.
 
     That pays for an output that could not stay in the caches, and only if cache lines are written whole:
-    part of a line costs several times as much as all of it.
+    part of a line costs several times as much as all of it. So short bursts need an output that is aligned to
+    a line, as the results that we allocate are.
     """
     if caches.non_temporal_from is None:
         return 0, []

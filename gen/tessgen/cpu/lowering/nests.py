@@ -15,7 +15,7 @@ from tessgen.loops.regions import Fill, Loop
 
 ENOUGH_STEPS = 16  # a loop this long shares out well enough among the chip's eight cores
 _TINY = 256  # elements
-_WHOLE_UNROLL, _PARTIAL_UNROLL = 16, 4  # steps
+_WHOLE_UNROLL, _PARTIAL_UNROLL = 16, 4  # steps. Counting a few short runs took up to a tenth of the time
 
 
 @dataclass(frozen=True)

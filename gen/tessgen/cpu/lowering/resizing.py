@@ -2,6 +2,19 @@
 
 Sizes and crops come with each call, so the emitted code plans each target. A resampler's C is
 `templates/cpu/kernels/frame/resamplers/NAME.c.j2`.
+
+That template defines these macros:
+
+state()   its members of `struct resizer`, which describes one placement
+tables()  its members of `struct workspace`. A placement's share is `blocks` blocks, from `first_block` on
+types()   any types that those members need. It may be left out
+steps()   two C functions. `plan_target(w, t)` runs when the rows reach a placement. `resample_row(w, t, y)`
+          writes row `y` of `t->place`, which is the part of `t->target` that lies in the image. It writes
+          from `w->pixels[t->first_block]` on
+
+A resampler reads a frame with `row_of`, `read_block` and `read_slowly`, and writes with `store_pixels`. One
+that reads only some columns imports `taps.c.j2`. A new resampler also needs its row in `RESAMPLERS`. The
+readers, the checks, the fill and the entries need no change.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,7 @@
-"""Cheaper arithmetic for particular parameters, each proved on every input before it is used."""
+"""Cheaper arithmetic for particular parameters, each proved on every input before it is used.
+
+The kernels of the one-call functions take their parameters as arguments, so they get no shortcuts.
+"""
 
 from __future__ import annotations
 
@@ -93,7 +96,10 @@ def _products(parameters: Parameters) -> tuple[Doubles, Doubles]:
 
 
 def _integer_scale(parameters: Parameters) -> IntegerScale | None:
-    """An INT16 that can stand for the scale. BF16 keeps so few bits that there usually is one."""
+    """An INT16 that can stand for the scale. BF16 keeps so few bits that there usually is one.
+
+    Nearly all scales from 2^-18 to 2^14 have one.
+    """
     fraction, exponent = math.frexp(FLOAT32.value(parameters.factor_bits))
     nearest, shift = round(fraction * 2**15), 15 - exponent
     if not 1 <= shift <= 32:  # what a fixed-point conversion can divide by

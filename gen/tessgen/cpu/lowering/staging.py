@@ -2,6 +2,9 @@
 
 A stage holds the codes of a few whole rows, with no tiles and no padding. So the conversion runs along those
 rows and wastes no lane, and what is left for the tiles is to copy bytes.
+
+That pays most with warm caches. From main memory, some narrow inputs take up to half as long again as they
+would with no stage.
 """
 
 from __future__ import annotations

@@ -15,7 +15,10 @@ from .sides import LANES, Sides
 
 @dataclass(frozen=True)
 class Run(Mover):
-    """At least 16 elements that are contiguous on both sides."""
+    """At least 16 elements that are contiguous on both sides.
+
+    A tail is one more vector, which overlaps the last or ends in padding.
+    """
 
     kind = "run"
     direct: bool = False  # each group is widened straight from the input, with no vector of codes between

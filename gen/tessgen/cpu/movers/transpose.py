@@ -35,7 +35,11 @@ class Rows:
 
 @dataclass(frozen=True)
 class Transpose(Mover):
-    """Panels of up to 16 by 16 elements, loaded along one loop and stored along the other."""
+    """Panels of up to 16 by 16 elements, loaded along one loop and stored along the other.
+
+    A panel may span several narrow tiles. Widening a large BF16 tensor into planes that lie a multiple of
+    4 KiB apart is slow: it takes about 4 times the streaming limit.
+    """
 
     kind = "transpose"
     loads: Rows
