@@ -1,6 +1,6 @@
 """The families of detector, as records. The templates and the reference each interpret them.
 
-docs/detection-arithmetic.md defines each field's steps to the bit.
+docs/arithmetic.md defines each field's steps to the bit.
 """
 
 import math
