@@ -1,5 +1,6 @@
-"""Turn one sample's heads into boxes, keypoints and masks, by the steps of docs/detection-arithmetic.md.
+"""Turn one sample's heads into boxes, keypoints and masks.
 
+This and the modules that it calls are the definition; docs/arithmetic.md gives the formulas.
 Sizes are (height, width). Rectangles are (left, top, right, bottom). Heads are (rows, columns, channels), and
 come in lists that start at the finest level. A head of queries is (1, queries, channels).
 """

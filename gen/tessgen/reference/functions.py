@@ -1,4 +1,7 @@
-"""The FP32 functions that detection is built from, and the names that its steps share."""
+"""The FP32 functions that detection is built from, and the names that its steps share.
+
+These define them to the bit. Each operation is one FP32 operation, rounded to nearest, and none is fused.
+"""
 
 from __future__ import annotations
 
@@ -88,6 +91,7 @@ def check_choice(name: str, value: str, choices: Collection[str]) -> None:
 
 
 def _nearest(x: Floats) -> Floats:
+    """The nearest integer."""
     return (x + F32(12582912)) - F32(12582912)
 
 

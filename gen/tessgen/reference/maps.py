@@ -1,5 +1,6 @@
-"""Bring a head to the frame's size, as values, labels or an object's mask, by the steps of docs/maps.md.
+"""Bring a head to the frame's size, as values, labels or an object's mask.
 
+This is the definition; docs/arithmetic.md gives the formulas.
 A head is (rows, columns, channels). `size` is the (height, width) of the model's image.
 """
 

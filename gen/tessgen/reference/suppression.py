@@ -61,6 +61,10 @@ def _gaussians(oriented: Floats) -> Floats:
 
 
 def _gaussians_overlap(kept: Floats, other: Floats, iou: np.float32) -> Flags:
+    """Whether `1 - sqrt(1 - exp(-distance) + _TINY) > iou`, in a form that needs no logarithm.
+
+    The Bhattacharyya distance is `(far + ln(unlike)) / 2`.
+    """
     dx, dy = (kept[i] - other[i] for i in (0, 1))
     a, b, c = (kept[i] + other[i] for i in (2, 3, 4))
     d = a * b - c * c
