@@ -1,6 +1,6 @@
 """The families of detector, as records. The templates and the reference each interpret them.
 
-docs/arithmetic.md defines each field's steps to the bit.
+tessgen.reference defines each field's steps to the bit; docs/arithmetic.md gives the formulas.
 """
 
 import math
