@@ -98,7 +98,7 @@ def test_the_recipe_for_deploying(version, board, tmp_path):
     printed = followed(ROOT / "docs/deploying.md", tmp_path, f"unset PYTHONPATH{NETWORK}")
     assert "8 of 8 kernels exact for a65" in printed
     assert "<Tensor 'images'" in printed
-    code = "import detector, numpy; x = numpy.ones((320, 320, 3), 'f4'); "
+    code = "import detector, numpy; x = numpy.full((480, 320), 128, 'u1'); x[:320] = 255; "
     code += "print(set(detector.pre(x, threads=2)[0].tolist()))"
     assert (
         run(

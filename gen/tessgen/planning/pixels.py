@@ -36,6 +36,7 @@ def _antialiased(function: str, radius: int, bits: int | None) -> Filter:
     return Filter("convolution", weights="antialiased", bits=bits, function=function, radius=radius)
 
 
+# A kernel holds only its own filter. A convolution spends about a twentieth of a call on its weights.
 FILTERS = {
     "linear": Filter("two_taps"),
     "nearest": Filter("one_tap", centre=0),

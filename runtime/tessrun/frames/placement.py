@@ -96,7 +96,10 @@ def fitted(
 
 
 def source_of_box(box: list[float], center: Any, shorter: Any) -> Rectangle:
-    """Any box of finite numbers near the frame gives one, for a loop must not fail on what was detected."""
+    """Any box of finite numbers near the frame gives one, for a loop must not fail on what was detected.
+
+    With `shorter`, a box so thin that its destination would be too long loses its ends.
+    """
     source = _source(_outwards(box, True), "crop")
     sides = _extents(source)
     if shorter is None or int(shorter) * max(sides) // min(sides) <= MOST_SIDE:

@@ -6,6 +6,17 @@ samples  hard and random inputs
 trials   calls, and their comparison with the reference
 built    the same for the binary of a built package
 tensor, frame, scenes, head, maps, detector, pack  what each kind of kernel is tried on
+
+A trial holds up to three times its kernel's input and output, and the runner one more copy of both.
+These peaks are of `tessgen verify` for avx2, by /usr/bin/time, in MiB:
+
+kernel                                           input + output   peak
+QuantTess of float32[1280,1280,32]                    200 +  50    397
+QuantTess of float16[1280,1280,64], in one tile       200 + 100    646
+DetessDequant to float32[1280,1280,32]                 50 + 200    545
+a frame of uint8[8192,8192,3]                         192 + 192    814
+an INT8 head of [1280,1280,32]                         50 + 200    696
+a BF16 head of [5120,5120,2]                          100 + 200   1115
 """
 
 import contextlib
