@@ -1,11 +1,15 @@
 """From its published files alone, a trained network gives its own pipeline's answer on photographs."""
 
+import os
+import re
+
 import numpy as np
 import pytest
 
 import tessgen as tg
-from support import models
+from support import models, tracing
 from support.commands import tessgen
+from support.paths import ROOT
 from support.tools import need_module
 
 pytestmark = pytest.mark.slow
@@ -56,3 +60,10 @@ def test_detr(tmp_path):
         boxes = theirs["boxes"].numpy().clip(0, frame.shape[1::-1] * 2)
         np.testing.assert_allclose(found.boxes, boxes, atol=4)  # BF16 holds a fraction to one part in 256
         np.testing.assert_allclose(found.scores, theirs["scores"], atol=0.02)
+
+    picture = ROOT / "docs" / "images" / "coffee.svg"  # the README's
+    if os.environ.get("TESSGEN_UPDATE_GOLDEN"):
+        picture.write_text(tracing.svg(frame, found))
+    shown = re.findall(r'<rect x="(\d+)" y="(\d+)".*\n.*\n<text.*>(.*) [\d.]+<', picture.read_text())
+    assert [name for *_, name in shown] == found.names
+    np.testing.assert_allclose([(int(x), int(y)) for x, y, _ in shown], found.boxes[:, :2], atol=5)

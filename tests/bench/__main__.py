@@ -9,7 +9,7 @@ and g++ for aarch64, and TESSGEN_ARM_ROOT from `.ci/arm64-root --peers`.
 import argparse
 from pathlib import Path
 
-from bench import a65, calls, detection, families, filters, frames, maps, rows
+from bench import a65, calls, detection, families, filters, frames, maps, rows, verdicts
 from bench.workloads import AWKWARD, ROWS, random_rows
 
 
@@ -41,6 +41,7 @@ PARTS = {
         list(random_rows(60)),
         lambda chosen, options: rows.brief_table(chosen, options.runs, options.seconds / 4, 5),
     ),
+    "verdicts": ((), lambda *_: verdicts.table()),
     "a65_rows": (ROWS, lambda chosen, _: a65.tensors(chosen)),
     "a65_awkward": (AWKWARD, lambda chosen, _: a65.tensors(chosen)),
     "a65_profiles": ([*ROWS, *AWKWARD], lambda chosen, _: a65.profiles(chosen)),

@@ -137,7 +137,11 @@ def command_lines(name, command):
 def test_commands_and_flags():
     then, today = set(listed("commands.txt")), set(command_lines("tessgen", parser()))
     # `run --network` has its picture in the place of the kernel. Without that flag, an input is still needed.
-    assert then - today == {"tessgen run argument 3: takes one or more, required"}
+    # `compare --steps` is a hard limit only if it is given.
+    assert then - today == {
+        "tessgen run argument 3: takes one or more, required",
+        "tessgen compare --steps: takes one, default 3.0",
+    }
     required = [line for line in today - then if line.endswith(", required") and "run argument 3" not in line]
     assert not [line for line in required if " ".join(line.split()[:2]) in then]
 

@@ -11,10 +11,10 @@ import re
 import numpy as np
 import pytest
 
-from support import manifests
+from support import manifests, models
 from support.commands import tessgen
 from support.manifests import Builder
-from support.paths import REAL_PACKS
+from support.paths import EXAMPLES, REAL_PACKS
 from support.tools import need_module
 from tessgen import MlaCBlocked, MlaTiled, TensorSpec, load_pack, reference
 
@@ -90,10 +90,17 @@ def compared(tmp_path, capsys):
 def mistakes_in(result):
     status, found = result
     wrong = {
-        each["name"].rpartition("/")[2]: each["mistake"] for each in found["tensors"] if not each["agrees"]
+        each["name"].rpartition("/")[2]: each["mistake"]
+        for each in found["tensors"]
+        if each["verdict"] == "wrong"
     }
-    assert status == bool(wrong) != found["agrees"]
+    assert status == bool(wrong) == (found["verdict"] == "wrong")
+    assert all(each["agrees"] == (each["verdict"] == "agrees") for each in (found, *found["tensors"]))
     return wrong
+
+
+def verdicts_in(result):
+    return [each["verdict"] for each in result[1]["tensors"]]
 
 
 def untiled_again(x, dtype):
@@ -254,13 +261,146 @@ def test_mistakes_in_an_image(kind, made, dtype, compared):
     assert mistakes_in(compared(manifest(dtype), [dump], [image], "--inputs", "--json")) == {"images": kind}
 
 
-def test_a_lost_object_is_not_hidden_by_the_zeros(compared):
+@pytest.mark.parametrize(("chance", "verdict"), [(0.05, "agrees"), (0.3, "close"), (0.9, "wrong")])
+def test_the_only_object_is_lost(chance, verdict, compared):
+    """A nearly empty head says too little to blame its scale."""
+    arrays = expected() | {"probs": np.full(HEADS["probs"][0], 0.001, np.float32)}
+    heads = dump_of(arrays, "int8", probs=stored("probs", arrays["probs"], "int8", noise=0))
+    arrays["probs"].flat[1] = chance
+    probs = compared(manifest("int8"), heads, arrays, "--json")[1]["tensors"][2]
+    assert (probs["verdict"], probs["mistake"]) == (verdict, None)
+
+
+def noisy(values, share, seed=5):
+    return values + np.random.default_rng(seed).normal(0, share * values.std(), values.shape)
+
+
+@DTYPES
+def test_a_networks_noise_is_close_and_hides_no_mistake(dtype, compared, tmp_path):
+    arrays, pack = expected(), manifest(dtype)
+    boxes, logits = noisy(arrays["boxes"], 0.3), noisy(arrays["logits"], 0.3)
+    heads = dump_of(arrays | {"boxes": boxes}, dtype)
+    status, text = compared(pack, heads, arrays)
+    assert status == 0
+    assert "only --inputs can clear the way in" in text
+    assert mistakes_in(compared(pack, heads, arrays, "--json", "--steps", 3)) == {"boxes": None}
+
+    heads[1] = codes_of(logits, dtype, *HEADS["logits"][1:]).tobytes()
+    result = compared(pack, heads, arrays, "--json", "--html", tmp_path / "page.html")
+    assert (verdicts_in(result), mistakes_in(result)) == (
+        ["close", "wrong", "agrees"],
+        {"logits": "not_tiled"},
+    )
+    shown = re.findall('class="verdict">(.*?)<', (tmp_path / "page.html").read_text())
+    assert shown == ["wrong", "close", "agrees"]
+
+
+def test_a_wide_bound_passes_no_mistake(compared):
     arrays = expected()
-    heads = dump_of(arrays, "int8")
-    arrays["probs"].flat[1] = 0.5
-    status, found = compared(manifest("int8"), heads, arrays, "--json")
-    assert status == 1
-    assert found["tensors"][2]["rms_steps"] < 3
+    heads = dump_of(arrays, "int8", probs=codes_of(arrays["probs"], "int8", *HEADS["probs"][1:]).tobytes())
+    assert mistakes_in(compared(manifest("int8"), heads, arrays, "--json", "--steps", 40)) == {
+        "probs": "not_tiled"
+    }
+
+
+@DTYPES
+def test_two_mistakes_at_once(dtype, compared):
+    arrays = expected()
+    both = codes_of(noisy(arrays["boxes"], 0.3)[..., ::-1], dtype, *HEADS["boxes"][1:]).tobytes()
+    boxes, *_ = compared(manifest(dtype), dump_of(arrays, dtype, boxes=both), arrays, "--json")[1]["tensors"]
+    assert boxes["mistakes"] == ["not_tiled", "channels_reversed"]
+
+
+def one_head(shape, scale=None):
+    return models.manifest_of({"head": shape}, scale=scale and (1 / scale, -128))
+
+
+def uncut_yolo(classes=80):
+    rng = np.random.default_rng(0)
+    scores = rng.uniform(0, 0.002, (1, 2100, classes))
+    scores[0, ::100, 0] = 0.9
+    return np.float32(np.concatenate([rng.uniform(0, 640, (1, 2100, 4)), scores], 2))
+
+
+@pytest.mark.parametrize("classes", [1, 80])
+@pytest.mark.parametrize("channels_last", [True, False])
+def test_scores_that_share_a_scale_with_boxes_are_lost(classes, channels_last, compared):
+    values = uncut_yolo(classes) if channels_last else uncut_yolo(classes).swapaxes(1, 2).copy()
+    dump = reference.quantize(values, 1 / 2.51, -128).tobytes()
+    result = compared(one_head(values.shape[1:], 2.51), [dump], [values], "--json")
+    assert mistakes_in(result) == {"head": "channels_lost"}
+    assert f"{classes} of its {classes + 4} channels are lost, from 4" in result[1]["tensors"][0]["why"]
+
+
+def test_classes_that_a_picture_lacks_are_not_lost(compared):
+    scores = uncut_yolo()[..., 4:]
+    dump = reference.quantize(scores, 255, -128).tobytes()
+    assert verdicts_in(compared(one_head(scores.shape[1:], 1 / 255), [dump], [scores], "--json")) == [
+        "agrees"
+    ]
+
+
+@pytest.mark.parametrize("classes", [1, 80])
+def test_large_bf16_channels_do_not_hide_small_ones(classes, compared):
+    values = uncut_yolo(classes)
+    for kept, verdict in ((1, "agrees"), (0, "wrong")):
+        dump = reference.cast(values * np.float32([1] * 4 + [kept] * classes)).tobytes()
+        assert verdicts_in(compared(one_head(values.shape[1:]), [dump], [values], "--json")) == [verdict]
+
+
+def test_one_bf16_outlier_hides_nothing(compared):
+    values, other = np.random.default_rng(0).normal(size=(2, 1, 8, 8, 16)).astype(np.float32)
+    values.flat[5] = other.flat[5] = 30_001
+    for given, verdict in ((values, "agrees"), (noisy(values, 1e-4), "close"), (other, "wrong")):
+        dump = reference.cast(np.float32(given)).tobytes()
+        (found,) = compared(one_head(values.shape[1:]), [dump], [values], "--json")[1]["tensors"]
+        assert (found["verdict"], found["step"]) == (verdict, 2**-7)
+
+
+def test_other_entries_of_an_npz_are_not_read(compared):
+    arrays = expected()
+    others = {"notes": np.array({"run": 1}), "words": np.full(HEADS["boxes"][0], "a")}
+    others["codes"] = np.zeros(HEADS["boxes"][0], np.int8)
+    given = others | {f"unknown_{name}": values for name, values in arrays.items()}
+    assert mistakes_in(compared(manifest("int8"), dump_of(arrays, "int8"), given, "--json")) == {}
+
+
+def test_the_detections_of_both_sides(compared, tmp_path):
+    path, names = EXAMPLES / "detector_mpk.json", tmp_path / "names.txt"
+    names.write_text("\n".join(f"<i>{number}" for number in range(80)))
+    model = load_pack(path, reverse=True)
+    boxes, scores = (np.zeros(head.shape, np.float32) for head in model.outputs)
+    boxes[..., 1::16] = 9
+    scores[0, 3, 3, 1], scores[0, 9, 9, 2], scores[0, 15, 15, 3] = 0.9, 0.3, 0.2
+    got = scores + np.float32([0, -0.1, -0.1, 0.1] + [0] * 76) * (scores > 0)
+    flags = "--json", "--recipe", "yolov8", "--names", names, "--html", tmp_path / "page.html"
+    status, found = compared(path, [model.encode_outputs(boxes, got)[0].tobytes()], [boxes, scores], *flags)
+    items = found["answers"]["items"]
+    assert [(each["name"], each["outcome"]) for each in items] == [
+        ("<i>1", "matches"),
+        ("<i>2", "lost"),
+        ("<i>3", "new"),
+    ]
+    assert (status, items[0]["got"]) == (0, pytest.approx(0.8, abs=0.005))
+    assert items[1]["box"] == pytest.approx([136, 136, 168, 168], abs=0.5)
+    assert "&lt;i&gt;2 at" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("task", "shape", "outcomes"),
+    [
+        ("classify", (16,), {15: "matches", 11: "lost", 10: "new"}),
+        ("labels", (2, 3, 16), {15: "matches", 11: "lost"}),
+    ],
+)
+def test_the_classes_of_both_sides(task, shape, outcomes, compared):
+    values = np.broadcast_to(np.arange(16, dtype=np.float32), (1, *shape)).copy()
+    values.flat[11] = 15.5 if task == "labels" else 11
+    got = values.copy()
+    got.flat[11] -= 1.5
+    flags = "--json", "--recipe", "vit", "--task", task
+    found = compared(one_head(shape), [reference.cast(got).tobytes()], [values], *flags)[1]["answers"]
+    assert outcomes.items() <= {each["class"]: each["outcome"] for each in found["items"]}.items()
 
 
 @DTYPES

@@ -2,19 +2,18 @@
 
 import argparse
 import json
-import math
 from pathlib import Path
 
-from tessgen.reading import project
+from tessgen.reading import inputs, project
 from tessrun.errors import AdmissionError
 
-from . import array_names, options
+from . import array_names, flags, options
 from .files import read_arrays
 from .outputs import Output, write_whole
 
 _EXAMPLES = """\
-model_mpk.tar.gz dump.bin onnx_outputs.npz
-model_mpk.tar.gz --inputs mla_input.bin onnx_inputs.npz --html report.html"""
+model_mpk.tar.gz dump.bin onnx_outputs.npz --recipe yolov8
+model_mpk.tar.gz --inputs mla_input.bin onnx_inputs.npz --recipe yolov8 --html report.html"""
 
 
 def register(commands: options.Commands) -> None:
@@ -35,17 +34,17 @@ def register(commands: options.Commands) -> None:
         "--steps",
         metavar="S",
         type=float,
-        default=3.0,
-        help="the greatest RMS error that agrees (default: 3)",
+        help="a hard limit on the RMS error; with none, a greater error than 3 may be close",
     )
     parser.add_argument("--json", action="store_true", help="print the findings for a program to read")
     parser.add_argument("--html", metavar="FILE", type=Output, help="also write a page with pictures")
+    flags.add(parser)
 
 
 def compare(arguments: argparse.Namespace) -> int:
     """Compare a dump of the MLA's buffers with the expected tensors, and say why they differ."""
     from tessgen.tools import compare as tool
-    from tessgen.tools.compare import dump, page, report
+    from tessgen.tools.compare import answers, dump, page, report, sides
     from tessgen.tools.compare.expected import Named
 
     *dumps, expected = arguments.inputs
@@ -53,12 +52,13 @@ def compare(arguments: argparse.Namespace) -> int:
         raise AdmissionError(
             f"the last file is {expected}. Give the dump, and then the expected tensors as .npz or .npy."
         )
-    if not 0 <= arguments.steps <= 1e6:
+    if not 0 <= (arguments.steps or 0) <= 1e6:
         raise AdmissionError(f"--steps is {arguments.steps}; give a number from 0 to a million.")
     read = project.read(arguments.spec, "compared")
     if read.pack is None:
         raise AdmissionError(f"{arguments.spec} is a spec file, which has no MLA. Give a model pack.")
-    stage = read.pack.stages[options.stage_number(read.pack, arguments.stage, arguments.of_inputs)]
+    number = options.stage_number(read.pack, arguments.stage, arguments.of_inputs)
+    stage, model = read.pack.stages[number], _described(arguments) or read
 
     files = [each for path in dumps for each in read_arrays(path)]
     ordered = (array_names.for_mla_inputs if arguments.of_inputs else array_names.for_post)(stage, files)
@@ -66,16 +66,28 @@ def compare(arguments: argparse.Namespace) -> int:
     check(stage, [each.outline.nbytes for each in ordered])
     find = dump.of_inputs if arguments.of_inputs else dump.of_outputs
     tensors = find(stage, read.plans, [each.array for each in ordered])
-    counts = {math.prod(each.record.shape) for each in tensors}  # of any other array, only the shape is used
     arrays = [
-        Named(each.key or expected.stem, each.array if each.outline.size in counts else each.outline)
-        for each in read_arrays(expected)
+        Named(x.key or expected.stem, x.outline, x.read) for x in read_arrays(expected, among_others=True)
     ]
-    findings = tool.compare(tensors, arrays, arguments.steps)
+    standards = sides.of_inputs(model, number) if arguments.of_inputs else sides.of_outputs
+    findings = tool.compare(tensors, arrays, standards, arguments.steps)
 
-    found = report.facts(findings, arguments.steps)
+    is_last = not arguments.of_inputs and stage is read.pack.stages[-1]
+    found = report.facts(findings, answers.facts(model, findings) if is_last else None)
     if arguments.html:
         html = page.of(arguments.spec.name, findings, found, arguments.of_inputs)
         write_whole({arguments.html: html.encode(errors="replace")})
     print(json.dumps(found, indent=2) if arguments.json else report.as_text(found))
-    return 0 if found["agrees"] else 1
+    return int(found["verdict"] == tool.WRONG)
+
+
+def _described(arguments: argparse.Namespace) -> project.Project | None:
+    """The model as the flags describe it, if they do."""
+    # With no format, the frames may have been YUV.
+    format = arguments.format or ("nv12" if arguments.recipe or arguments.matrix else None)
+    stated = flags.stated(argparse.Namespace(**vars(arguments) | {"format": format}))
+    if not any(stated.values()):
+        return None
+    return project.read(
+        arguments.spec, "compared", inputs.options_of(stated | {"nchw": False, "reverse": False})
+    )

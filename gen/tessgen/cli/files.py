@@ -48,8 +48,11 @@ class FileArray:
         return self.array.data if self.raw else self.array
 
 
-def read_arrays(path: Path) -> list[FileArray]:
-    """The arrays of an `.npy` or an `.npz`, the pixels of a picture, or the bytes of any other file."""
+def read_arrays(path: Path, among_others: bool = False) -> list[FileArray]:
+    """The arrays of an `.npy` or an `.npz`, the pixels of a picture, or the bytes of any other file.
+
+    With `among_others`, an `.npz` may hold anything else too, as long as nobody reads it.
+    """
     suffix, read = path.suffix.lower(), functools.partial(_contents, path)
     with _opened(path) as file:
         if suffix in pictures.SUFFIXES:
@@ -61,11 +64,12 @@ def read_arrays(path: Path) -> list[FileArray]:
             return [FileArray(path, None, np.broadcast_to(np.uint8(0), path.stat().st_size), read, raw=True)]
         arrays = []
         with zipfile.ZipFile(file) as npz:
-            for entry in npz.infolist():
+            for entry in (x for x in npz.infolist() if x.filename.endswith(".npy") or not among_others):
                 with npz.open(entry) as member:
                     key, alone = entry.filename.removesuffix(".npy"), len(npz.infolist()) == 1
                     own = functools.partial(read, entry)
-                    arrays.append(FileArray(path, key, _outline(member), own, raw=False, alone=alone))
+                    outline = _outline(member, among_others)
+                    arrays.append(FileArray(path, key, outline, own, raw=False, alone=alone))
     # Named arrays as they lie, and then the others by their numbers.
     return sorted(arrays, key=lambda each: -1 if each.is_named else int(str(each.key).removeprefix("arr_")))
 
@@ -90,14 +94,16 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
             ) from None
 
 
-def _outline(file: IO[bytes]) -> Array:
+def _outline(file: IO[bytes], of_any_type: bool = False) -> Array:
     header: Any = Metered(file)
     header.allow(_HEADER_BYTES, "its header")
     npy = np.lib.format
     read = npy.read_array_header_1_0 if npy.read_magic(header) == (1, 0) else npy.read_array_header_2_0
     shape, _, dtype = read(header)
     if dtype.kind not in "biufc" and dtype != np.dtype("V2"):
-        raise ValueError(f"it holds {dtype}")
+        if not of_any_type:
+            raise ValueError(f"it holds {dtype}")
+        dtype = np.dtype(object)
     return np.broadcast_to(_native(np.zeros((), dtype)), shape)
 
 

@@ -40,7 +40,7 @@ class Numbers(NamedTuple):
 ZERO_TO_ONE, AROUND_ZERO = Numbers((0,), (255,)), Numbers((127.5,), (127.5,))
 IMAGENET = Numbers((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
 CLIP = Numbers((122.7709383, 116.7460125, 104.09373615), (68.5005327, 66.6321579, 70.32316305))
-_USUAL = {
+USUAL = {
     "0 to 1": ZERO_TO_ONE,
     "-1 to 1": AROUND_ZERO,
     "ImageNet's": IMAGENET,
@@ -65,7 +65,7 @@ def check(op: PixelOperation, asked: Pixels, stated: Range | None, usual: Number
     """
     if not asked.check_range:
         return
-    shown, values, numbers = stated or _range_of_codes(op), _values(op.pixels), numbers_of(op.pixels)
+    shown, values, numbers = stated or _range_of_codes(op), values_of(op.pixels), numbers_of(op.pixels)
     is_given = not (asked.mean is asked.std is asked.values is None)
     if shown is None:
         missing = [name for name in ("mean", "std") if getattr(asked, name) is asked.values is None]
@@ -92,7 +92,7 @@ def warning(op: Operation) -> str | None:
     """What is probably wrong with an operation's pixels, outside a pack."""
     if not isinstance(op, PixelOperation) or not op.pixels.check_range:
         return None
-    values, codes = _values(op.pixels), _range_of_codes(op)
+    values, codes = values_of(op.pixels), _range_of_codes(op)
     if codes:
         margin = (codes[1] - codes[0]) / 510  # half a code
         share = ((values < codes[0] - margin) | (values > codes[1] + margin)).mean()
@@ -114,7 +114,7 @@ def numbers_of(pixels: Pixels) -> Numbers:
     return Numbers(*(tuple(np.array(each, float, ndmin=1).tolist()) for each in (pixels.mean, pixels.std)))
 
 
-def _values(pixels: Pixels) -> Array:
+def values_of(pixels: Pixels) -> Array:
     """What the 256 pixels of each channel become."""
     return numbers_of(pixels).values if pixels.values is None else np.array(pixels.values)
 
@@ -140,7 +140,7 @@ def _times_255(numbers: Numbers) -> Numbers:
 
 
 def _become(pixels: Pixels, whose: str = "") -> str:
-    values, given = _values(pixels), "these values" if pixels.values else f"{whose}{numbers_of(pixels)}"
+    values, given = values_of(pixels), "these values" if pixels.values else f"{whose}{numbers_of(pixels)}"
     return f"with {given}, pixels become {values.min():.4g} to {values.max():.4g}"
 
 
@@ -151,7 +151,7 @@ def _meant(numbers: Numbers) -> str:
 def _ways_out(shown: Range | None, channels: int) -> str:
     fitting = [
         f"{numbers} ({name})"
-        for name, numbers in _USUAL.items()
+        for name, numbers in USUAL.items()
         if len(numbers.mean) in (1, channels) and (shown is None or _fits(numbers.values, shown))
     ]
     usual = f"Usual ones{' that fit' if shown else ''}: {'; '.join(fitting)}." if fitting else ""

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from tessgen import reference
+from tessgen.planning.detection import Detector
 from tessgen.planning.plan import Plan, widened
 from tessgen.reading.project import Project
 from tessgen.reference.detection import Found
 from tessrun.arrays.views import Array
-from tessrun.contents.packs import Step
+from tessrun.contents.packs import HeadRecord, Step
 from tessrun.frames.placement import Placement
 from tessrun.specs import MlaCBlocked, MlaTiled
 
@@ -30,10 +31,7 @@ class Outputs:
         self._sizes, self.batch = call.padded_input_bytes if padded else call.input_bytes, call.batch
 
     def shape(self, head: int) -> tuple[int, int, int]:
-        grids = {number: level.grid for level in self.detector.levels for number in level.heads.values()}
-        record = self._stage.outputs[head]
-        rows, columns = grids.get(head) or record.positions[-2:]
-        return rows, columns, record.channels
+        return shape(self.detector, self._stage.outputs, head)
 
     def nbytes(self, head: int) -> int:
         return self._plans[self._steps[head].kernel].input.nbytes
@@ -60,26 +58,14 @@ class Outputs:
 
     def arguments(self, buffers: Sequence[Array], sample: int = 0) -> dict[str, Any]:
         """One sample's heads and how they are read, as the reference takes them."""
-        detector, values = self.detector, self.decoded(buffers, sample)
-        levels, prototypes = detector.levels, detector.prototypes
-        heads: dict[str, Any] = {
-            role: [values[level.heads[role]] for level in levels] for role in levels[0].heads
-        }
-        if prototypes is not None:
-            heads["prototypes"] = values[prototypes]
+        levels, prototypes = self.detector.levels, self.detector.prototypes
+        heads = arguments(self.detector, self.decoded(buffers, sample))
         if prototypes is not None and "coefficients" in heads:
             of_masks = [*(level.heads["coefficients"] for level in levels), prototypes]
             if all(self._stage.outputs[head].tensor.mla_dtype == "int8" for head in of_masks):
                 *weights, basis = (self._steps_from_zero(buffers, head, sample) for head in of_masks)
                 heads["exact"] = weights, basis
-        if detector.has_one_head:
-            heads |= {"scores": None, "objectness": None}
-        if detector.priors:
-            heads["priors"] = reference.priors(detector.priors, detector.size, [each.grid for each in levels])
-        elif detector.family.has_strides:
-            heads |= {"strides": [level.strides[0] for level in levels], "priors": detector.sizes}
-        fields = "activation", "box_activation", "offsets", "order", "bins", "keypoint_shape"
-        return heads | {field: getattr(detector, field) for field in fields}
+        return heads
 
     def crops(self, buffers: Sequence[Array], rows: Iterable[tuple[int, Array, Placement]]) -> list[Array]:
         """The reference's masks in frames. A row is an anchor, its box there, and its placement."""
@@ -108,6 +94,31 @@ class Outputs:
         codes = _channels_last(plan, _codes(plan, storage)[_box(plan)]).reshape(self.shape(head))
         steps: Array = codes.astype(np.int32) - plan.parameters.zero_point
         return steps
+
+
+def shape(detector: Detector, heads: Sequence[HeadRecord], head: int) -> tuple[int, int, int]:
+    """A head's rows, columns and channels, as the reference takes it."""
+    grids = {number: level.grid for level in detector.levels for number in level.heads.values()}
+    rows, columns = grids.get(head) or heads[head].positions[-2:]
+    return rows, columns, heads[head].channels
+
+
+def arguments(detector: Detector, values: Values) -> dict[str, Any]:
+    """One sample's heads and how they are read, as the reference takes them."""
+    levels = detector.levels
+    heads: dict[str, Any] = {
+        role: [values[level.heads[role]] for level in levels] for role in levels[0].heads
+    }
+    if detector.prototypes is not None:
+        heads["prototypes"] = values[detector.prototypes]
+    if detector.has_one_head:
+        heads |= {"scores": None, "objectness": None}
+    if detector.priors:
+        heads["priors"] = reference.priors(detector.priors, detector.size, [each.grid for each in levels])
+    elif detector.family.has_strides:
+        heads |= {"strides": [level.strides[0] for level in levels], "priors": detector.sizes}
+    fields = "activation", "box_activation", "offsets", "order", "bins", "keypoint_shape"
+    return heads | {field: getattr(detector, field) for field in fields}
 
 
 def _codes(plan: Plan, storage: Array) -> Array:

@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,10 @@ from tessrun.specs import Strided, TensorSpec
 from tessrun.specs.layouts import dense_strides
 from tessrun.specs.tiling import C, Tiling
 
+from .errors import differences
+
 _BF16_BITS = 8  # that are significant
+_TYPICAL, _ENOUGH = 0.9, 1 << 14  # the share of magnitudes below a typical one, and how many tell that
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,20 +60,17 @@ class Dumped:
 
     @functools.cached_property
     def codes(self) -> Array:
-        return self.read(self.stored(self.start), self.spec)
+        box = tuple(slice(at, at + extent) for at, extent in zip(self.origin, self.shape, strict=True))
+        return np.stack([_whole(np.array(sample), self.spec)[box] for sample in self.stored])
 
     @functools.cached_property
     def values(self) -> Array:
         return self.decoded(self.codes)
 
-    def stored(self, start: int) -> Array:
-        """The bytes of each sample, if they began at `start`."""
-        return self.memory[:, start : start + self.spec.nbytes]
-
-    def read(self, stored: Array, spec: TensorSpec) -> Array:
-        """The codes in its box, if those bytes had the layout of `spec`."""
-        box = tuple(slice(at, at + extent) for at, extent in zip(self.origin, self.shape, strict=True))
-        return np.stack([_whole(np.array(sample), spec)[box] for sample in stored])
+    @property
+    def stored(self) -> Array:
+        """The bytes of each sample."""
+        return self.memory[:, self.start : self.start + self.spec.nbytes]
 
     def decoded(self, codes: Array) -> Array:
         if self.scale:
@@ -85,15 +86,26 @@ class Dumped:
         return self.decoded(np.clip(np.rint(values / self.scale) + (self.record.zero_point or 0), -128, 127))
 
     def step(self, expected: Array) -> float:
-        """The unit of errors. For floats, it is BF16's step at the greatest expected magnitude."""
-        if self.scale or "int" in self.spec.dtype:
+        """The unit of errors. For floats, it is BF16's step at a typical magnitude, not an outlier's."""
+        if self.scale or self.is_exact:
             return self.scale or 1.0
-        greatest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
-        return math.ldexp(1, math.frexp(greatest or 1)[1] - _BF16_BITS)
+        some = np.abs(expected.reshape(-1)[:: expected.size // _ENOUGH | 1])
+        some = some[np.isfinite(some) & (some > 0)]
+        typical = float(np.quantile(some, _TYPICAL, method="lower")) if some.size else 1
+        return math.ldexp(1, math.frexp(typical)[1] - _BF16_BITS)
 
-    def bound(self, steps: float) -> float:
+    def steps_apart(self, got: Array, expected: Array, step: float | None = None) -> Array:
+        """A float that is greater than is typical has the coarser step of its own magnitude."""
+        steps: Any = step or self.step(expected)
+        if not (self.scale or self.is_exact):
+            steps = np.maximum(np.ldexp(np.float32(expected != 0), np.frexp(expected)[1] - _BF16_BITS), steps)
+        apart: Array = differences(got, expected) / steps
+        return apart
+
+    @property
+    def is_exact(self) -> bool:
         """Integers that stand for themselves, such as indices, must be equal."""
-        return 0 if "int" in self.spec.dtype and not self.scale else steps
+        return "int" in self.spec.dtype and not self.scale
 
     def share_outside(self, expected: Array) -> float:
         (low, high), half = self.record.range, (self.scale or 0) / 2

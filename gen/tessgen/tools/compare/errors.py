@@ -17,6 +17,10 @@ class Errors(NamedTuple):
     rms: float
     worst: float
 
+    @classmethod
+    def of(cls, steps: Array) -> "Errors":
+        return cls(rms(steps), float(np.abs(steps).max(initial=0)))
+
     def within(self, steps: float) -> bool:
         return self.rms <= steps and self.worst <= WORST * steps
 
@@ -30,10 +34,19 @@ def differences(got: Array, expected: Array) -> Array:
     return found
 
 
-def measure(got: Array, expected: Array, step: float) -> Errors:
-    apart = np.abs(differences(got, expected))
-    mean_square = np.square(apart, dtype=np.float64).sum() / max(apart.size, 1)
-    return Errors(math.sqrt(mean_square) / step, float(apart.max(initial=0)) / step)
+def rms(values: Array) -> float:
+    return math.sqrt(np.square(values, dtype=np.float64).sum() / max(values.size, 1))
+
+
+def spread(values: Array) -> float:
+    """The standard deviation."""
+    return rms(values - values.mean())
+
+
+def carriers(values: Array) -> float:
+    """How many equal values would carry the energy of these: all if they are alike, and one for one peak."""
+    squares = np.square(values, dtype=np.float64).reshape(-1)
+    return float(np.nan_to_num(squares.sum() ** 2 / (squares @ squares)))
 
 
 def cosine(got: Array, expected: Array) -> float | None:
@@ -42,3 +55,9 @@ def cosine(got: Array, expected: Array) -> float | None:
         a, b = (each.astype(np.float64).reshape(-1) for each in (got, expected))
         found = float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b)))
     return found if math.isfinite(found) else None
+
+
+def correlation(got: Array, expected: Array, axes: tuple[int, ...] | None = None) -> float:
+    """The cosine of what is left after the mean over `axes`, or over all. It is 0 if either is flat."""
+    centred = (each - each.mean(axes, np.float64, keepdims=True) for each in (got, expected))
+    return (cosine(*centred) or 0) if got.size else 0

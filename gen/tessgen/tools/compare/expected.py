@@ -1,7 +1,7 @@
 """Pair the expected arrays with the tensors: by name, and else by order and shape."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,8 @@ _MOST_LISTED = 20
 
 class Named(NamedTuple):
     name: str
-    array: Array
+    outline: Array  # with its dtype and shape
+    read: Callable[[], Array]
 
 
 class Expected(NamedTuple):
@@ -38,21 +39,24 @@ def paired(tensors: Sequence[Dumped], arrays: Sequence[Named]) -> list[list[Expe
     left = [each for each in arrays if not any(each is taken for taken in chosen.values())]
     for name, record in records.items():
         if name not in chosen:
-            at = next((at for at, each in enumerate(left) if _orders(record, each.array)), None)
+            at = next((at for at, each in enumerate(left) if _could_be(record, each.outline)), None)
             if at is None:
-                raise _missing(record, arrays)
+                shaped = (each for each in left if _orders(record, each.outline))
+                raise next((_not_values(record, each) for each in shaped), _missing(record, arrays))
             chosen[name] = left.pop(at)
-        elif not _orders(record, chosen[name].array):
-            key, array = chosen[name]
+        elif not _orders(record, chosen[name].outline):
+            key, array, _ = chosen[name]
             raise BindingError(
                 f"the expected array {brief_repr(key)} has the shape {array.shape}; {brief_repr(name)} has "
                 f"{tuple(record.shape)}. Save it in that shape, or with its channels second."
             )
-    orders = {name: _orders(record, chosen[name].array) for name, record in records.items()}
+        elif not _holds_values(record, chosen[name].outline):
+            raise _not_values(record, chosen[name])
+    orders = {name: _orders(record, chosen[name].read()) for name, record in records.items()}
     usual = Counter(order for each in orders.values() for order in each)
     return [
         [
-            Expected(chosen[tensor.name].name, order, _in_box(tensor, chosen[tensor.name], array))
+            Expected(chosen[tensor.name].name, order, _in_box(tensor, array))
             for order, array in sorted(orders[tensor.name].items(), key=lambda each: -usual[each[0]])
         ]
         for tensor in tensors
@@ -91,14 +95,27 @@ def _orders(record: TensorRecord, array: Array) -> dict[str, Array]:
     return found
 
 
-def _in_box(tensor: Dumped, given: Named, array: Array) -> Array:
-    is_bf16 = array.dtype == np.uint16 and "bfloat16" in (tensor.record.dtype, tensor.record.mla_dtype)
-    if not is_bf16 and array.dtype.kind not in ("f" if "float" in tensor.record.dtype else "fiub"):
-        raise BindingError(
-            f"the expected array {brief_repr(given.name)} holds {array.dtype}; {brief_repr(tensor.name)} is "
-            f"{tensor.record.dtype}. Save the network's own values, and not pixels or codes."
-        )
-    samples = np.ascontiguousarray(reference.cast(array) if is_bf16 else floats(array))
+def _could_be(record: TensorRecord, array: Array) -> bool:
+    return _holds_values(record, array) and bool(_orders(record, array))
+
+
+def _is_bf16(record: TensorRecord, array: Array) -> bool:
+    return array.dtype == np.uint16 and "bfloat16" in (record.dtype, record.mla_dtype)
+
+
+def _holds_values(record: TensorRecord, array: Array) -> bool:
+    return _is_bf16(record, array) or array.dtype.kind in ("f" if "float" in record.dtype else "fiub")
+
+
+def _not_values(record: TensorRecord, given: Named) -> BindingError:
+    return BindingError(
+        f"the expected array {brief_repr(given.name)} holds {given.outline.dtype}; {brief_repr(record.name)} "
+        f"is {record.dtype}. Save the network's own values, and not pixels or codes."
+    )
+
+
+def _in_box(tensor: Dumped, array: Array) -> Array:
+    samples = np.ascontiguousarray(reference.cast(array) if _is_bf16(tensor.record, array) else floats(array))
     samples = samples.reshape(len(tensor.memory), -1)
     (spec, offset), size = tensor.dense, ITEMSIZE[tensor.dense[0].dtype]
     strides = samples.strides[0], *(each // size * samples.itemsize for each in dense_strides(spec))
@@ -108,7 +125,7 @@ def _in_box(tensor: Dumped, given: Named, array: Array) -> Array:
 
 
 def _missing(record: TensorRecord, arrays: Sequence[Named]) -> BindingError:
-    listed = ", ".join(f"{brief_repr(name)} {array.shape}" for name, array in arrays[:_MOST_LISTED])
+    listed = ", ".join(f"{brief_repr(name)} {array.shape}" for name, array, _ in arrays[:_MOST_LISTED])
     return BindingError(
         f"no expected array has the name of {brief_repr(record.name)}, and none that is left has its shape, "
         f"{tuple(record.shape)}. The file holds {listed or 'nothing'}. Save one array for each tensor, "

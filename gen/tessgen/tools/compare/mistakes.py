@@ -1,6 +1,7 @@
-"""The known mistakes. Each guess says what the dump would hold after one."""
+"""The known mistakes. A family of them takes a trial, and gives one for each further mistake."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,12 @@ from tessrun.errors import brief_repr
 from tessrun.specs import MlaCBlocked, MlaTiled, TensorSpec, TiledLayout
 
 from .dump import Dumped
+from .errors import correlation, spread
+from .standards import beyond_noise, is_scant
 
 Every = Sequence[tuple[Dumped, Array]]  # each tensor with its expected values
 
-_LEAST_FOR_A_LINE = 8  # values
+_LEAST_FOR_A_LINE, _MOST_FOR_A_LINE = 8, 1 << 17  # values
 _MOST_PLACES, _MOST_SOUGHT = 2048, 256 << 20  # where a tensor's bytes are sought, and all the bytes there
 _MOST_COLOURS = 4  # channels of an image
 _SATURATED = 1e-6  # an FP32 probability so near to 1 no longer tells its logit
@@ -25,11 +28,28 @@ class Mistake(NamedTuple):
     why: str  # what is wrong, and the way out
 
 
-class Guess(NamedTuple):
-    mistake: Mistake
-    got: Array
-    expected: Array
+class Trial(NamedTuple):
+    """If these mistakes were made, then the dump, read as `tensor`, would hold `expected`."""
 
+    tensor: Dumped
+    expected: Array
+    mistakes: tuple[Mistake, ...] = ()
+    ignored: Array | None = None  # where nothing is known of what it would hold
+
+    @property
+    def held(self) -> Array:
+        """`expected`, rounded and clipped."""
+        held = self.tensor.nearest(self.expected)
+        return held if self.ignored is None else np.where(self.ignored, self.tensor.values, held)
+
+    def then(self, kind: str, why: str, change: Dumped | Array, ignored: Array | None = None) -> "Trial":
+        """With one more mistake, which changes how the dump is read, or else what is expected."""
+        tensor, expected = (change, self.expected) if isinstance(change, Dumped) else (self.tensor, change)
+        mistakes = *self.mistakes, Mistake(kind, why)
+        return Trial(tensor, expected, mistakes, self.ignored if ignored is None else ignored)
+
+
+Family = Callable[[Trial], Iterator[Trial]]
 
 BLANK = Mistake(
     "blank",
@@ -38,37 +58,12 @@ BLANK = Mistake(
 )
 
 
-def of_order(tensor: Dumped, expected: Array, every: Every) -> Iterator[Guess]:
-    """Those that only move values."""
-    yield from _of_places(tensor, expected, every)
-    yield from _of_layouts(tensor, expected)
-    yield from _of_channels(tensor, expected)
-
-
-def of_values(tensor: Dumped, expected: Array) -> Iterator[Guess]:
-    """Those that change values in a way that is known beforehand."""
-    if tensor.record.multiplier:
-        why = "The input is 255 times too large, so its codes are saturated. Divide the pixels by 255."
-        yield Guess(Mistake("other_scale", why), tensor.values, expected * 255)
-    if tensor.scale:
-        why = (
-            "The scale is inverted: one side multiplied where it should have divided. A code is its value "
-            f"times {1 / tensor.scale:.6g}, plus the zero point."
-        )
-        for gain in (tensor.scale**2, tensor.scale**-2):
-            yield Guess(Mistake("scale_inverted", why), tensor.values, expected * gain)
-        why = "The codes are unsigned, where the MLA's are signed. Subtract 128 from them."
-        yield Guess(Mistake("unsigned", why), tensor.decoded(tensor.codes ^ np.int8(-128)), expected)
-    yield from _of_sigmoids(tensor, expected)
-    yield from _of_border(tensor, expected)
-
-
-def _of_places(tensor: Dumped, expected: Array, every: Every) -> Iterator[Guess]:
-    way_out = "Check the order of the buffers, and the names of the expected arrays."
+def of_places(every: Every, trial: Trial) -> Iterator[Trial]:
+    tensor, way_out = trial.tensor, "Check the order of the buffers, and the names of the expected arrays."
     for other, values in every:
-        if other is not tensor and values.shape == expected.shape:
+        if other is not tensor and values.shape == trial.expected.shape:
             why = f"Tensors are swapped: this holds the values of {brief_repr(other.name)}. {way_out}"
-            yield Guess(Mistake("swapped", why), tensor.values, values)
+            yield trial.then("swapped", why, values)
     # In another order, any of the other pieces may come before its own.
     (own, size), starts = tensor.piece, {0}
     most = min(_MOST_PLACES, _MOST_SOUGHT // max(size, 1), _MOST_PLACES * 12 // len(every))
@@ -80,63 +75,79 @@ def _of_places(tensor: Dumped, expected: Array, every: Every) -> Iterator[Guess]
         if start + size <= tensor.memory.shape[1]:
             place = f"where {brief_repr(holders[start])} belongs" if start in holders else f"at byte {start}"
             why = f"Tensors are swapped: its bytes lie {place}, and not at byte {own}. {way_out}"
-            codes = tensor.read(tensor.stored(start + tensor.start - own), tensor.spec)
-            yield Guess(Mistake("swapped", why), tensor.decoded(codes), expected)
+            yield trial.then("swapped", why, replace(tensor, start=start + tensor.start - own))
 
 
-def _of_layouts(tensor: Dumped, expected: Array) -> Iterator[Guess]:
-    spec, layout, stored = tensor.spec, tensor.spec.layout, tensor.stored(tensor.start)
+def of_layouts(trial: Trial) -> Iterator[Trial]:
+    tensor = trial.tensor
+    spec, layout, stored = tensor.spec, tensor.spec.layout, tensor.stored
 
-    def guess(kind: str, why: str, storage: Array, held_as: TensorSpec) -> Guess:
-        return Guess(Mistake(kind, why), tensor.decoded(tensor.read(storage, held_as)), expected)
+    def read(kind: str, why: str, storage: Array, held_as: TensorSpec) -> Trial:
+        return trial.then(kind, why, replace(tensor, memory=storage, start=0, spec=held_as))
 
     dense = TensorSpec(spec.shape, spec.dtype)
     if not isinstance(layout, TiledLayout):
         why = "The values lie back to back, without the padding of their rows. Use the MLA's own bytes."
-        yield guess("not_tiled", why, stored, dense)
+        yield read("not_tiled", why, stored, dense)
         return
     why = "The bytes are not tiled, so reading them as tiles untiles them twice. Use the MLA's own bytes."
-    yield guess("not_tiled", why, stored, dense)
+    yield read("not_tiled", why, stored, dense)
     layouts: dict[str, TiledLayout] = {"blocked": MlaCBlocked(layout.tile_shape, layout.axes)}
     layouts |= {name: MlaTiled(layout.tile_shape, layout.axes, name) for name in ("pad16", "compact")}
     own = next(name for name, each in layouts.items() if each == layout)
     for name, other in layouts.items():
         if name != own and (held_as := TensorSpec(spec.shape, spec.dtype, other)).nbytes <= spec.nbytes:
             why = f"The tiles are {name}, where this pack has them {own}. Tile and untile them as it does."
-            yield guess("other_layout", why, stored, held_as)
+            yield read("other_layout", why, stored, held_as)
     if dense.nbytes == spec.nbytes:
         tiled = np.stack([reference.tile(reference.view(np.array(each), dense), layout) for each in stored])
-        yield guess(
-            "untiled_twice", "The bytes have been untiled twice. Use the MLA's own bytes.", tiled, dense
-        )
-        untiled = np.stack(
-            [reference.untile(np.array(each), spec).reshape(-1).view(np.uint8) for each in stored]
-        )
-        yield guess("tiled_twice", "The bytes have been tiled twice. Tile them once.", untiled, spec)
+        why = "The bytes have been untiled twice. Use the MLA's own bytes."
+        yield read("untiled_twice", why, tiled.view(np.uint8), dense)
+        untiled = [reference.untile(np.array(each), spec).reshape(-1).view(np.uint8) for each in stored]
+        yield read("tiled_twice", "The bytes have been tiled twice. Tile them once.", np.stack(untiled), spec)
 
 
-def _of_channels(tensor: Dumped, expected: Array) -> Iterator[Guess]:
-    axis = tensor.channel_axis
+def of_signs(trial: Trial) -> Iterator[Trial]:
+    if trial.tensor.scale:
+        why = "The codes are unsigned, where the MLA's are signed. Subtract 128 from them."
+        yield trial.then("unsigned", why, replace(trial.tensor, memory=trial.tensor.stored ^ 128, start=0))
+
+
+def of_channels(trial: Trial) -> Iterator[Trial]:
+    expected, axis = trial.expected, trial.tensor.channel_axis
     why = "The channels are in reverse order. If this is an image, check --format and --channel-order."
-    yield Guess(Mistake("channels_reversed", why), tensor.values, np.flip(expected, axis))
+    yield trial.then("channels_reversed", why, np.flip(expected, axis))
     if expected.ndim > 3:
         why = "NCHW values were taken for NHWC. Transpose them, or build with --nchw."
-        planar = np.moveaxis(expected, axis, 1).reshape(expected.shape)
-        yield Guess(Mistake("channels_first", why), tensor.values, planar)
+        yield trial.then("channels_first", why, np.moveaxis(expected, axis, 1).reshape(expected.shape))
 
 
-def _of_border(tensor: Dumped, expected: Array) -> Iterator[Guess]:
-    if expected.ndim < 4 or expected.shape[-1] > _MOST_COLOURS:
-        return
-    for corner in ((0,) * (expected.ndim - 1), (-1,) * (expected.ndim - 1)):
-        is_fill = (expected == expected[corner]).all(-1, keepdims=True)
-        border = is_fill.all(-2, keepdims=True) | is_fill.all(-3, keepdims=True)
-        got, wanted = (", ".join(f"{x:.3g}" for x in each[corner]) for each in (tensor.values, expected))
-        why = f"Only the border differs: it holds {got}, and not {wanted}. Check the fill."
-        if not border.all():
-            yield Guess(
-                Mistake("other_fill", why), tensor.values, np.where(border, tensor.values[corner], expected)
-            )
+def of_values(trial: Trial) -> Iterator[Trial]:
+    """Those that change values in a way that is known beforehand."""
+    tensor, expected = trial.tensor, trial.expected
+    if tensor.record.multiplier:
+        why = "The input is 255 times too large, so its codes are saturated. Divide the pixels by 255."
+        yield trial.then("other_scale", why, expected * 255)
+    if tensor.scale:
+        why = (
+            "The scale is inverted: one side multiplied where it should have divided. A code is its value "
+            f"times {1 / tensor.scale:.6g}, plus the zero point."
+        )
+        for gain in (tensor.scale**2, tensor.scale**-2):
+            yield trial.then("scale_inverted", why, expected * gain)
+    else:  # floats have no range of their own, but a layer before them may have had one
+        low, high = tensor.values.min(), tensor.values.max()
+        if low < high:
+            yield trial.then(*clipped(low, high, expected), np.clip(expected, low, high))
+    yield from _of_sigmoids(trial)
+
+
+def clipped(low: float, high: float, expected: Array) -> Mistake:
+    return Mistake(
+        "clipped",
+        f"The range is clipped: the dump holds {low:.4g} to {high:.4g}, and the expected values go from "
+        f"{expected.min():.4g} to {expected.max():.4g}. Calibrate on data that reaches them.",
+    )
 
 
 def _sigmoid(values: Array) -> Array:
@@ -144,49 +155,29 @@ def _sigmoid(values: Array) -> Array:
     return result
 
 
-def _of_sigmoids(tensor: Dumped, expected: Array) -> Iterator[Guess]:
+def _of_sigmoids(trial: Trial) -> Iterator[Trial]:
+    got, expected = trial.tensor.values, trial.expected
     way_out = "Take the expected values from the node at which the compiled model ends."
     why = f"A sigmoid is repeated or extra: the dump has had one more than the expected values. {way_out}"
-    yield Guess(Mistake("sigmoid_repeated", why), tensor.values, _sigmoid(expected))
+    yield trial.then("sigmoid_repeated", why, _sigmoid(expected))
     if expected.min() >= 0 and expected.max() <= 1:
         inside = np.clip(expected, _SATURATED, 1 - _SATURATED)
         logits = np.log(inside / (1 - inside))
-        is_beyond = (
-            (inside != expected) & (np.abs(tensor.values) > np.abs(logits)) & (tensor.values * logits > 0)
-        )
-        why = f"A sigmoid is missing: the dump holds the logits of the expected values. {way_out}"
-        is_beyond &= np.abs(tensor.values) < 1 / _SATURATED
+        is_beyond = (inside != expected) & (np.abs(got) > np.abs(logits)) & (got * logits > 0)
+        is_beyond &= np.abs(got) < 1 / _SATURATED
         # Nor does one that was rounded to BF16, well before that.
-        is_beyond |= (tensor.values < -np.log(_SATURATED)) & (
-            np.abs(_sigmoid(tensor.values) / expected - 1) < 2**-8
-        )
-        yield Guess(
-            Mistake("sigmoid_missing", why), tensor.values, np.where(is_beyond, tensor.values, logits)
-        )
+        is_beyond |= (got < -np.log(_SATURATED)) & (np.abs(_sigmoid(got) / expected - 1) < 2**-8)
+        why = f"A sigmoid is missing: the dump holds the logits of the expected values. {way_out}"
+        yield trial.then("sigmoid_missing", why, np.where(is_beyond, got, logits))
 
 
-def of_range(tensor: Dumped, expected: Array) -> Iterator[Guess]:
-    """Floats have no range of their own, but a layer before them may have had one."""
-    low, high = tensor.record.range if tensor.scale else (tensor.values.min(), tensor.values.max())
-    clipped = np.clip(expected, low, high)
-    beyond = np.abs(tensor.values - clipped)[clipped != expected]
-    if beyond.size and beyond.max() < (high - low) / 10:  # or they are lost, and not held at the ends
-        why = (
-            f"The range is clipped: the dump holds {low:.4g} to {high:.4g}, and the expected values go from "
-            f"{expected.min():.4g} to {expected.max():.4g}. Calibrate on data that reaches them."
-        )
-        yield Guess(Mistake("clipped", why), tensor.values, clipped)
-
-
-def of_lines(tensor: Dumped, expected: Array, steps: float) -> Iterator[Guess]:
-    """The gain and the offset that fit best: for the whole tensor, and then for each channel of an image."""
-    # Noise moves some saturated codes back inside the range.
-    margin, way_out = (
-        min(steps, 16),
-        "Check that the pack is the build that ran, and how any input is normalized.",
-    )
-    used = np.abs(tensor.codes + 0.5) < 127 - margin if tensor.scale else np.isfinite(expected)
-    if line := _line(expected[used], tensor.values[used]):
+def of_lines(trial: Trial) -> Iterator[Trial]:
+    """The gain and the offset that fit: for the whole tensor, and then for each channel of an image."""
+    tensor, expected = trial.tensor, trial.expected
+    way_out = "Check that the pack is the build that ran, and how any input is normalized."
+    used = np.isfinite(expected) & np.isfinite(tensor.values)
+    used &= True if trial.ignored is None else ~trial.ignored
+    if line := _line(tensor, expected[used], tensor.values[used]):
         gain, offset = line
         shown = offset if abs(offset) > tensor.step(tensor.values) / 10 else 0
         why = f"The scale differs: the dump is {gain:.4g} times the expected values, plus {shown:.3g}."
@@ -196,21 +187,35 @@ def of_lines(tensor: Dumped, expected: Array, steps: float) -> Iterator[Guess]:
                 f" That is a step of {tensor.scale / gain:.4g} and a zero point of {zero_point}, where "
                 f"this pack has {tensor.scale:.4g} and {tensor.record.zero_point}."
             )
-        yield Guess(Mistake("other_scale", f"{why} {way_out}"), tensor.values, expected * gain + offset)
-    if 1 < expected.shape[-1] <= _MOST_COLOURS:
+        yield trial.then("other_scale", f"{why} {way_out}", expected * gain + offset)
+    if 1 < expected.shape[-1] <= _MOST_COLOURS and not tensor.record.scale:
         channels = zip(*(np.moveaxis(each, -1, 0) for each in (expected, tensor.values, used)), strict=True)
-        lines = [_line(x[own], y[own]) for x, y, own in channels]
-        if all(lines):
-            gains, offsets = np.array(lines, np.float32).T
+        lines = [_line(tensor, x[own], y[own]) for x, y, own in channels]
+        if any(lines):
+            gains, offsets = np.array([each or (1, 0) for each in lines], np.float32).T
             times, plus = (", ".join(f"{x:.3g}" for x in each) for each in (gains, offsets))
             why = f"The scale differs by channel: the dump is the expected values times {times}, plus {plus}."
-            yield Guess(Mistake("other_scale", f"{why} {way_out}"), tensor.values, expected * gains + offsets)
+            yield trial.then("other_scale", f"{why} {way_out}", expected * gains + offsets)
 
 
-def _line(x: Array, y: Array) -> tuple[float, float] | None:
-    x, y = x.astype(np.float64), y.astype(np.float64)
-    # Among many values, a few objects in noise correlate only weakly, and yet not by chance.
-    if x.size < _LEAST_FOR_A_LINE or not np.corrcoef(x, y)[0, 1] > np.clip(10 / np.sqrt(x.size), 0.3, 0.8):
+def _line(tensor: Dumped, x: Array, y: Array) -> tuple[float, float] | None:
+    """The one that gives `x` the mean and the spread of `y`, if noise cannot explain those.
+
+    Least squares would take noise for a smaller gain.
+    """
+    if x.size < _LEAST_FOR_A_LINE or not any(beyond_noise(y, tensor.nearest(x))):
         return None
-    gain = float(np.cov(x, y)[0, 1] / np.var(x, ddof=1))
-    return gain, float(y.mean() - gain * x.mean())
+    if is_scant(x - np.median(x)) and (offset := float(np.median(y - x))) ** 2 > np.var(y - x):
+        return 1, offset
+    if x.size > _MOST_FOR_A_LINE and not is_scant(x - np.median(x)):
+        chosen = np.random.default_rng(0).integers(0, x.size, _MOST_FOR_A_LINE)
+        x, y = x[chosen], y[chosen]
+    if correlation(x, y) < 0.3:
+        return None
+    gain = spread(y) / spread(x)
+    offset = float(y.mean() - gain * x.mean())
+    for _ in range(20 if tensor.scale else 0):  # the codes' range clips the line
+        clipped = np.clip(x * gain + offset, *tensor.record.range)
+        change = spread(y) / (spread(clipped) or spread(y))
+        gain, offset = gain * change, float((offset - clipped.mean()) * change + y.mean())
+    return gain, offset

@@ -10,9 +10,8 @@ import numpy as np
 from tessrun.arrays.views import Array
 from tessrun.specs.tiling import H, W
 
-from . import Finding
+from . import AGREES, Finding
 from .dump import Dumped
-from .errors import differences
 
 _MOST_PIXELS = 1024  # along a side; a larger plane is sampled
 _MOST_LINES = 128  # of the grid along a side; more would hide the picture
@@ -44,22 +43,21 @@ class Histogram(NamedTuple):
     expected: list[float]
 
 
-def plane(finding: Finding, steps: float, as_image: bool) -> Plane:
+def plane(finding: Finding, as_image: bool) -> Plane:
     """With `as_image`, a tensor of three channels is drawn in its own colours."""
     tensor = finding.tensor
     got, expected = (
         each.reshape(each.shape + (1,) * (3 - each.ndim)) for each in (tensor.values, finding.expected.values)
     )
-    step, axes = tensor.step(expected), _axes(tensor, got.shape)
-    errors = np.clip(differences(got, expected) / step, -1e9, 1e9)
+    axes, errors = _axes(tensor, got.shape), np.clip(tensor.steps_apart(got, expected), -1e9, 1e9)
     interest = (
         np.nan_to_num(expected).var(axes, keepdims=True)
-        if finding.agrees
+        if finding.verdict == AGREES
         else np.square(errors).sum(axes, keepdims=True)
     )
     worst = np.unravel_index(interest.argmax(), _without(got.shape, axes))
     index = [slice(None) if axis in axes else int(at) for axis, at in enumerate(worst)]
-    limit = max(2 * steps, float(np.abs(errors[tuple(index)]).max()), 1)
+    limit = max(2 * finding.steps, float(np.abs(errors[tuple(index)]).max()), 1)
     difference = _coloured(errors[tuple(index)], -limit, limit, _DIFFERENCES)
     written = ", ".join(":" if isinstance(at, slice) else str(at) for at in index[len(got) == 1 :])
 

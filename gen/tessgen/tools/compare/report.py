@@ -1,6 +1,7 @@
 """The findings as the plain data that `--json` prints, and as text."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,33 +10,51 @@ from tessgen.planning import describe
 from tessgen.tools.explain import text, wording
 from tessrun.contents import Record
 
-from . import Finding
+from . import AGREES, CLOSE, VERDICTS, WRONG, Finding
 from .errors import WORST, cosine
+from .standards import likeness
 
 NO_FIT = "None of the known mistakes fits."
-_NOISY = 0.95  # a cosine similarity from which an error that has no pattern may be only noise
+CHECK_INPUTS = (
+    "A close tensor differs as a quantized network's do, and no known mistake reduces its error. A slightly "
+    "wrong input looks the same here: only --inputs can clear the way in."
+)
+_SHARED_CHROMA = "Only fine detail of colour differs, as it does between a YUV frame and its RGB original."
+_MOST_ITEMS = 20  # of an answer, that a table lists
+_NOUNS = {"detect": "detections", "classify": "best classes", "labels": "classes"}
 
 
-def facts(findings: Sequence[Finding], steps: float) -> Record:
+def facts(findings: Sequence[Finding], answers: Record | None) -> Record:
     """What is not finite is None."""
-    tensors = [
-        {
-            "name": each.tensor.name,
-            "expected": each.expected.name,
-            "order": each.expected.order,
-            "agrees": each.agrees,
-            "step": each.tensor.step(each.expected.values),
-            "rms_steps": _finite(each.errors.rms),
-            "worst_steps": _finite(each.errors.worst),
-            "cosine": cosine(each.tensor.values, each.expected.values),
-            "outside": each.outside,
-            "mistake": each.mistakes[0].kind if each.mistakes else None,
-            "also": [mistake.kind for mistake in each.mistakes[1:]],
-            "why": None if each.agrees else _why(each),
-        }
-        for each in findings
-    ]
-    return {"version": 1, "agrees": all(each.agrees for each in findings), "steps": steps, "tensors": tensors}
+    with np.errstate(all="ignore"):
+        tensors = list(map(_of_tensor, findings))
+    worst = max((each.verdict for each in findings), key=VERDICTS.index, default=AGREES)
+    steps = max((each.steps for each in findings), default=0)
+    whole = {"version": 1, "agrees": worst == AGREES, "verdict": worst, "steps": steps}
+    return whole | {"tensors": tensors, "answers": answers}
+
+
+def _of_tensor(finding: Finding) -> Record:
+    tensor, expected = finding.tensor, finding.expected.values
+    made = [each.kind for cause in finding.causes[:1] for each in cause]
+    others = dict.fromkeys(each.kind for cause in finding.causes[1:] for each in cause)
+    return {
+        "name": tensor.name,
+        "expected": finding.expected.name,
+        "order": finding.expected.order,
+        "agrees": finding.verdict == AGREES,
+        "verdict": finding.verdict,
+        "step": tensor.step(expected),
+        "rms_steps": _finite(finding.errors.rms),
+        "worst_steps": _finite(finding.errors.worst),
+        "cosine": cosine(tensor.values, expected),
+        "correlation": likeness(tensor, tensor.values, expected)[0] or None,
+        "outside": tensor.share_outside(expected),
+        "mistake": made[0] if made else None,
+        "mistakes": made,
+        "also": [kind for kind in others if kind not in made],
+        "why": _why(finding),
+    }
 
 
 def _finite(value: float) -> float | None:
@@ -53,36 +72,71 @@ def table(found: Record) -> wording.Table:
             number(each["rms_steps"], ".2f"),
             number(each["worst_steps"], ".1f"),
             number(each["cosine"], ".4f"),
+            number(each["correlation"], ".3f"),
             "<0.01%" if 0 < each["outside"] < 1e-4 else f"{each['outside']:.2%}",
-            "agrees" if each["agrees"] else "WRONG",
+            "WRONG" if each["verdict"] == WRONG else each["verdict"],
         )
         for each in found["tensors"]
     ]
-    return wording.Table(
-        ("tensor", "expected", "RMS steps", "worst", "cosine", "outside", ""), rows, range(2, 6)
+    headings = "tensor", "expected", "RMS steps", "worst", "cosine", "correlation", "outside", "verdict"
+    return wording.Table(headings, rows, range(2, 7))
+
+
+def _why(finding: Finding) -> str | None:
+    of_a_network = finding.standard.has_noise
+    if finding.verdict != WRONG:
+        return None if finding.verdict == AGREES else CHECK_INPUTS if of_a_network else _SHARED_CHROMA
+    if finding.causes:
+        texts = (" Besides that: ".join(each.why for each in cause) for cause in finding.causes[:2])
+        return " Or, with the same bytes: ".join(texts)
+    if not np.isfinite(finding.expected.values).all():
+        return "The expected array holds a NaN or an infinity. Find where that comes from first."
+    if finding.is_close:
+        return f"{NO_FIT} It is beyond --steps: {finding.steps:g} RMS, or {WORST * finding.steps:g} at worst."
+    if not of_a_network:
+        return f"{NO_FIT} Check that both sides had the same frame, and look with --html."
+    return (
+        f"{NO_FIT} Check the way in with --inputs. If that is right, quantizing has harmed this network: "
+        "calibrate it anew, or compile it for BF16."
     )
 
 
-def _why(finding: Finding) -> str:
-    if finding.mistakes:
-        return " Or, with the same bytes: ".join(each.why for each in finding.mistakes[:2])
-    if not np.isfinite(finding.expected.values).all():
-        return "The expected array holds a NaN or an infinity. Find where that comes from first."
-    if (cosine(finding.tensor.values, finding.expected.values) or 0) > _NOISY:
-        return f"{NO_FIT} It is close, so this may be the compiled network's own noise: see --steps."
-    return f"{NO_FIT} Check that both sides had the same frame, placed alike, and look with --html."
+def answers(found: Record) -> tuple[str, wording.Table] | None:
+    """A sentence, and the items: first those that differ."""
+    if not found["answers"]:
+        return None
+    task, items = found["answers"]["task"], found["answers"]["items"]
+    counts = Counter(each["outcome"] for each in items)
+    sentence = (
+        f"Of the expected {_NOUNS[task]}, the dump has {counts['matches']} and has lost {counts['lost']}. "
+        f"It adds {counts['new'] or 'none'}.{f' {_MOST_ITEMS} are listed.' * (len(items) > _MOST_ITEMS)}"
+    )
+    is_batch = any(each["sample"] for each in items)
+    rows: list[tuple[str | int, ...]] = [
+        (
+            f"sample {each['sample']}: " * is_batch
+            + describe.printable(each["name"] or f"class {each['class']}")
+            + (" at ({:.0f}, {:.0f}, {:.0f}, {:.0f})".format(*each["box"]) if "box" in each else ""),
+            *("-" if each[side] is None else f"{each[side]:.2f}" for side in ("expected", "got")),
+            each["outcome"],
+        )
+        for each in sorted(items, key=lambda each: each["outcome"] == "matches")[:_MOST_ITEMS]
+    ]
+    return sentence, wording.Table(("answer", "expected", "got", "outcome"), rows, range(1, 3))
 
 
-def verdict(found: Record) -> str:
-    count, wrong = len(found["tensors"]), sum(not each["agrees"] for each in found["tensors"])
-    limits = f"The limits are {found['steps']:g} steps RMS, and {WORST * found['steps']:g} at worst."
-    return f"Tensors that agree: {count - wrong} of {count}. {limits}"
+def summary(found: Record) -> str:
+    counts = Counter(each["verdict"] for each in found["tensors"])
+    agreeing = f"Tensors that agree: {counts[AGREES]} of {len(found['tensors'])}."
+    return f"{agreeing} Close: {counts[CLOSE]}. Wrong: {counts[WRONG]}."
 
 
 def as_text(found: Record) -> str:
-    wrong = [
-        f"{describe.printable(each['name'])}: {each['why']}"
-        for each in found["tensors"]
-        if not each["agrees"]
+    parts = ["\n".join(text.aligned(table(found)))]
+    parts += [
+        f"{describe.printable(x['name'])}: {x['why']}" for x in found["tensors"] if x["verdict"] == WRONG
     ]
-    return "\n\n".join(["\n".join(text.aligned(table(found))), *wrong, verdict(found)])
+    parts += dict.fromkeys(each["why"] for each in found["tensors"] if each["verdict"] == CLOSE)
+    if said := answers(found):
+        parts.append("\n".join([said[0], *(text.aligned(said[1]) if said[1].texts else ())]))
+    return "\n\n".join([*parts, summary(found)])
