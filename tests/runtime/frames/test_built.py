@@ -114,7 +114,7 @@ int main(void)
     places[1].sample = 1;
 
     const struct tessgen_detection found[2] = {
-        {0.5f, 1, 9.5f, 21, 1, 0, 0, 0, 0}, {7, 7, 7, 1e9f, 1, 0, 0, 0, 0},
+        {0.5f, 1, 9.5f, 21, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0}, {7, 7, 7, 1e9f, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0},
     };
     struct tessgen_placement crops[2] = {places[0], places[1]};
 #define CROPS(count, pitch, fit, into, shorter, center) \\

@@ -55,7 +55,7 @@ def lower(pack: PackRecord, holders: Holders, images: set[Size]) -> Maps | None:
         image=min(images) if len(images) == 1 else (0, 0),
         labelled_rows=[row for number in labelled or grids for row in holders.rows_of(number)],
         label_sizes=frozenset(1 + (channels > 256) for channels in labelled.values()),
-        most_classes=max(labelled.values(), default=1),
+        most_classes=max([2, *labelled.values()]),  # with one, gcc warns of a loop that cannot run
     )
 
 
