@@ -268,7 +268,34 @@ def test_the_only_object_is_lost(chance, verdict, compared):
     heads = dump_of(arrays, "int8", probs=stored("probs", arrays["probs"], "int8", noise=0))
     arrays["probs"].flat[1] = chance
     probs = compared(manifest("int8"), heads, arrays, "--json")[1]["tensors"][2]
-    assert (probs["verdict"], probs["mistake"]) == (verdict, None)
+    assert (probs["verdict"], probs["mistake"]) == (verdict, "blank" if verdict == "wrong" else None)
+
+
+@DTYPES
+@pytest.mark.parametrize("made", [lambda x: np.roll(x, 1), lambda x: x / 4], ids=["moved", "faded"])
+def test_several_faint_objects_do_not_all_go(made, dtype, compared):
+    arrays = expected() | {"probs": np.full(HEADS["probs"][0], 0.001, np.float32)}
+    arrays["probs"].flat[::500] = 0.4
+    heads = dump_of(arrays, dtype, probs=stored("probs", made(arrays["probs"]), dtype, noise=0))
+    assert mistakes_in(compared(manifest(dtype), heads, arrays, "--json")).keys() == {"probs"}
+
+
+def test_logits_are_no_empty_head(compared):
+    arrays = expected()
+    logits = arrays | {"probs": np.log(arrays["probs"] / (1 - arrays["probs"]))}
+    assert mistakes_in(compared(manifest("int8"), dump_of(arrays, "int8"), logits, "--json")) == {
+        "probs": "sigmoid_repeated"
+    }
+
+
+@DTYPES
+@pytest.mark.parametrize("part", [np.s_[:, 6:], np.s_[..., :8]], ids=["rows", "channels"])
+def test_a_stale_part(part, dtype, compared):
+    arrays = expected()
+    stale = noisy(arrays["boxes"], 0.15)
+    stale[part] = np.roll(stale, 3, 2)[part]
+    heads = dump_of(arrays | {"boxes": stale}, dtype)
+    assert mistakes_in(compared(manifest(dtype), heads, arrays, "--json")) == {"boxes": "partly_wrong"}
 
 
 def noisy(values, share, seed=5):
@@ -332,8 +359,16 @@ def test_scores_that_share_a_scale_with_boxes_are_lost(classes, channels_last, c
     assert f"{classes} of its {classes + 4} channels are lost, from 4" in result[1]["tensors"][0]["why"]
 
 
-def test_classes_that_a_picture_lacks_are_not_lost(compared):
-    scores = uncut_yolo()[..., 4:]
+def test_a_recipe_that_does_not_fit_hides_no_finding(compared):
+    values = uncut_yolo()
+    dump = reference.quantize(values, 1 / 2.51, -128).tobytes()
+    status, text = compared(one_head(values.shape[1:], 2.51), [dump], [values], "--recipe", "yolov8")
+    assert (status, "channels are lost" in text, "the answers are not compared" in text) == (1, True, True)
+
+
+@pytest.mark.parametrize("first", [0, 4], ids=["beside boxes from 0 to 1", "alone"])
+def test_classes_that_a_picture_lacks_are_not_lost(first, compared):
+    scores = (uncut_yolo() / np.float32([640] * 4 + [1] * 80))[..., first:]
     dump = reference.quantize(scores, 255, -128).tobytes()
     assert verdicts_in(compared(one_head(scores.shape[1:], 1 / 255), [dump], [scores], "--json")) == [
         "agrees"

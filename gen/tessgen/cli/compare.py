@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from pathlib import Path
 
 from tessgen.reading import inputs, project
@@ -58,7 +59,11 @@ def compare(arguments: argparse.Namespace) -> int:
     if read.pack is None:
         raise AdmissionError(f"{arguments.spec} is a spec file, which has no MLA. Give a model pack.")
     number = options.stage_number(read.pack, arguments.stage, arguments.of_inputs)
-    stage, model = read.pack.stages[number], _described(arguments) or read
+    stage, model, refusal = read.pack.stages[number], read, None
+    try:
+        model = _described(arguments) or read
+    except AdmissionError as error:  # a pack that its recipe does not fit may be the very trouble
+        refusal = error
 
     files = [each for path in dumps for each in read_arrays(path)]
     ordered = (array_names.for_mla_inputs if arguments.of_inputs else array_names.for_post)(stage, files)
@@ -74,6 +79,10 @@ def compare(arguments: argparse.Namespace) -> int:
 
     is_last = not arguments.of_inputs and stage is read.pack.stages[-1]
     found = report.facts(findings, answers.facts(model, findings) if is_last else None)
+    if refusal and (arguments.of_inputs or found["verdict"] != tool.WRONG):
+        raise refusal
+    if refusal:
+        print(f"tessgen: warning: the answers are not compared: {refusal}", file=sys.stderr)
     if arguments.html:
         html = page.of(arguments.spec.name, findings, found, arguments.of_inputs)
         write_whole({arguments.html: html.encode(errors="replace")})

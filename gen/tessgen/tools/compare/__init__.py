@@ -8,6 +8,7 @@ errors     measure how far two tensors are apart
 standards  what counts as a small error
 lost       channels that share a tensor with far larger ones
 mistakes   the known mistakes, and what each would give
+parts      a tensor of which only a part is wrong
 images     the standard and the mistakes of an image on its way in
 sides      the standard that each tensor is held to
 alignment  the shift and the stretch between two pictures
@@ -85,11 +86,12 @@ def _judged(tensor: Dumped, expected: Expected, standard: Standard, steps: float
     if tensor.is_exact or not got.size:
         return Finding(tensor, expected, standard, errors, 0, errors.within(0))
     is_close = standard.is_close(tensor, got, held) and errors.worst < np.inf
+    is_close = is_close and not tensor.is_mostly_outside(expected.values)
     if steps is not None:  # a wide bound lets an input pass, but never unrelated values
         is_close = is_close or (errors.within(steps) and is_like_noise(tensor, got, held))
     groups = lost.groups(tensor, expected.values) if standard.has_noise else None
     is_close = is_close and (not groups or is_like_noise(tensor, groups.small(got), groups.small(held)))
-    causes = [(mistake,)] if (mistake := lost.lost(tensor, groups)) else []
+    causes = [(mistake,)] if (mistake := lost.lost(tensor, expected.values, groups)) else []
     bound = standard.steps if steps is None else steps
     return Finding(tensor, expected, standard, errors, bound, is_close, causes, steps is not None)
 

@@ -40,6 +40,7 @@ class Dumped:
     memory: Array  # the whole dump: all buffers in turn, in a row for each sample
     start: int
     piece: tuple[int, int]  # the start and the size of the stretch that holds it
+    is_output: bool
 
     @property
     def name(self) -> str:
@@ -107,6 +108,9 @@ class Dumped:
         """Integers that stand for themselves, such as indices, must be equal."""
         return "int" in self.spec.dtype and not self.scale
 
+    def is_mostly_outside(self, expected: Array) -> bool:
+        return bool(self.scale) and self.share_outside(expected) > 0.5
+
     def share_outside(self, expected: Array) -> float:
         (low, high), half = self.record.range, (self.scale or 0) / 2
         return np.count_nonzero((expected < low - half) | (expected > high + half)) / max(expected.size, 1)
@@ -166,7 +170,7 @@ def of_outputs(stage: StageRecord, plans: Mapping[str, Plan], buffers: Sequence[
         spec, dense, origin = _sides(plans[step.kernel], head.tensor)
         start = starts[step.input] + step.input_offset
         place = origin, dense.shape, (dense, 0), memory, start, (start - within, size)
-        found.append(Dumped(head.tensor, head.kernel, spec, *place))
+        found.append(Dumped(head.tensor, head.kernel, spec, *place, is_output=True))
     return found
 
 
@@ -179,7 +183,7 @@ def of_inputs(stage: StageRecord, plans: Mapping[str, Plan], buffers: Sequence[A
         dense, spec, origin = _sides(plans[step.kernel], stage.inputs[step.input])
         start = starts[step.output] + step.output_offset
         place = origin, spec.shape, (dense, step.input_offset), memory, start, (start, spec.nbytes)
-        found.append(Dumped(stage.inputs[step.input], step.kernel, spec, *place))
+        found.append(Dumped(stage.inputs[step.input], step.kernel, spec, *place, is_output=False))
     return found
 
 

@@ -19,6 +19,7 @@ from .standards import Input
 _LEVELS = np.arange(256)
 # In pixel levels. From NV12, photographs differ from their originals by 0.4 in luma, and 0.5 in blocks.
 _MOST_LUMA, _MOST_COARSE = 0.6, 1.0
+_WORST_LUMA, _COLOUR_EDGE = 40, 12  # likewise; the second is between neighbours
 _BLOCK = 8  # pixels along a side, over which the errors of shared chroma and of filters cancel
 _LEAST_SIDE = 16  # of a picture that can be aligned
 _WITHIN_A_PIXEL = 0.75
@@ -48,8 +49,11 @@ class Image(Input):
         apart = (got - held) / np.maximum(self._level, tensor.step(held))
         if not (self._may_be_yuv or Errors.of(apart).within(self.steps)):
             return False
+        if self._may_be_yuv:  # where a vivid colour ends, it is clipped, which moves the luma too
+            apart = np.where(_is_colour_edge(held / self._level)[..., None], 0, apart)
         luma = _luma(apart) if apart.shape[-1] == 3 else apart * _MOST_LUMA / self.steps
-        return rms(self._blocks(apart)) <= _MOST_COARSE and spread(luma) <= _MOST_LUMA
+        is_fine = spread(luma) <= _MOST_LUMA and np.abs(luma).max() <= _WORST_LUMA
+        return bool(is_fine) and rms(self._blocks(apart)) <= _MOST_COARSE
 
     def weighed(self, steps: Array) -> Array:
         return self._blocks(steps * self._in_levels)
@@ -155,6 +159,15 @@ class Image(Input):
         how = "sharper, as if it had less" if rms(edges[0]) > rms(edges[1]) else "softer, as if it had more"
         why = f"The filter differs: only fine detail is off. The dump is {how} antialiasing. {_CHECK_FILTER}"
         return Mistake("other_filter", why)
+
+
+def _is_colour_edge(pixels: Array) -> Array:
+    colours, found = pixels - pixels.mean(-1, keepdims=True), np.zeros(pixels.shape[:-1], bool)
+    for axis in (-3, -2):
+        found |= (np.abs(colours - np.roll(colours, 1, axis)) > _COLOUR_EDGE).any(-1)
+    for axis in (-2, -1):
+        found = found | np.roll(found, 1, axis) | np.roll(found, -1, axis) | np.roll(found, -2, axis)
+    return found
 
 
 def _luma(apart: Array) -> Array:

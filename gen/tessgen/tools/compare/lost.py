@@ -9,10 +9,12 @@ from tessrun.arrays.views import Array
 
 from .dump import Dumped
 from .mistakes import Mistake
+from .standards import are_chances
 
 _GAP = 16  # the least ratio of the large channels' ranges to the small ones'
 _LEAST_SHARE = 1 / 8  # of the channels. A trained network has a few dead ones, which are not lost
 _LEAST_VALUES = 8  # in a channel
+_FINE = 0.05  # a step that serves for probabilities
 _LOST, _DEAD = 2, 1e-5  # steps in a channel's whole range
 
 
@@ -43,23 +45,20 @@ def groups(tensor: Dumped, expected: Array) -> Groups | None:
         )
         if gaps.size and gaps[-1] + 1 >= _LEAST_SHARE * len(rows):
             is_small = ranges <= ordered[gaps[-1]]
-            large = rows[~is_small]
-            typical = np.median(np.abs(large - np.median(rows[is_small])), axis=1)
-            if (
-                np.median(typical) > 2 * ordered[gaps[-1]]
-                and np.median(typical) > np.median(ranges[~is_small]) / 50
-            ):
+            typical = np.median(np.abs(rows[~is_small] - np.median(rows[is_small])), axis=1)
+            if (typical > np.maximum(2 * ordered[gaps[-1]], ranges[~is_small] / 50)).all():
                 return Groups(axis, is_small, ranges)
     return None
 
 
-def lost(tensor: Dumped, found: Groups | None) -> Mistake | None:
+def lost(tensor: Dumped, expected: Array, found: Groups | None) -> Mistake | None:
     """The fault of an INT8 tensor whose step is too coarse for its small channels."""
     if not found or not tensor.scale:
         return None
     is_lost = found.is_small & (found.ranges < _LOST * tensor.scale)
-    # A picture with no objects has only tiny scores, but then no channel spans the codes either.
     if is_lost.sum() < _LEAST_SHARE * len(is_lost) or found.ranges.max() < _GAP * tensor.scale:
+        return None
+    if tensor.scale < _FINE and are_chances(found.small(expected)):  # the picture only has no objects
         return None
     numbers = np.flatnonzero(is_lost)
     return Mistake(

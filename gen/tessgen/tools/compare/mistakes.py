@@ -13,7 +13,7 @@ from tessrun.specs import MlaCBlocked, MlaTiled, TensorSpec, TiledLayout
 
 from .dump import Dumped
 from .errors import correlation, spread
-from .standards import beyond_noise, is_scant
+from .standards import DRIFT, beyond_noise, is_scant
 
 Every = Sequence[tuple[Dumped, Array]]  # each tensor with its expected values
 
@@ -177,7 +177,8 @@ def of_lines(trial: Trial) -> Iterator[Trial]:
     way_out = "Check that the pack is the build that ran, and how any input is normalized."
     used = np.isfinite(expected) & np.isfinite(tensor.values)
     used &= True if trial.ignored is None else ~trial.ignored
-    if line := _line(tensor, expected[used], tensor.values[used]):
+    line = _line(tensor, expected[used], tensor.values[used])
+    if line and not (tensor.is_output and _is_drift(expected[used], *line)):
         gain, offset = line
         shown = offset if abs(offset) > tensor.step(tensor.values) / 10 else 0
         why = f"The scale differs: the dump is {gain:.4g} times the expected values, plus {shown:.3g}."
@@ -188,7 +189,7 @@ def of_lines(trial: Trial) -> Iterator[Trial]:
                 f"this pack has {tensor.scale:.4g} and {tensor.record.zero_point}."
             )
         yield trial.then("other_scale", f"{why} {way_out}", expected * gain + offset)
-    if 1 < expected.shape[-1] <= _MOST_COLOURS and not tensor.record.scale:
+    if 1 < expected.shape[-1] <= _MOST_COLOURS and not tensor.is_output:
         channels = zip(*(np.moveaxis(each, -1, 0) for each in (expected, tensor.values, used)), strict=True)
         lines = [_line(tensor, x[own], y[own]) for x, y, own in channels]
         if any(lines):
@@ -196,6 +197,10 @@ def of_lines(trial: Trial) -> Iterator[Trial]:
             times, plus = (", ".join(f"{x:.3g}" for x in each) for each in (gains, offsets))
             why = f"The scale differs by channel: the dump is the expected values times {times}, plus {plus}."
             yield trial.then("other_scale", f"{why} {way_out}", expected * gains + offsets)
+
+
+def _is_drift(expected: Array, gain: float, offset: float) -> bool:
+    return abs(gain - 1) < DRIFT and abs(offset) < DRIFT * spread(expected)
 
 
 def _line(tensor: Dumped, x: Array, y: Array) -> tuple[float, float] | None:

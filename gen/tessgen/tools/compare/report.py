@@ -91,14 +91,16 @@ def _why(finding: Finding) -> str | None:
         return " Or, with the same bytes: ".join(texts)
     if not np.isfinite(finding.expected.values).all():
         return "The expected array holds a NaN or an infinity. Find where that comes from first."
+    if not np.isfinite(finding.tensor.values).all():
+        return f"{NO_FIT} The dump holds a NaN or an infinity. Check that these are the MLA's own bytes."
     if finding.is_close:
         return f"{NO_FIT} It is beyond --steps: {finding.steps:g} RMS, or {WORST * finding.steps:g} at worst."
+    if not np.ptp(finding.expected.values):
+        return f"{NO_FIT} The expected array has one value everywhere. Check how it was made."
     if not of_a_network:
         return f"{NO_FIT} Check that both sides had the same frame, and look with --html."
-    return (
-        f"{NO_FIT} Check the way in with --inputs. If that is right, quantizing has harmed this network: "
-        "calibrate it anew, or compile it for BF16."
-    )
+    advice = f"{NO_FIT} Check that both sides had the same frame and network, and then try --inputs."
+    return advice + " If all that is right, quantizing has harmed the network." * bool(finding.tensor.scale)
 
 
 def answers(found: Record) -> tuple[str, wording.Table] | None:

@@ -11,7 +11,7 @@ import numpy as np
 from tessrun.arrays.views import Array
 
 from .dump import Dumped
-from .errors import WORST, Errors, carriers, correlation, differences, rms, spread
+from .errors import WORST, Errors, carriers, correlation, rms, spread
 
 # Right maps correlate from 0.56 and right logits from 0.77. With another photograph's, most stay under 0.5.
 LEAST_OF_A_MAP, LEAST_OF_A_VECTOR = 0.5, 0.65
@@ -19,7 +19,8 @@ FEW = 30  # values that carry a tensor. So few say too little of its statistics
 NOISE = 3.0  # steps, RMS, that are never held against a network
 _LEAST_CELLS = 16  # of a map
 _MOST_GAIN = 1.4
-_SMALL_CHANCE, _LARGE_CHANCE = 0.05, 0.5  # changes in a probability
+_SMALL_CHANCE, LARGE_CHANCE = 0.1, 0.5  # probabilities, or changes in one
+DRIFT = 0.05  # a gain that a network may have even with little noise
 
 
 class Standard:
@@ -48,25 +49,30 @@ class Input(Standard):
 
 def is_like_noise(tensor: Dumped, got: Array, held: Array) -> bool:
     """Whether `got` differs from `held` no more than a quantized network does from its float self."""
-    apart, errors = differences(got, held), Errors.of(tensor.steps_apart(got, held))
+    errors = Errors.of(tensor.steps_apart(got, held))
     if errors.worst <= NOISE or not math.isfinite(errors.worst):
         return errors.worst <= NOISE
     got, held = (np.where(np.isfinite(held), each, 0) for each in (got, held))  # there the two are equal
-    worst, are_chances = float(np.abs(apart).max()), _are_chances(got) and _are_chances(held)
-    if are_chances and worst <= _SMALL_CHANCE and not tensor.scale:
+    if spread(held) <= tensor.step(held) and errors.within(NOISE):
         return True
     heights = np.abs(held - np.median(held))
     if not is_scant(heights):
-        is_flat = spread(held) <= tensor.step(held) and errors.within(NOISE)
-        return is_flat or _is_alike(tensor, got, held)
-    # A few peaks come and go with the noise, but a great one stays.
-    most = _LARGE_CHANCE if are_chances else max(heights.max() / 2, WORST * NOISE * tensor.step(held))
-    if worst > most and not (are_chances and correlation(got, held) >= LEAST_OF_A_MAP):
-        return False
+        return _is_alike(tensor, got, held)
     is_peak = heights > np.quantile(heights, max(1 - FEW / held.size, 0.9))
-    got = np.where(is_peak, held, got)
-    rest = tensor.steps_apart(got, held)
-    return rms(rest) <= NOISE or is_scant(rest) or _is_alike(tensor, got[~is_peak], held[~is_peak])
+    rest = tensor.steps_apart(np.where(is_peak, held, got), held)
+    is_quiet = rms(rest) <= NOISE or is_scant(rest) or _is_alike(tensor, got[~is_peak], held[~is_peak])
+    return is_quiet and _keeps_peaks(got, held, max(heights.max() / 2, WORST * NOISE * tensor.step(held)))
+
+
+def _keeps_peaks(got: Array, held: Array, most: float) -> bool:
+    """One peak comes and goes with the noise. A great one stays, and so do several together."""
+    worst = np.abs(got - held).max()
+    if not (are_chances(got) and are_chances(held)):
+        return bool(worst <= most)
+    is_object = held > _SMALL_CHANCE
+    if held[is_object].sum() > 1 and np.minimum(got, held)[is_object].sum() < held[is_object].sum() / 3:
+        return False
+    return bool(worst <= LARGE_CHANCE) or correlation(got, held) >= LEAST_OF_A_MAP
 
 
 def is_scant(heights: Array) -> bool:
@@ -74,8 +80,8 @@ def is_scant(heights: Array) -> bool:
     return 0 < carriers(heights) < min(FEW, heights.size / 10)
 
 
-def _are_chances(values: Array) -> bool:
-    return bool(values.min() > -0.01 and values.max() < 1.01)
+def are_chances(values: Array) -> bool:
+    return bool(values.min() > -0.01 and values.max() < 1.1)
 
 
 def likeness(tensor: Dumped, got: Array, held: Array) -> tuple[float, float]:
@@ -91,6 +97,8 @@ def _is_alike(tensor: Dumped, got: Array, held: Array) -> bool:
     if rms(got - held) <= (spread(held) if got.size > 8 else rms(held)) / 10:
         return True
     found, least = likeness(tensor, got, held)
+    if found > 1 - DRIFT and rms(got - held) <= DRIFT * rms(held):
+        return True
     return found >= least and not any(beyond_noise(got, held))
 
 
