@@ -161,7 +161,8 @@ class _Search:
         least = min(each.error for each in (self._plain, *firsts))
         likely = {each.family: each for each in sorted(firsts, key=lambda each: each.likeness)}
         for first in firsts:
-            is_likely = first.likeness > _RELATED and likely[first.family] is first
+            is_aligned = first.trial.ignored is not None  # which proves it, whatever the colours are
+            is_likely = is_aligned or (first.likeness > _RELATED and likely[first.family] is first)
             for second in self._after(first, self._families if is_likely else self._moves):
                 share = second.error / least
                 if share <= _MOST_LEFT or (share <= _GAINED and self._is_close(second)):

@@ -49,9 +49,13 @@ class Image(Input):
         apart = (got - held) / np.maximum(self._level, tensor.step(held))
         if not (self._may_be_yuv or Errors.of(apart).within(self.steps)):
             return False
-        if self._may_be_yuv:  # where a vivid colour ends, it is clipped, which moves the luma too
-            apart = np.where(_is_colour_edge(held / self._level)[..., None], 0, apart)
         luma = _luma(apart) if apart.shape[-1] == 3 else apart * _MOST_LUMA / self.steps
+        if (
+            self._may_be_yuv
+        ):  # where a vivid colour ends, it is clipped, and some of its error goes to the luma
+            is_edge, of_colour = _is_colour_edge(held / self._level), np.abs(apart - luma[..., None]).max(-1)
+            luma = np.where(is_edge, np.sign(luma) * np.maximum(np.abs(luma) - of_colour, 0), luma)
+            apart = np.where(is_edge[..., None], 0, apart)
         is_fine = spread(luma) <= _MOST_LUMA and np.abs(luma).max() <= _WORST_LUMA
         return bool(is_fine) and rms(self._blocks(apart)) <= _MOST_COARSE
 
@@ -152,9 +156,9 @@ class Image(Input):
         if self._block == 1 or not rms(self._blocks(apart)) < rms(apart) / 2:
             return None
         edges = [np.hypot(*np.gradient(each.mean(-1), axis=(-2, -1))) for each in (got, held)]
-        is_calm = (both := edges[0] + edges[1]) <= np.median(both)
+        is_calm = edges[1] <= np.median(edges[1])
         errors = apart.mean(-1)
-        if not rms(errors[is_calm]) < 0.75 * rms(errors[~is_calm]):
+        if not rms(errors[is_calm]) < 0.92 * rms(errors[~is_calm]):
             return None
         how = "sharper, as if it had less" if rms(edges[0]) > rms(edges[1]) else "softer, as if it had more"
         why = f"The filter differs: only fine detail is off. The dump is {how} antialiasing. {_CHECK_FILTER}"
