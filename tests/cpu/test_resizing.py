@@ -32,12 +32,13 @@ TO_RGB = {
     "bgra": "BGRA2RGB",
     "gray": "GRAY2RGB",
 }
-WHOLE = (1, 2, 3, 4, 5, 6, 10)
+WHOLE = (1, 2, 3, 4, 5, 6, 10, 18)
 # Down and across.
 RATIOS = [
     *zip(WHOLE, WHOLE, strict=True),
     *((ratio, ratio) for ratio in (0.01, 0.5, 1.5, 2.45, 2.55, 4.05)),
     *[(1, 2), (2, 1), (3, 2), (2, 6), (1, 3), (3, 1.3), (1.3, 3), (0.3, 7.7), (90, 0.1), (0.1, 90)],
+    *[(1, 17), (2.3, 4.9), (2.3, 17.3)],
 ]
 
 
@@ -175,6 +176,24 @@ def test_a_target_that_leaves_the_tensor_is_resized_whole_and_then_cut(runner_fo
         at_end, parts = rng.random() < 0.7, int(rng.integers(1, 3))
         actual, prefill = scenes.call(runner_for(name), "k0", plan, [frame], [place], fill, at_end, parts)
         assert_same_bytes(actual, scenes.converted(plan, image, prefill), place)
+
+
+def test_parts_share_the_pictures_rows_and_the_borders_evenly(runner_for):
+    plan, rng = PLANS["nv12"], np.random.default_rng(4)
+    places = [tg.Placement((20, 100), (0, 0, 100, 20), (0, 9, WIDTH, 15))]
+    frames = [scenes.random_frame(rng, scenes.format_of(plan.op.pixels, 3), places[0].size)]
+    runner, scene = runner_for("nv12"), scenes.linked(frames, places, (1, 2, 3))
+    room = np.zeros(3 * runner.records["k0"]["scene"]["workspace_bytes"], np.uint8)
+    written = []
+    for part in range(3):
+        before = [np.full(plan.output.nbytes, byte, np.uint8) for byte in (0, 255)]
+        first, second = (
+            runner.call("k0", "_scene_part", True, scene, room, room.nbytes, each, each.nbytes, part, 3)[1]
+            for each in before
+        )
+        written.append(reference.untile((first == second).view(np.int8), plan.output)[0].any((1, 2)))
+    assert np.sum(written, 0).tolist() == [1] * HEIGHT
+    assert [(rows[9:15].sum(), rows.sum()) for rows in written] == [(2, 7)] * 3
 
 
 @pytest.mark.parametrize("size", [(3, 32768), (32768, 3), (1, 1)])

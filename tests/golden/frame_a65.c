@@ -197,6 +197,27 @@ static inline size_t share(size_t extent, size_t step, unsigned part, unsigned p
     return part == parts ? extent : (steps / parts * part + steps % parts * part / parts) * step;
 }
 
+/* A part's rows. It has a share of the `top` to `bottom` that have pictures, and of the cheap ones above and below. */
+struct rows {
+    size_t first[3], count[3];
+};
+
+INLINE struct rows rows_of(size_t top, size_t bottom, unsigned part, unsigned parts)
+{
+    const size_t starts[3] = {top, 0, bottom}, extents[3] = {bottom - top, top, HEIGHT - bottom};
+    struct rows rows;
+    UNROLL for (int i = 0; i < 3; ++i) {
+        rows.first[i] = starts[i] + share(extents[i], 1, part, parts);
+        rows.count[i] = starts[i] + share(extents[i], 1, part + 1, parts) - rows.first[i];
+    }
+    return rows;
+}
+
+INLINE int owns(struct rows rows, size_t y)
+{
+    return y - rows.first[0] < rows.count[0] || y - rows.first[1] < rows.count[1] || y - rows.first[2] < rows.count[2];
+}
+
 static int control_status(uint64_t fpcr)
 {
     if (fpcr & 0x00C00000) /* RMode */
@@ -225,13 +246,15 @@ INLINE void traverse(const uint8_t *input, uint8_t *output, unsigned part, unsig
     const size_t out_per_tile_h = 61440;
     const size_t out_per_row = 384;
     const size_t out_per_tile_w = 12288;
-    for (size_t tile_h = share(20, 1, part, parts), tile_h_end = share(20, 1, part + 1, parts);
-         tile_h < tile_h_end; ++tile_h) {
+const struct rows rows = rows_of(0, HEIGHT, part, parts);
+    for (size_t tile_h = 0; tile_h < 20; ++tile_h) {
         for (size_t row = 0; row < 32; ++row) {
-            for (size_t tile_w = 0; tile_w < 5; ++tile_w) {
-                whole_pixels(input, tile_h * 32 + row, tile_w * 128,
-                             output + tile_h * out_per_tile_h + row * out_per_row + tile_w * out_per_tile_w,
-                             128);
+            if (owns(rows, tile_h * 32 + row)) {
+                for (size_t tile_w = 0; tile_w < 5; ++tile_w) {
+                    whole_pixels(input, tile_h * 32 + row, tile_w * 128,
+                                 output + tile_h * out_per_tile_h + row * out_per_row + tile_w * out_per_tile_w,
+                                 128);
+                }
             }
         }
     }
@@ -301,6 +324,8 @@ int tessgen_kernel(const void *input, size_t input_bytes, void *output, size_t o
 #define MOST_ABREAST 64 /* targets on one row */
 #define BLOCKS ((WIDTH + BLOCK - 1) / BLOCK + MOST_ABREAST) /* that those can have together */
 
+INLINE int32_t clamp(int32_t x, int32_t low, int32_t high) { return x < low ? low : x > high ? high : x; }
+
 INLINE vec_u8 load_block(const uint8_t *from) { return vld1q_u8(from); }
 INLINE void store_block(uint8_t *to, vec_u8 bytes) { vst1q_u8(to, bytes); }
 
@@ -313,9 +338,13 @@ planes[0] = pixels.val[0], planes[1] = pixels.val[1], planes[2] = pixels.val[2];
 
 INLINE void store_planes_of_3(uint8_t *to, const vec_u8 planes[3])
 {
-    uint8x16x3_t pixels;
-pixels.val[0] = planes[0], pixels.val[1] = planes[1], pixels.val[2] = planes[2];
-    vst3q_u8(to, pixels);
+    /* The instruction needs neighbouring registers. Around the intrinsic, gcc 12 copies each plane into its own. */
+    register vec_u8 plane0 __asm__("v29") = planes[0];
+    register vec_u8 plane1 __asm__("v30") = planes[1];
+    register vec_u8 plane2 __asm__("v31") = planes[2];
+    __asm__("st3 {v29.16b-v31.16b}, %0"
+            : "=Q"(*(uint8_t(*)[48])to)
+            : "w"(plane0), "w"(plane1), "w"(plane2));
 }
 
 /* A block of pixels of 4 bytes each, as planes. */
@@ -348,66 +377,44 @@ INLINE void gather_planes_of_4(const uint8_t *row, const int32_t offsets[BLOCK],
     planes[3] = odd_bytes(c, d);
 }
 
-/* The same where each odd offset is `step` after the one before, so that one load of eight bytes gets both. */
+/* The same where each second tap is `step` after its first, so that one load of eight bytes gets both. */
 INLINE void gather_pairs(const uint8_t *row, const int32_t offsets[BLOCK], int step, vec_u8 planes[4])
 {
     uint8x16x4_t pairs;
     UNROLL for (int i = 0; i < 4; ++i)
-        pairs.val[i] = vcombine_u8(vld1_u8(row + offsets[4 * i]), vld1_u8(row + offsets[4 * i + 2]));
-    const uint16x8_t starts = {0x0000, 0x0808, 0x1010, 0x1818, 0x2020, 0x2828, 0x3030, 0x3838};
+        pairs.val[i] = vcombine_u8(vld1_u8(row + offsets[2 * i]), vld1_u8(row + offsets[2 * i + 1]));
+    const uint8x8_t starts = {0, 8, 16, 24, 32, 40, 48, 56};
     UNROLL for (int plane = 0; plane < 4; ++plane)
-        planes[plane] = vqtbl4q_u8(pairs, vreinterpretq_u8_u16(starts + (uint16_t)(0x0101 * plane + 0x0100 * step)));
+        planes[plane] = vqtbl4q_u8(pairs, vcombine_u8(starts + (uint8_t)plane, starts + (uint8_t)(plane + step)));
 }
 
 /* The bytes that `look_up` reads from a start, to reach `span` of them. */
 INLINE size_t window_for(size_t span) { return span <= 64 ? (span + 15) / 16 * 16 : (span + 63) / 64 * 64; }
 
-/* For each of `count` sets of indices, the bytes at those indices from a start. */
-INLINE void look_up(const uint8_t *row, const int32_t starts[1], size_t window, int count, const uint8_t *indices,
-                    vec_u8 *samples)
+/* The bytes at some indices from a start. */
+INLINE vec_u8 look_up(const uint8_t *row, const int32_t starts[1], size_t window, const uint8_t *indices)
 {
     const uint8_t *from = row + starts[0];
-    UNROLL for (int set = 0; set < count; ++set) {
-        const vec_u8 index = vld1q_u8(indices + set * BLOCK);
-        if (window == 16)
-            samples[set] = vqtbl1q_u8(vld1q_u8(from), index);
-        else if (window == 32)
-            samples[set] = vqtbl2q_u8(vld1q_u8_x2(from), index);
-        else if (window == 48)
-            samples[set] = vqtbl3q_u8(vld1q_u8_x3(from), index);
-        else
-            samples[set] = vqtbl4q_u8(vld1q_u8_x4(from), index);
-        if (window > 64)
-            samples[set] = vqtbx4q_u8(samples[set], vld1q_u8_x4(from + 64), vsubq_u8(index, splat(64)));
-    }
+    const vec_u8 index = vld1q_u8(indices);
+    if (window == 16)
+        return vqtbl1q_u8(vld1q_u8(from), index);
+    if (window == 32)
+        return vqtbl2q_u8(vld1q_u8_x2(from), index);
+    if (window == 48)
+        return vqtbl3q_u8(vld1q_u8_x3(from), index);
+    const vec_u8 first = vqtbl4q_u8(vld1q_u8_x4(from), index);
+    return window > 64 ? vqtbx4q_u8(first, vld1q_u8_x4(from + 64), vsubq_u8(index, splat(64))) : first;
 }
 
-/* Those of two blocks of taps. Each weight is 16 * high + low. */
-typedef struct {
-    uint8x16x2_t high, low;
-} weights;
-
-INLINE weights load_weights(const uint8_t *high, const uint8_t *low)
+INLINE uint16x8_t weighed(vec_u8 taps, vec_u8 weights)
 {
-    const weights w = {vld2q_u8(high), vld2q_u8(low)};
-    return w;
+    return vmlal_high_u8(vmull_u8(vget_low_u8(taps), vget_low_u8(weights)), taps, weights);
 }
 
-/* A block of pixels from two blocks of taps, as sums over 16. */
-INLINE void weigh_across(int16_t *to, const vec_u8 taps[2], weights w)
+/* Half a block of pixels from a block of taps, as sums over 16. Each weight is 16 * high + low. */
+INLINE void weigh_across(int16_t *to, vec_u8 taps, vec_u8 high, vec_u8 low)
 {
-    const vec_u8 left = even_bytes(taps[0], taps[1]), right = odd_bytes(taps[0], taps[1]);
-    const uint16x8_t coarse[2] = {
-        vmlal_u8(vmull_u8(vget_low_u8(left), vget_low_u8(w.high.val[0])), vget_low_u8(right),
-                 vget_low_u8(w.high.val[1])),
-        vmlal_high_u8(vmull_high_u8(left, w.high.val[0]), right, w.high.val[1]),
-    };
-    const uint16x8_t fine[2] = {
-        vmlal_u8(vmull_u8(vget_low_u8(left), vget_low_u8(w.low.val[0])), vget_low_u8(right), vget_low_u8(w.low.val[1])),
-        vmlal_high_u8(vmull_high_u8(left, w.low.val[0]), right, w.low.val[1]),
-    };
-    UNROLL for (int i = 0; i < 2; ++i)
-        vst1q_s16(to + 8 * i, vreinterpretq_s16_u16(vsraq_n_u16(coarse[i], fine[i], 4)));
+    vst1q_s16(to, vreinterpretq_s16_u16(vsraq_n_u16(weighed(taps, high), weighed(taps, low), 4)));
 }
 
 typedef uint16x8_t pair_sums;
@@ -439,11 +446,17 @@ INLINE void store_pixels(uint8_t *to, block pixels)
     store_planes_of_3(to, pixels.planes);
 }
 
+/* A pixel has one tap, or two neighbours, which may be known to share their chroma. */
+enum tapping { ONE_TAP, TWO_TAPS, SHARED_CHROMA };
+
+/* Where the first or the second tap of a pixel is in a block of taps. Each 16 lanes have those of eight pixels. */
+INLINE int lane_of_tap(int pixel, int second) { return pixel + 8 * second; }
+
 /* A block of taps: the columns that are read from each row, and how a vector gets them. */
 struct taps {
     int32_t x[BLOCK];
-    alignas(BLOCK) uint8_t indices[1 * BLOCK]; /* from the starts, for each byte that is looked up */
-    int32_t starts[1][BLOCK / 16];
+    alignas(BLOCK) uint8_t indices[BLOCK]; /* for `look_up`, from the starts */
+    int32_t starts[BLOCK / 16];
     int32_t offsets[BLOCK];
 };
 
@@ -467,7 +480,7 @@ INLINE struct row row_of(const struct tessgen_frame *frame, int32_t y)
 INLINE int32_t offset_of(struct row row, int32_t x) { return x * row.channels; }
 
 /* The block of pixels from `x` on. */
-INLINE block read_block(struct row row, int32_t x)
+INLINE block read_block(struct row row, ptrdiff_t x)
 {
     block pixels;
     if (row.channels == 3)
@@ -497,12 +510,12 @@ static block read_slowly(const struct tessgen_frame *frame, int32_t y, const int
     return pixels;
 }
 
-/* A block of taps of a row that is in the frame. With `paired`, each two are neighbours. */
-INLINE block read_taps(struct row row, const struct taps *taps, size_t window, int paired)
+/* A block of taps of a row that is in the frame. */
+INLINE block read_taps(struct row row, const struct taps *taps, size_t window, enum tapping tapping)
 {
     block pixels;
     (void)window;
-    if (paired)
+    if (tapping != ONE_TAP)
         gather_pairs(row.planes[0], taps->offsets, offset_of(row, 1), pixels.planes);
     else
         gather_planes_of_4(row.planes[0], taps->offsets, pixels.planes);
@@ -527,7 +540,7 @@ struct resizer {
     int is_copied;              /* if so, it keeps its size and needs none of the rest */
     enum method method;
     int32_t left, right;        /* the columns that CONVERT converts, from an even one on */
-    size_t window;              /* bytes that a vector of taps is sampled from */
+    size_t window;              /* bytes in a piece of a row that taps are sampled from */
     size_t begin, end;          /* the blocks that can be read as vectors, without leaving the frame */
     double step;                /* source rows to a target row */
     int32_t held[2];            /* the source rows that the workspace holds */
@@ -539,14 +552,13 @@ struct workspace {
     int16_t across[2][BLOCKS][PLANES][BLOCK];  /* an even and an odd source row, resized across */
     uint8_t converted[PLANES][(5 * WIDTH / 2 + 4 * BLOCK) / BLOCK * BLOCK];
     uint8_t pixels[BLOCKS][BLOCK * PLANES];
-    uint8_t border[16 * 3], fill[4];
+    uint8_t border[BLOCK * 3], fill[4];
     const struct tessgen_scene *scene;
     struct resizer targets[MOST_ABREAST]; /* from left to right */
     size_t count, row;
     int32_t top, bottom; /* the rows on which the targets are these */
 };
 
-INLINE int32_t clamp(int32_t x, int32_t low, int32_t high) { return x < low ? low : x > high ? high : x; }
 INLINE int32_t width_of(struct tessgen_rectangle r) { return r.right - r.left; }
 INLINE int32_t height_of(struct tessgen_rectangle r) { return r.bottom - r.top; }
 
@@ -607,11 +619,12 @@ static void plan_two_taps(struct workspace *w, const struct resizer *t, int32_t 
             struct position p = position_of(first_column(t) + clamp((int32_t)b * BLOCK + i / 2, 0, last), step);
             if (p.at < 0 || p.at >= from - 1)
                 p.first = 2048, p.second = 0;
-            int32_t *x = taps[i / BLOCK].x + i % BLOCK;
-            x[0] = left + clamp(p.at, 0, from - 1), x[1] = left + clamp(p.at + 1, 0, from - 1);
+            const int first = i / 16 * 16 + lane_of_tap(i / 2 % 8, 0), second = first + lane_of_tap(0, 1);
+            int32_t *x = taps[i / BLOCK].x;
+            x[first % BLOCK] = left + clamp(p.at, 0, from - 1), x[second % BLOCK] = left + clamp(p.at + 1, 0, from - 1);
             /* A high byte is at most 127, since some instructions take it as signed. */
-            high[i] = (uint8_t)clamp(p.first >> 4, 0, 127), low[i] = (uint8_t)(p.first - 16 * high[i]);
-            high[i + 1] = (uint8_t)clamp(p.second >> 4, 0, 127), low[i + 1] = (uint8_t)(p.second - 16 * high[i + 1]);
+            high[first] = (uint8_t)clamp(p.first >> 4, 0, 127), low[first] = (uint8_t)(p.first - 16 * high[first]);
+            high[second] = (uint8_t)clamp(p.second >> 4, 0, 127), low[second] = (uint8_t)(p.second - 16 * high[second]);
         }
     }
 }
@@ -632,7 +645,7 @@ static size_t index_converted(struct taps *taps, size_t count, int32_t left)
     for (; count > 0; --count, ++taps) {
         for (int half = 0; half < BLOCK / 16; ++half) {
             const int32_t *x = taps->x + 16 * half;
-            taps->starts[0][half] = x[0] - left + BLOCK;
+            taps->starts[half] = x[0] - left + BLOCK;
             for (int i = 0; i < 16; ++i)
                 taps->indices[16 * half + i] = (uint8_t)(x[i] - x[0]);
             span = x[15] - x[0] < span ? span : x[15] - x[0] + 1;
@@ -642,12 +655,11 @@ static size_t index_converted(struct taps *taps, size_t count, int32_t left)
 }
 
 /* Where taps are in a row of the frame, and which blocks of pixels can be read that way. */
-static void index_frame(struct resizer *t, struct taps *taps, size_t per_pixel, int paired)
+INLINE void index_frame(struct resizer *t, struct taps *taps, enum tapping tapping)
 {
-    const size_t count = t->blocks * per_pixel;
+    const size_t per_pixel = tapping == ONE_TAP ? 1 : 2, count = t->blocks * per_pixel;
     size_t begin = 0, end = 0;
     const struct row row = row_of(t->frame, 0);
-    (void)paired;
     for (; end < count && offset_of(row, taps->x[BLOCK - 1]) + 4 <= offset_of(row, row.width); ++end, ++taps) {
         begin += taps->x[0] < 0;
         for (int i = 0; i < BLOCK; ++i)
@@ -668,7 +680,7 @@ INLINE void plan_picks(struct workspace *w, struct resizer *t)
             taps[b].x[i] = t->source.left
                 + picked(first_column(t) + clamp((int32_t)b * BLOCK + i, 0, last), step, from);
     }
-    index_frame(t, taps, 1, 0);
+    index_frame(t, taps, ONE_TAP);
 }
 
 INLINE void plan_rows(struct resizer *t)
@@ -679,10 +691,10 @@ INLINE void plan_rows(struct resizer *t)
 }
 
 /* A block of taps. This processor is left to prefetch the `next` row by itself. */
-INLINE block read_ahead(struct row row, struct row next, const struct taps *taps, size_t window, int paired)
+INLINE block read_ahead(struct row row, struct row next, const struct taps *taps, size_t window, enum tapping tapping)
 {
     (void)next;
-    return read_taps(row, taps, window, paired);
+    return read_taps(row, taps, window, tapping);
 }
 
 /* The first block from `b` on that cannot be read as a vector from row `y`. */
@@ -693,10 +705,11 @@ INLINE size_t next_edge(const struct resizer *t, int32_t y, size_t b)
 
 INLINE void pick_blocks(struct workspace *w, const struct resizer *t, struct row row, struct row next, size_t window)
 {
-    const struct taps *first = &w->taps[TAPS * t->first_block], *end = first + t->end;
+    const struct taps *taps = &w->taps[TAPS * t->first_block + t->begin];
     uint8_t *to = w->pixels[t->first_block + t->begin];
-    for (const struct taps *taps = first + t->begin; taps < end; ++taps, to += BLOCK * PLANES)
-        store_pixels(to, read_ahead(row, next, taps, window, 0));
+    size_t count = t->end - t->begin;
+    for (; count > 0; --count, ++taps, to += BLOCK * PLANES)
+        store_pixels(to, read_ahead(row, next, taps, window, ONE_TAP));
 }
 
 /* Row `y` of the whole target. */
@@ -737,7 +750,7 @@ static void plan_target(struct workspace *w, struct resizer *t)
         t->left = taps->x[0] & ~1, t->right = taps[2 * t->blocks - 1].x[BLOCK - 1] + 1;
         t->window = index_converted(taps, 2 * t->blocks, t->left);
     } else {
-        index_frame(t, taps, 2, 0);
+        index_frame(t, taps, TWO_TAPS);
     }
 }
 
@@ -757,15 +770,18 @@ INLINE void store_means(uint8_t *to, pair_sums sums[PLANES][2])
 
 INLINE void halve_blocks(struct workspace *w, const struct resizer *t, struct row upper, struct row lower)
 {
-    const int32_t left = t->source.left + 2 * first_column(t), last = width_of(t->place) - BLOCK;
+    const ptrdiff_t left = t->source.left + 2 * first_column(t), last = left + 2 * (width_of(t->place) - BLOCK);
     uint8_t *to = w->pixels[t->first_block];
-    for (int32_t next = 0; next < last + BLOCK; next += BLOCK) {
-        const int32_t at = next < last ? next : last; /* a short last block backs up */
+    for (ptrdiff_t x = left;; x += 2 * BLOCK, to += BLOCK * PLANES) {
+        if (x > last) { /* a short last block backs up */
+            if (x == last + 2 * BLOCK)
+                return;
+            to -= (x - last) / 2 * PLANES, x = last;
+        }
         pair_sums sums[PLANES][2];
         UNROLL for (int i = 0; i < 2; ++i)
-            add_blocks(sums, i, read_block(upper, left + 2 * at + i * BLOCK),
-                       read_block(lower, left + 2 * at + i * BLOCK));
-        store_means(to + at * PLANES, sums);
+            add_blocks(sums, i, read_block(upper, x + i * BLOCK), read_block(lower, x + i * BLOCK));
+        store_means(to, sums);
     }
 }
 
@@ -805,37 +821,47 @@ static void convert_row(struct workspace *w, const struct resizer *t, int32_t y)
     }
 }
 
-/* Block `b` of a row, from its two blocks of taps. */
-INLINE void weigh_blocks(struct workspace *w, int which, size_t b, block first, block second)
+/* A half of block `b` of a row, from its block of taps. */
+INLINE void weigh_taps(struct workspace *w, int which, size_t b, size_t half, block taps)
 {
-    const weights each = load_weights(w->tap_weights[b][0], w->tap_weights[b][1]);
-    UNROLL for (int plane = 0; plane < PLANES; ++plane) {
-        const vec_u8 taps[2] = {first.planes[plane], second.planes[plane]};
-        weigh_across(w->across[which][b][plane], taps, each);
-    }
+    const vec_u8 high = load_block(w->tap_weights[b][0] + half * BLOCK),
+    low = load_block(w->tap_weights[b][1] + half * BLOCK);
+    UNROLL for (int plane = 0; plane < PLANES; ++plane)
+        weigh_across(w->across[which][b][plane] + half * BLOCK / 2, taps.planes[plane], high, low);
 }
 
 INLINE block read_converted(const struct workspace *w, const struct taps *taps, size_t window)
 {
     block pixels;
     UNROLL for (int plane = 0; plane < PLANES; ++plane)
-        look_up(w->converted[plane], taps->starts[0], window, 1, taps->indices, &pixels.planes[plane]);
+        pixels.planes[plane] = look_up(w->converted[plane], taps->starts, window, taps->indices);
     return pixels;
 }
 
 INLINE void weigh_converted(struct workspace *w, const struct resizer *t, int which, size_t window)
 {
-    for (size_t b = t->first_block, end = b + t->blocks; b < end; ++b)
-        weigh_blocks(w, which, b, read_converted(w, &w->taps[2 * b], window),
-                     read_converted(w, &w->taps[2 * b + 1], window));
+    for (size_t b = t->first_block, end = b + t->blocks; b < end; ++b) {
+        UNROLL for (size_t i = 0; i < 2; ++i)
+            weigh_taps(w, which, b, i, read_converted(w, &w->taps[2 * b + i], window));
+    }
 }
 
 INLINE void weigh_sampled(struct workspace *w, const struct resizer *t, int which, struct row row, struct row next,
                           size_t window)
 {
     for (size_t b = t->first_block + t->begin, end = t->first_block + t->end; b < end; ++b) {
-        const struct taps *taps = &w->taps[2 * b];
-        weigh_blocks(w, which, b, read_ahead(row, next, taps, window, 1), read_ahead(row, next, taps + 1, window, 1));
+        UNROLL for (size_t i = 0; i < 2; ++i)
+            weigh_taps(w, which, b, i, read_ahead(row, next, &w->taps[2 * b + i], window, TWO_TAPS));
+    }
+}
+
+/* The blocks of a source row that cannot be read as vectors. */
+static void weigh_edges(struct workspace *w, const struct resizer *t, int32_t y)
+{
+    for (size_t b = next_edge(t, y, 0); b < t->blocks; b = next_edge(t, y, b + 1)) {
+        for (size_t i = 0; i < 2; ++i)
+            weigh_taps(w, y & 1, t->first_block + b, i,
+                       read_slowly(t->frame, y, w->taps[2 * (t->first_block + b) + i].x, w->fill));
     }
 }
 
@@ -854,11 +880,7 @@ static int resize_across(struct workspace *w, struct resizer *t, int32_t y)
             weigh_converted(w, t, which, 32);
         return which;
     }
-    for (size_t b = next_edge(t, y, 0); b < t->blocks; b = next_edge(t, y, b + 1)) {
-        const struct taps *taps = &w->taps[2 * (t->first_block + b)];
-        weigh_blocks(w, which, t->first_block + b, read_slowly(t->frame, y, taps[0].x, w->fill),
-                     read_slowly(t->frame, y, taps[1].x, w->fill));
-    }
+    weigh_edges(w, t, y);
     const struct row row = row_of(t->frame, y), next = row_of(t->frame, y + (int32_t)(t->step + 0.5));
     if (!row.width)
         return which;
@@ -871,8 +893,9 @@ static void blend_row(struct workspace *w, struct resizer *t, int32_t y)
 {
     const int32_t last = t->source.bottom - t->source.top - 1;
     const struct position p = position_of(y, t->step);
-    const int upper = resize_across(w, t, t->source.top + clamp(p.at + !p.first, 0, last));
-    const int lower = resize_across(w, t, t->source.top + clamp(p.at + !!p.second, 0, last));
+    const int32_t above = t->source.top + clamp(p.at + !p.first, 0, last),
+    below = t->source.top + clamp(p.at + !!p.second, 0, last);
+    const int upper = resize_across(w, t, above), lower = resize_across(w, t, below);
     for (size_t b = t->first_block, end = b + t->blocks; b < end; ++b) {
         block pixels;
         UNROLL for (int plane = 0; plane < PLANES; ++plane)
@@ -988,11 +1011,14 @@ INLINE void scene_pixels(struct workspace *w, size_t y, size_t x, uint8_t *to, s
     if (y != w->row)
         make_row(w, (int32_t)y);
     if (w->count == 0) {
-        uint8_t border[sizeof w->border]; /* a copy that no store can change */
-        memcpy(border, w->border, sizeof border);
-        UNROLL for (size_t at = 0; at + 16 <= count; at += 16)
-            memcpy(to + at * 3, border, sizeof border);
-        memcpy(to + (count - count % 16) * 3, border, count % 16 * 3);
+        vec_u8 border[3]; /* a copy that no store can change */
+        UNROLL for (size_t i = 0; i < 3; ++i)
+            border[i] = load_block(w->border + i * BLOCK);
+        UNROLL for (size_t at = 0; at + BLOCK <= count; at += BLOCK) {
+            UNROLL for (size_t i = 0; i < 3; ++i)
+                store_block(to + at * 3 + i * BLOCK, border[i]);
+        }
+        memcpy(to + (count - count % BLOCK) * 3, w->border, count % BLOCK * 3);
     } else if (x < (size_t)w->targets->place.left || x + count > (size_t)w->targets->place.right) {
         mixed_pixels(w, x, to, count);
     } else {
@@ -1000,19 +1026,23 @@ INLINE void scene_pixels(struct workspace *w, size_t y, size_t x, uint8_t *to, s
     }
 }
 
-INLINE void traverse_scene(uint8_t *output, struct workspace *w, unsigned part, unsigned parts)
+INLINE void traverse_scene(uint8_t *output, struct workspace *w,
+                           size_t top, size_t bottom,
+                           unsigned part, unsigned parts)
 {
     /* Strides, in bytes. */
     const size_t out_per_tile_h = 61440;
     const size_t out_per_row = 384;
     const size_t out_per_tile_w = 12288;
-    for (size_t tile_h = share(20, 1, part, parts), tile_h_end = share(20, 1, part + 1, parts);
-         tile_h < tile_h_end; ++tile_h) {
+const struct rows rows = rows_of(top, bottom, part, parts);
+    for (size_t tile_h = 0; tile_h < 20; ++tile_h) {
         for (size_t row = 0; row < 32; ++row) {
-            for (size_t tile_w = 0; tile_w < 5; ++tile_w) {
-                scene_pixels(w, tile_h * 32 + row, tile_w * 128,
-                             output + tile_h * out_per_tile_h + row * out_per_row + tile_w * out_per_tile_w,
-                             128);
+            if (owns(rows, tile_h * 32 + row)) {
+                for (size_t tile_w = 0; tile_w < 5; ++tile_w) {
+                    scene_pixels(w, tile_h * 32 + row, tile_w * 128,
+                                 output + tile_h * out_per_tile_h + row * out_per_row + tile_w * out_per_tile_w,
+                                 128);
+                }
             }
         }
     }
@@ -1098,13 +1128,13 @@ static int is_placement(const struct tessgen_scene *scene, const struct tessgen_
 /* The fill, as pixels for the parts of a source outside its frame, and as codes for the border. */
 static void set_fill(struct workspace *w)
 {
-    uint8_t pixels[16 * PLANES];
+    uint8_t pixels[BLOCK * PLANES];
     w->fill[0] = w->scene->fill[0];
     w->fill[1] = w->scene->fill[1];
     w->fill[2] = w->scene->fill[2];
-    for (size_t at = 0; at < 16; ++at)
+    for (size_t at = 0; at < BLOCK; ++at)
         memcpy(pixels + at * PLANES, w->fill, PLANES);
-    convert_pixels(pixels, PLANES, w->border, 16);
+    convert_pixels(pixels, PLANES, w->border, BLOCK);
     if (w->scene->fill_is_zero)
         memset(w->border, 128, sizeof w->border);
 }
@@ -1306,7 +1336,13 @@ int tessgen_kernel_scene_part(const struct tessgen_scene *scene, void *workspace
     (void)sizeof(char[sizeof *w + 64 <= WORKSPACE_BYTES ? 1 : -1]); /* a static assertion, in C and C++ alike */
     w->scene = scene, w->row = SIZE_MAX, w->top = w->bottom = 0;
     set_fill(w);
-    traverse_scene((uint8_t *)output, w, part, parts);
+    int32_t top = HEIGHT, bottom = 0; /* of all the targets */
+    for (size_t at = 0; at < scene->placement_count; ++at) {
+        const struct tessgen_rectangle r = within_image(scene->placements[at].target);
+        if (scene->placements[at].sample == scene->sample)
+            top = clamp(r.top, 0, top), bottom = clamp(r.bottom, bottom, HEIGHT);
+    }
+    traverse_scene((uint8_t *)output, w, (size_t)clamp(top, 0, bottom), (size_t)bottom, part, parts);
     return OK;
 }
 

@@ -44,9 +44,6 @@ typedef uint8x16_t vec_u8;
 INLINE vec_u8 load_u8(const uint8_t *from) { return vld1q_u8(from); }
 INLINE void store_u8(uint8_t *to, vec_u8 vector) { vst1q_u8(to, vector); }
 INLINE vec_u8 splat(uint8_t byte) { return vdupq_n_u8(byte); }
-INLINE vec_u8 zip_first(vec_u8 a, vec_u8 b) { return vzip1q_u8(a, b); }
-INLINE vec_u8 even_bytes(vec_u8 a, vec_u8 b) { return vuzp1q_u8(a, b); }
-INLINE vec_u8 odd_bytes(vec_u8 a, vec_u8 b) { return vuzp2q_u8(a, b); }
 
 #define HEIGHT 640
 #define WIDTH 640
@@ -98,12 +95,8 @@ INLINE vec_u8 flip_top_bits(vec_u8 pixels) { return veorq_u8(pixels, splat(0x80)
 /* Converts 16 pixels of a frame of 3 channels. */
 INLINE void convert_3_channels(const uint8_t *from, uint8_t *to)
 {
-    const vec_u8 v0 = load_u8(from);
-    const vec_u8 v1 = load_u8(from + 16);
-    const vec_u8 v2 = load_u8(from + 32);
-    store_u8(to, flip_top_bits(v0));
-    store_u8(to + 16, flip_top_bits(v1));
-    store_u8(to + 32, flip_top_bits(v2));
+    UNROLL for (size_t at = 0; at < 48; at += 16)
+        store_u8(to + at, flip_top_bits(load_u8(from + at)));
 }
 
 INLINE void convert_vector(const uint8_t *from, size_t channels, uint8_t *to)
@@ -146,6 +139,27 @@ static inline size_t share(size_t extent, size_t step, unsigned part, unsigned p
     return part == parts ? extent : (steps / parts * part + steps % parts * part / parts) * step;
 }
 
+/* A part's rows. It has a share of the `top` to `bottom` that have pictures, and of the cheap ones above and below. */
+struct rows {
+    size_t first[3], count[3];
+};
+
+INLINE struct rows rows_of(size_t top, size_t bottom, unsigned part, unsigned parts)
+{
+    const size_t starts[3] = {top, 0, bottom}, extents[3] = {bottom - top, top, HEIGHT - bottom};
+    struct rows rows;
+    UNROLL for (int i = 0; i < 3; ++i) {
+        rows.first[i] = starts[i] + share(extents[i], 1, part, parts);
+        rows.count[i] = starts[i] + share(extents[i], 1, part + 1, parts) - rows.first[i];
+    }
+    return rows;
+}
+
+INLINE int owns(struct rows rows, size_t y)
+{
+    return y - rows.first[0] < rows.count[0] || y - rows.first[1] < rows.count[1] || y - rows.first[2] < rows.count[2];
+}
+
 static int control_status(uint64_t fpcr)
 {
     if (fpcr & 0x00C00000) /* RMode */
@@ -176,6 +190,8 @@ static int float_status(void)
 #define MOST_ABREAST 64 /* targets on one row */
 #define BLOCKS ((WIDTH + BLOCK - 1) / BLOCK + MOST_ABREAST) /* that those can have together */
 
+INLINE int32_t clamp(int32_t x, int32_t low, int32_t high) { return x < low ? low : x > high ? high : x; }
+
 /* With u and v less 128, and L = max(y - BLACK, 0) * cy + 2^19, a colour is clamped from
  *   R = (L + rv * v) >> 20,  G = (L + gu * u + gv * v) >> 20,  B = (L + bu * u) >> 20. */
 
@@ -194,60 +210,49 @@ INLINE void store_block(uint8_t *to, vec_u8 bytes) { vst1q_u8(to, bytes); }
 
 INLINE void store_planes_of_3(uint8_t *to, const vec_u8 planes[3])
 {
-    uint8x16x3_t pixels;
-pixels.val[0] = planes[0], pixels.val[1] = planes[1], pixels.val[2] = planes[2];
-    vst3q_u8(to, pixels);
+    /* The instruction needs neighbouring registers. Around the intrinsic, gcc 12 copies each plane into its own. */
+    register vec_u8 plane0 __asm__("v29") = planes[0];
+    register vec_u8 plane1 __asm__("v30") = planes[1];
+    register vec_u8 plane2 __asm__("v31") = planes[2];
+    __asm__("st3 {v29.16b-v31.16b}, %0"
+            : "=Q"(*(uint8_t(*)[48])to)
+            : "w"(plane0), "w"(plane1), "w"(plane2));
+}
+
+INLINE uint32_t word_at(const uint8_t *from)
+{
+    uint32_t word;
+    memcpy(&word, from, sizeof word);
+    return word;
 }
 
 /* The bytes that `look_up` reads from a start, to reach `span` of them. */
 INLINE size_t window_for(size_t span) { return span <= 64 ? (span + 15) / 16 * 16 : (span + 63) / 64 * 64; }
 
-/* For each of `count` sets of indices, the bytes at those indices from a start. */
-INLINE void look_up(const uint8_t *row, const int32_t starts[1], size_t window, int count, const uint8_t *indices,
-                    vec_u8 *samples)
+/* The bytes at some indices from a start. */
+INLINE vec_u8 look_up(const uint8_t *row, const int32_t starts[1], size_t window, const uint8_t *indices)
 {
     const uint8_t *from = row + starts[0];
-    UNROLL for (int set = 0; set < count; ++set) {
-        const vec_u8 index = vld1q_u8(indices + set * BLOCK);
-        if (window == 16)
-            samples[set] = vqtbl1q_u8(vld1q_u8(from), index);
-        else if (window == 32)
-            samples[set] = vqtbl2q_u8(vld1q_u8_x2(from), index);
-        else if (window == 48)
-            samples[set] = vqtbl3q_u8(vld1q_u8_x3(from), index);
-        else
-            samples[set] = vqtbl4q_u8(vld1q_u8_x4(from), index);
-        if (window > 64)
-            samples[set] = vqtbx4q_u8(samples[set], vld1q_u8_x4(from + 64), vsubq_u8(index, splat(64)));
-    }
+    const vec_u8 index = vld1q_u8(indices);
+    if (window == 16)
+        return vqtbl1q_u8(vld1q_u8(from), index);
+    if (window == 32)
+        return vqtbl2q_u8(vld1q_u8_x2(from), index);
+    if (window == 48)
+        return vqtbl3q_u8(vld1q_u8_x3(from), index);
+    const vec_u8 first = vqtbl4q_u8(vld1q_u8_x4(from), index);
+    return window > 64 ? vqtbx4q_u8(first, vld1q_u8_x4(from + 64), vsubq_u8(index, splat(64))) : first;
 }
 
-/* Those of two blocks of taps. Each weight is 16 * high + low. */
-typedef struct {
-    uint8x16x2_t high, low;
-} weights;
-
-INLINE weights load_weights(const uint8_t *high, const uint8_t *low)
+INLINE uint16x8_t weighed(vec_u8 taps, vec_u8 weights)
 {
-    const weights w = {vld2q_u8(high), vld2q_u8(low)};
-    return w;
+    return vmlal_high_u8(vmull_u8(vget_low_u8(taps), vget_low_u8(weights)), taps, weights);
 }
 
-/* A block of pixels from two blocks of taps, as sums over 16. */
-INLINE void weigh_across(int16_t *to, const vec_u8 taps[2], weights w)
+/* Half a block of pixels from a block of taps, as sums over 16. Each weight is 16 * high + low. */
+INLINE void weigh_across(int16_t *to, vec_u8 taps, vec_u8 high, vec_u8 low)
 {
-    const vec_u8 left = even_bytes(taps[0], taps[1]), right = odd_bytes(taps[0], taps[1]);
-    const uint16x8_t coarse[2] = {
-        vmlal_u8(vmull_u8(vget_low_u8(left), vget_low_u8(w.high.val[0])), vget_low_u8(right),
-                 vget_low_u8(w.high.val[1])),
-        vmlal_high_u8(vmull_high_u8(left, w.high.val[0]), right, w.high.val[1]),
-    };
-    const uint16x8_t fine[2] = {
-        vmlal_u8(vmull_u8(vget_low_u8(left), vget_low_u8(w.low.val[0])), vget_low_u8(right), vget_low_u8(w.low.val[1])),
-        vmlal_high_u8(vmull_high_u8(left, w.low.val[0]), right, w.low.val[1]),
-    };
-    UNROLL for (int i = 0; i < 2; ++i)
-        vst1q_s16(to + 8 * i, vreinterpretq_s16_u16(vsraq_n_u16(coarse[i], fine[i], 4)));
+    vst1q_s16(to, vreinterpretq_s16_u16(vsraq_n_u16(weighed(taps, high), weighed(taps, low), 4)));
 }
 
 typedef uint16x8_t pair_sums;
@@ -266,16 +271,6 @@ INLINE vec_u8 weigh_down(const int16_t *upper, const int16_t *lower, int16_t upp
     return quarters(sums);
 }
 
-/* The sum of each two by two pixels of two rows. */
-INLINE pair_sums add_pairs(vec_u8 upper, vec_u8 lower) { return vpadalq_u8(vpaddlq_u8(upper), lower); }
-
-/* What `rgb_of` keeps in registers. Compilers would make plain constants again for every block. */
-typedef struct {
-    int32x4_t luma_factor, factors;
-    vec_u8 black, half;
-    vec_u8 lumas[2][4], chromas[2][4]; /* for single and for paired pixels: the indices that spread each part */
-} matrix;
-
 /* The same value, of which the compiler knows nothing. */
 INLINE vec_u8 hidden(vec_u8 constant)
 {
@@ -283,13 +278,40 @@ INLINE vec_u8 hidden(vec_u8 constant)
     return constant;
 }
 
-/* The indices of four bytes, from `first` on and `step` apart, each as byte `place` of an INT32. */
-INLINE vec_u8 spreading(uint32_t first, uint32_t step, int place)
+/* The sum of each pixel's two taps in two rows. */
+INLINE pair_sums add_pairs(vec_u8 upper, vec_u8 lower)
 {
-    const uint32_t others = ~(0xFFu << 8 * place); /* an index of 255 gives zero */
-    const uint32x4_t lanes = {first, first + step, first + 2 * step, first + 3 * step};
-    return hidden(vreinterpretq_u8_u32(lanes << 8 * place | others));
+    /* or clang takes four steps */
+    const vec_u8 firsts = hidden((vec_u8)vaddl_u8(vget_low_u8(upper), vget_low_u8(lower)));
+    return vaddq_u16((uint16x8_t)firsts, (uint16x8_t)hidden((vec_u8)vaddl_high_u8(upper, lower)));
 }
+
+/* Pixels that lie as pairs of taps do, in their own order. */
+INLINE vec_u8 unpaired(vec_u8 taps)
+{
+    const vec_u8 lanes = {0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15};
+    return vqtbl1q_u8(taps, lanes);
+}
+
+/* A vector of 16 bytes, from windows of 16, 8 or 4. */
+INLINE vec_u8 load_windows(const uint8_t *row, const int32_t *starts, size_t window)
+{
+    if (window == 16)
+        return vld1q_u8(row + starts[0]);
+    if (window == 8)
+        return vcombine_u8(vld1_u8(row + starts[0]), vld1_u8(row + starts[1]));
+    const uint32x4_t words = {word_at(row + starts[0]), word_at(row + starts[1]), word_at(row + starts[2]),
+    word_at(row + starts[3])};
+    return vreinterpretq_u8_u32(words);
+}
+
+#define CHROMA_BYTE 3 /* of its INT32, where it has its sign */
+
+/* What stays in registers. Compilers would make plain constants again for every block. */
+typedef struct {
+    int32x4_t luma_factor, factors;
+    vec_u8 black, half;
+} matrix;
 
 INLINE matrix load_matrix(const struct factors *f)
 {
@@ -298,50 +320,46 @@ INLINE matrix load_matrix(const struct factors *f)
     m.luma_factor = vreinterpretq_s32_u8(hidden(vreinterpretq_u8_s32(vdupq_n_s32(f->cy))));
     m.factors = vreinterpretq_s32_u8(hidden(vreinterpretq_u8_s32(factors)));
     m.black = hidden(splat(BLACK)), m.half = hidden(splat(0x80));
-    UNROLL for (uint32_t part = 0; part < 4; ++part) {
-        m.lumas[0][part] = spreading(4 * part, 1, 0), m.chromas[0][part] = spreading(4 * part, 1, 3);
-        /* Pairs go as the even pixels and then the odd ones, so that two parts have the same chroma. */
-        m.lumas[1][part] = spreading(part % 2 * 8 + part / 2, 2, 0);
-        m.chromas[1][part] = spreading(part % 2 * 8 + part / 2, 2, 3);
-    }
     return m;
 }
 
-INLINE int32x4_t spread_bytes(vec_u8 bytes, vec_u8 indices) { return vreinterpretq_s32_u8(vqtbl1q_u8(bytes, indices)); }
-
-/* With `paired`, each two pixels share the two bytes of `first` that lie with them, and `second` is unused. */
-INLINE void rgb_of(const matrix *m, vec_u8 y, vec_u8 first, vec_u8 second, int paired, vec_u8 rgb[3])
+INLINE int32x4_t spread_bytes(vec_u8 bytes, const uint32_t *lanes)
 {
-    int16x8_t words[3][2];
-    y = vqsubq_u8(y, m->black);
-    first = veorq_u8(first, m->half), second = veorq_u8(second, m->half);
-    UNROLL for (int part = 0; part < 4; ++part) {
-        const int32x4_t luma = vmulq_s32(spread_bytes(y, m->lumas[paired][part]), m->luma_factor);
-        const vec_u8 *chromas = m->chromas[paired] + (paired ? part % 2 : part);
-        const int32x4_t u = spread_bytes(first, chromas[0]);
-        const int32x4_t v = paired ? spread_bytes(first, chromas[2]) : spread_bytes(second, chromas[0]);
-        /* The doubled high half of (byte << 24) * (factor << 7) is their exact product. */
-        const int32x4_t terms[3] = {
-            vqdmulhq_laneq_s32(v, m->factors, 0),
-            vqrdmlahq_laneq_s32(vqdmulhq_laneq_s32(u, m->factors, 1), v, m->factors, 2),
-            vqdmulhq_laneq_s32(u, m->factors, 3),
-        };
-        UNROLL for (int c = 0; c < 3; ++c) {
-            int16x8_t *tops = &words[c][part / 2];
-            if (part % 2 == 0)
-                *tops = vcombine_s16(vaddhn_s32(luma, terms[c]), vdup_n_s16(0));
-            else
-                *tops = vaddhn_high_s32(vget_low_s16(*tops), luma, terms[c]);
-        }
-    }
-    UNROLL for (int c = 0; c < 3; ++c) { /* Rounding the top words adds the half. */
-        const uint8x8_t low = vqrshrun_n_s16(words[c][0], 4);
-        if (paired)
-            rgb[c] = zip_first(vcombine_u8(low, vdup_n_u8(0)),
-                               vcombine_u8(vqrshrun_n_s16(words[c][1], 4), vdup_n_u8(0)));
-        else
-            rgb[c] = vcombine_u8(low, vqrshrun_n_s16(words[c][1], 4));
-    }
+    return vreinterpretq_s32_u8(vqtbl1q_u8(bytes, vreinterpretq_u8_u32(vld1q_u32(lanes))));
+}
+
+/* A quad's colours are `luma` plus each of `terms`. The instruction that narrows them also adds them. */
+typedef struct {
+    int32x4_t luma, terms[3];
+} quad;
+
+INLINE quad quad_of(const matrix *m, const vec_u8 bytes[3], const uint32_t *const lanes[3])
+{
+    const int32x4_t y = spread_bytes(vqsubq_u8(bytes[0], m->black), lanes[0]);
+    const int32x4_t u = spread_bytes(veorq_u8(bytes[1], m->half), lanes[1]);
+    const int32x4_t v = spread_bytes(veorq_u8(bytes[2], m->half), lanes[2]);
+    quad q;
+    q.luma = vmulq_s32(y, m->luma_factor);
+    /* The doubled high half of (byte << 24) * (factor << 7) is their exact product. */
+    q.terms[0] = vqdmulhq_laneq_s32(v, m->factors, 0);
+    q.terms[1] = vqrdmlahq_laneq_s32(vqdmulhq_laneq_s32(u, m->factors, 1), v, m->factors, 2);
+    q.terms[2] = vqdmulhq_laneq_s32(u, m->factors, 3);
+    return q;
+}
+
+typedef int16x8_t octet;
+
+INLINE octet octet_of(quad a, quad b, int colour)
+{
+    return vaddhn_high_s32(vaddhn_s32(a.luma, a.terms[colour]), b.luma, b.terms[colour]);
+}
+
+/* Rounding the top words adds the half. */
+INLINE vec_u8 clamped_colours(octet a, octet b)
+{
+    vec_u8 bytes; /* Around the intrinsics, gcc 12 copies the first half once or twice. */
+    __asm__("sqrshrun %0.8b, %1.8h, #4\n\tsqrshrun2 %0.16b, %2.8h, #4" : "=&w"(bytes) : "w"(a), "w"(b));
+    return bytes;
 }
 
 /* A block of pixels, with a vector for each channel. */
@@ -354,11 +372,19 @@ INLINE void store_pixels(uint8_t *to, block pixels)
     store_planes_of_3(to, pixels.planes);
 }
 
+/* A pixel has one tap, or two neighbours, which may be known to share their chroma. */
+enum tapping { ONE_TAP, TWO_TAPS, SHARED_CHROMA };
+
+/* Where the first or the second tap of a pixel is in a block of taps. Each 16 lanes have those of eight pixels. */
+INLINE int lane_of_tap(int pixel, int second) { return pixel + 8 * second; }
+
 /* A block of taps: the columns that are read from each row, and how a vector gets them. */
 struct taps {
     int32_t x[BLOCK];
-    alignas(BLOCK) uint8_t indices[3 * BLOCK]; /* from the starts, for each byte that is looked up */
-    int32_t starts[2][BLOCK / 16];
+    alignas(BLOCK) uint8_t indices[BLOCK]; /* for `look_up`, from the starts */
+    int32_t starts[BLOCK / 16];
+    alignas(BLOCK) uint32_t lanes[4][3][BLOCK / 4]; /* for each quad: where its lumas and chromas are in its windows */
+    int32_t windows[1][BLOCK]; /* where those start in a row */
 };
 
 /* One row of a frame. A row above or below the frame has no width. */
@@ -391,19 +417,93 @@ INLINE int32_t chroma_offset_of(int32_t x) { return (x >> 1) * 2; }
 
 /* The bytes of a block of pixels from `x` on, which is even. Each two share the two bytes of chroma that lie with them.
  * */
-INLINE void load_yuv(struct row row, int32_t x, vec_u8 *luma, vec_u8 *chroma)
+INLINE void load_yuv(struct row row, ptrdiff_t x, vec_u8 *luma, vec_u8 *chroma)
 {
     *luma = load_block(row.planes[0] + x), *chroma = load_block(row.planes[1] + x);
 }
 
-INLINE block pixels_of(struct row row, vec_u8 luma, vec_u8 chroma)
+/* Colours are converted in quads: four pixels in each 16 bytes, as INT32. A lane says which byte a pixel gets. */
+#define BYTE_AT(index, byte) ((uint32_t)(index) << 8 * (byte) | ~(0xFFu << 8 * (byte))) /* 255 gives zero */
+#define FOUR_BYTES(at, step, byte) \
+    BYTE_AT(at, byte), BYTE_AT(at + step, byte), BYTE_AT(at + 2 * step, byte), BYTE_AT(at + 3 * step, byte)
+#define QUAD_LANES(first, step, byte) {FOUR_BYTES(first, step, byte)}
+
+INLINE block block_of(octet octets[2][3])
 {
-    block pixels;
-    rgb_of(&row.colours, luma, chroma, chroma, 1, pixels.planes);
+    block pixels = {{splat(0)}};
+    UNROLL for (int colour = 0; colour < 3; ++colour)
+        pixels.planes[colour] = clamped_colours(octets[0][colour], octets[1][colour]);
     return pixels;
 }
 
-INLINE block read_block(struct row row, int32_t x)
+INLINE quad single_quad(const matrix *m, const vec_u8 bytes[3], int part)
+{
+    alignas(BLOCK) static const uint32_t places[4][2][BLOCK / 4] = {
+        {QUAD_LANES(0, 1, 0), QUAD_LANES(0, 1, CHROMA_BYTE)},
+        {QUAD_LANES(4, 1, 0), QUAD_LANES(4, 1, CHROMA_BYTE)},
+        {QUAD_LANES(8, 1, 0), QUAD_LANES(8, 1, CHROMA_BYTE)},
+        {QUAD_LANES(12, 1, 0), QUAD_LANES(12, 1, CHROMA_BYTE)},
+    };
+    const uint32_t *const lanes[3] = {places[part][0], places[part][1], places[part][1]};
+    return quad_of(m, bytes, lanes);
+}
+
+/* A block of pixels that each have their own chroma. */
+INLINE block colours_of(const matrix *m, vec_u8 luma, vec_u8 first, vec_u8 second)
+{
+    const vec_u8 bytes[3] = {luma, first, second};
+    octet octets[2][3];
+    UNROLL for (int i = 0; i < 2; ++i) {
+        const quad a = single_quad(m, bytes, 2 * i), b = single_quad(m, bytes, 2 * i + 1);
+        UNROLL for (int colour = 0; colour < 3; ++colour)
+            octets[i][colour] = octet_of(a, b, colour);
+    }
+    return block_of(octets);
+}
+
+/* The even or the odd pixels of eight. Both get the same chroma, whose products are then made once. */
+INLINE quad paired_quad(const matrix *m, const vec_u8 bytes[3], int eight, int odd)
+{
+    alignas(BLOCK) static const uint32_t places[2][2][2][BLOCK / 4] = {
+        {{QUAD_LANES(0, 2, 0), QUAD_LANES(1, 2, 0)}, {QUAD_LANES(8, 2, 0), QUAD_LANES(9, 2, 0)}},
+        {{QUAD_LANES(0, 2, CHROMA_BYTE), QUAD_LANES(1, 2, CHROMA_BYTE)}, {QUAD_LANES(8, 2, CHROMA_BYTE),
+        QUAD_LANES(9, 2, CHROMA_BYTE)}},
+    };
+    const uint32_t *const lanes[3] = {places[0][eight][odd], places[CHROMA_BYTE != 0][eight][0],
+    places[CHROMA_BYTE != 0][eight][1]};
+    return quad_of(m, bytes, lanes);
+}
+
+/* A block of pixels, of which each two share their chroma and lie as a pair of taps does. */
+INLINE block pairs_of(const matrix *m, vec_u8 luma, vec_u8 chroma)
+{
+    const vec_u8 bytes[3] = {luma, chroma, chroma};
+    octet octets[2][3];
+    UNROLL for (int i = 0; i < 2; ++i) {
+        const quad a = paired_quad(m, bytes, 0, i), b = paired_quad(m, bytes, 1, i);
+        UNROLL for (int colour = 0; colour < 3; ++colour)
+            octets[i][colour] = octet_of(a, b, colour);
+    }
+    return block_of(octets);
+}
+
+INLINE block read_pairs(struct row row, ptrdiff_t x)
+{
+    vec_u8 luma, chroma;
+    load_yuv(row, x, &luma, &chroma);
+    const block pixels = pairs_of(&row.colours, luma, chroma);
+    return pixels;
+}
+
+INLINE block pixels_of(struct row row, vec_u8 luma, vec_u8 chroma)
+{
+    block pixels = pairs_of(&row.colours, luma, chroma);
+    UNROLL for (int colour = 0; colour < 3; ++colour)
+        pixels.planes[colour] = unpaired(pixels.planes[colour]);
+    return pixels;
+}
+
+INLINE block read_block(struct row row, ptrdiff_t x)
 {
     vec_u8 luma, chroma;
     load_yuv(row, x, &luma, &chroma);
@@ -423,7 +523,7 @@ static block read_slowly(const struct tessgen_frame *frame, int32_t y, const int
         bytes[1][i] = row.planes[1][chroma_offset_of(x[i])];
         bytes[2][i] = row.planes[1][chroma_offset_of(x[i]) + 1];
     }
-    rgb_of(&row.colours, load_block(bytes[0]), load_block(bytes[1]), load_block(bytes[2]), 0, pixels.planes);
+    pixels = colours_of(&row.colours, load_block(bytes[0]), load_block(bytes[1]), load_block(bytes[2]));
     for (int plane = 0; plane < PLANES; ++plane) {
         store_block(bytes[plane], pixels.planes[plane]);
         for (int i = 0; i < BLOCK; ++i)
@@ -433,16 +533,83 @@ static block read_slowly(const struct tessgen_frame *frame, int32_t y, const int
     return pixels;
 }
 
-/* A block of taps of a row that is in the frame. Only what they sample is converted. With `paired`, each two share
- * their chroma. */
-INLINE block read_taps(struct row row, const struct taps *taps, size_t window, int paired)
+/* Quad `part` of a block of taps. Of two taps, the firsts are in quads 0 and 1, and the seconds in 2 and 3. */
+INLINE int tap_of_quad(int part, int pixel, enum tapping tapping)
 {
-    block pixels;
-    vec_u8 luma, chroma[2];
-    look_up(row.planes[0], taps->starts[0], window, 1, taps->indices, &luma);
-    look_up(row.planes[1], taps->starts[1], window, paired ? 1 : 2, taps->indices + BLOCK, chroma);
-    rgb_of(&row.colours, luma, chroma[0], chroma[paired ? 0 : 1], paired, pixels.planes);
+    return tapping == ONE_TAP ? 4 * part + pixel : lane_of_tap(part % 2 * 4 + pixel, part / 2);
+}
+
+/* The quad whose windows hold this one's bytes too. */
+INLINE int windows_of_quad(int part, enum tapping tapping) { return tapping != ONE_TAP ? part % 2 : part; }
+
+INLINE quad sampled_quad(struct row row, const struct taps *taps, size_t window, enum tapping tapping, int part)
+{
+    const size_t first = (size_t)windows_of_quad(part, tapping) * BLOCK / window;
+    const int chroma = tapping == SHARED_CHROMA ? part % 2 : part;
+    const vec_u8 bytes[3] = {
+        load_windows(row.planes[0], taps->windows[0] + first, window),
+        load_windows(row.planes[1], taps->windows[0] + first, window),
+        load_windows(row.planes[1], taps->windows[0] + first, window),
+    };
+    const uint32_t *const lanes[3] = {taps->lanes[part][0], taps->lanes[chroma][1], taps->lanes[chroma][2]};
+    return quad_of(&row.colours, bytes, lanes);
+}
+
+INLINE block read_singles(struct row row, const struct taps *taps, size_t window)
+{
+    octet octets[2][3];
+    UNROLL for (int i = 0; i < 2; ++i) {
+        const quad a = sampled_quad(row, taps, window, ONE_TAP, 2 * i),
+        b = sampled_quad(row, taps, window, ONE_TAP, 2 * i + 1);
+        UNROLL for (int colour = 0; colour < 3; ++colour)
+            octets[i][colour] = octet_of(a, b, colour);
+    }
+    return block_of(octets);
+}
+
+INLINE block read_neighbours(struct row row, const struct taps *taps, size_t window, enum tapping tapping)
+{
+    octet octets[2][3];
+    UNROLL for (int i = 0; i < 2; ++i) {
+        const quad a = sampled_quad(row, taps, window, tapping, 2 * i),
+        b = sampled_quad(row, taps, window, tapping, 2 * i + 1);
+        UNROLL for (int colour = 0; colour < 3; ++colour)
+            octets[i][colour] = octet_of(a, b, colour);
+    }
+    return block_of(octets);
+}
+
+/* A block of taps of a row that is in the frame. Only what they sample is converted. */
+INLINE block read_taps(struct row row, const struct taps *taps, size_t window, enum tapping tapping)
+{
+    const block pixels = tapping == ONE_TAP ? read_singles(row, taps, window) : read_neighbours(row, taps, window,
+                                                                                                tapping);
     return pixels;
+}
+
+/* Makes the tables of a block of taps in a row of `width` pixels. Returns whether windows of that size hold them. */
+INLINE int index_quads(struct taps *taps, int32_t width, int32_t window, enum tapping tapping)
+{
+    const int32_t last_starts[] = {width - window};
+    int32_t reach = 0;
+    for (int part = 0; part < 4; ++part) {
+        const int own = windows_of_quad(part, tapping);
+        for (int at = 0; at < BLOCK / 4; at += window / 4) {
+            const int32_t *x = taps->x + at / 4 * 16, left = x[tap_of_quad(own, at % 4, tapping)];
+            const int32_t start = clamp((left & ~1), 0, last_starts[0]), chroma_start = start;
+            taps->windows[0][(own * BLOCK + 4 * at) / window] = start;
+            UNROLL for (int i = 0; i < window / 4; ++i) {
+                /* bytes, in the vector */
+                const int32_t column = x[tap_of_quad(part, at % 4 + i, tapping)], before = at % 4 * 4;
+                const int32_t luma = column - start, chroma = chroma_offset_of(column) - chroma_start;
+                taps->lanes[part][0][at + i] = BYTE_AT(before + luma, 0);
+                taps->lanes[part][1][at + i] = BYTE_AT(before + chroma, CHROMA_BYTE);
+                taps->lanes[part][2][at + i] = BYTE_AT(before + chroma + 1, CHROMA_BYTE);
+                reach |= luma | (chroma + 1);
+            }
+        }
+    }
+    return reach >= 0 && reach < window && last_starts[0] >= 0;
 }
 
 enum method {
@@ -463,7 +630,7 @@ struct resizer {
     int is_copied;              /* if so, it keeps its size and needs none of the rest */
     enum method method;
     int32_t left, right;        /* the columns that CONVERT converts, from an even one on */
-    size_t window;              /* bytes that a vector of taps is sampled from */
+    size_t window;              /* bytes in a piece of a row that taps are sampled from */
     size_t begin, end;          /* the blocks that can be read as vectors, without leaving the frame */
     double step;                /* source rows to a target row */
     int32_t held[2];            /* the source rows that the workspace holds */
@@ -475,14 +642,13 @@ struct workspace {
     int16_t across[2][BLOCKS][PLANES][BLOCK];  /* an even and an odd source row, resized across */
     uint8_t converted[PLANES][(5 * WIDTH / 2 + 4 * BLOCK) / BLOCK * BLOCK];
     uint8_t pixels[BLOCKS][BLOCK * PLANES];
-    uint8_t border[16 * 3], fill[4];
+    uint8_t border[BLOCK * 3], fill[4];
     const struct tessgen_scene *scene;
     struct resizer targets[MOST_ABREAST]; /* from left to right */
     size_t count, row;
     int32_t top, bottom; /* the rows on which the targets are these */
 };
 
-INLINE int32_t clamp(int32_t x, int32_t low, int32_t high) { return x < low ? low : x > high ? high : x; }
 INLINE int32_t width_of(struct tessgen_rectangle r) { return r.right - r.left; }
 INLINE int32_t height_of(struct tessgen_rectangle r) { return r.bottom - r.top; }
 
@@ -543,11 +709,12 @@ static void plan_two_taps(struct workspace *w, const struct resizer *t, int32_t 
             struct position p = position_of(first_column(t) + clamp((int32_t)b * BLOCK + i / 2, 0, last), step);
             if (p.at < 0 || p.at >= from - 1)
                 p.first = 2048, p.second = 0;
-            int32_t *x = taps[i / BLOCK].x + i % BLOCK;
-            x[0] = left + clamp(p.at, 0, from - 1), x[1] = left + clamp(p.at + 1, 0, from - 1);
+            const int first = i / 16 * 16 + lane_of_tap(i / 2 % 8, 0), second = first + lane_of_tap(0, 1);
+            int32_t *x = taps[i / BLOCK].x;
+            x[first % BLOCK] = left + clamp(p.at, 0, from - 1), x[second % BLOCK] = left + clamp(p.at + 1, 0, from - 1);
             /* A high byte is at most 127, since some instructions take it as signed. */
-            high[i] = (uint8_t)clamp(p.first >> 4, 0, 127), low[i] = (uint8_t)(p.first - 16 * high[i]);
-            high[i + 1] = (uint8_t)clamp(p.second >> 4, 0, 127), low[i + 1] = (uint8_t)(p.second - 16 * high[i + 1]);
+            high[first] = (uint8_t)clamp(p.first >> 4, 0, 127), low[first] = (uint8_t)(p.first - 16 * high[first]);
+            high[second] = (uint8_t)clamp(p.second >> 4, 0, 127), low[second] = (uint8_t)(p.second - 16 * high[second]);
         }
     }
 }
@@ -568,7 +735,7 @@ static size_t index_converted(struct taps *taps, size_t count, int32_t left)
     for (; count > 0; --count, ++taps) {
         for (int half = 0; half < BLOCK / 16; ++half) {
             const int32_t *x = taps->x + 16 * half;
-            taps->starts[0][half] = x[0] - left + BLOCK;
+            taps->starts[half] = x[0] - left + BLOCK;
             for (int i = 0; i < 16; ++i)
                 taps->indices[16 * half + i] = (uint8_t)(x[i] - x[0]);
             span = x[15] - x[0] < span ? span : x[15] - x[0] + 1;
@@ -578,39 +745,24 @@ static size_t index_converted(struct taps *taps, size_t count, int32_t left)
 }
 
 /* Where taps are in a row of the frame, and which blocks of pixels can be read that way. */
-static void index_frame(struct resizer *t, struct taps *taps, size_t per_pixel, int paired)
+INLINE void index_frame(struct resizer *t, struct taps *taps, enum tapping tapping)
 {
-    const size_t count = t->blocks * per_pixel;
+    const size_t per_pixel = tapping == ONE_TAP ? 1 : 2, count = t->blocks * per_pixel;
     size_t begin = 0, end = 0;
     const struct row row = row_of(t->frame, 0);
-    int32_t span = 0;
-    for (const struct taps *each = taps; each < taps + count; ++each) {
-        for (const int32_t *x = each->x; x < each->x + BLOCK; x += 16) {
-            const int32_t own = offset_of(row, x[15]) - offset_of(row, x[0]) + 1;
-            span = own > span ? own : span;
-            const int32_t chroma = chroma_offset_of(x[15]) - chroma_offset_of(x[0]) + 2;
-            span = chroma > span ? chroma : span;
-        }
-    }
-    t->window = window_for((size_t)span);
-    /* A window that would pass the end of a row starts early. */
-    const int32_t last_start = row.width - (int32_t)t->window;
-    const int32_t last_chroma_start = (row.width + 1) / 2 * 2 - (int32_t)t->window;
-    const int fits = t->window <= 128 && last_start >= 0 && last_chroma_start >= 0;
-    for (; fits && end < count && taps->x[BLOCK - 1] < row.width; ++end, ++taps) {
-        begin += taps->x[0] < 0;
-        for (int half = 0; half < BLOCK / 16; ++half) {
-            const int32_t *x = taps->x + 16 * half;
-            uint8_t *indices = taps->indices + 16 * half;
-            const int32_t start = taps->starts[0][half] = clamp(offset_of(row, x[0]), 0, last_start);
-            const int32_t chroma_start = taps->starts[1][half] = clamp(chroma_offset_of(x[0]), 0, last_chroma_start);
-            for (int i = 0; i < 16; ++i) {
-                indices[i] = (uint8_t)(offset_of(row, x[i]) - start);
-                const uint8_t first = (uint8_t)(chroma_offset_of(x[i]) - chroma_start), second = (uint8_t)(first + 1);
-                indices[BLOCK + i] = paired && i % 2 ? second : first;
-                indices[2 * BLOCK + i] = second;
-            }
-        }
+    while (begin < count && taps[begin].x[0] < 0)
+        ++begin;
+    const int32_t width = row.width & ~1; /* an odd last pixel has more chroma than luma */
+    /* The widest windows that hold the taps need the fewest loads. Those of four bytes serve any ratio. */
+    UNROLL for (int32_t window = 16; window >= 4; window /= 2) {
+        if (window == 16 && tapping == SHARED_CHROMA)
+            continue;
+        t->window = (size_t)window;
+        for (end = begin; end < count && taps[end].x[BLOCK - 1] < width
+                 && index_quads(&taps[end], width, window, tapping);)
+            ++end;
+        if (end == count || taps[end].x[BLOCK - 1] >= width)
+            break;
     }
     t->end = end / per_pixel;
     t->begin = min_size((begin + per_pixel - 1) / per_pixel, t->end);
@@ -627,7 +779,7 @@ INLINE void plan_picks(struct workspace *w, struct resizer *t)
             taps[b].x[i] = t->source.left
                 + picked(first_column(t) + clamp((int32_t)b * BLOCK + i, 0, last), step, from);
     }
-    index_frame(t, taps, 1, 0);
+    index_frame(t, taps, ONE_TAP);
 }
 
 INLINE void plan_rows(struct resizer *t)
@@ -638,10 +790,10 @@ INLINE void plan_rows(struct resizer *t)
 }
 
 /* A block of taps. This processor is left to prefetch the `next` row by itself. */
-INLINE block read_ahead(struct row row, struct row next, const struct taps *taps, size_t window, int paired)
+INLINE block read_ahead(struct row row, struct row next, const struct taps *taps, size_t window, enum tapping tapping)
 {
     (void)next;
-    return read_taps(row, taps, window, paired);
+    return read_taps(row, taps, window, tapping);
 }
 
 /* The first block from `b` on that cannot be read as a vector from row `y`. */
@@ -652,10 +804,15 @@ INLINE size_t next_edge(const struct resizer *t, int32_t y, size_t b)
 
 INLINE void pick_blocks(struct workspace *w, const struct resizer *t, struct row row, struct row next, size_t window)
 {
-    const struct taps *first = &w->taps[TAPS * t->first_block], *end = first + t->end;
+    const struct taps *taps = &w->taps[TAPS * t->first_block + t->begin];
     uint8_t *to = w->pixels[t->first_block + t->begin];
-    for (const struct taps *taps = first + t->begin; taps < end; ++taps, to += BLOCK * PLANES)
-        store_pixels(to, read_ahead(row, next, taps, window, 0));
+    size_t count = t->end - t->begin;
+    for (; window == 16 && count >= 4; count -= 4) { /* counting takes the same ports as the arithmetic */
+        UNROLL for (int i = 0; i < 4; ++i, ++taps, to += BLOCK * PLANES)
+            store_pixels(to, read_ahead(row, next, taps, window, ONE_TAP));
+    }
+    for (; count > 0; --count, ++taps, to += BLOCK * PLANES)
+        store_pixels(to, read_ahead(row, next, taps, window, ONE_TAP));
 }
 
 /* Row `y` of the whole target. */
@@ -671,14 +828,12 @@ static void pick_row(struct workspace *w, struct resizer *t, int32_t y)
     const struct row row = row_of(t->frame, at), next = row_of(t->frame, t->source.top + picked(y + 1, t->step, rows));
     if (!row.width)
         return;
-    if (t->window == 32)
-        pick_blocks(w, t, row, next, 32);
-    else if (t->window == 48)
-        pick_blocks(w, t, row, next, 48);
-    else if (t->window == 64)
-        pick_blocks(w, t, row, next, 64);
+    if (t->window == 16)
+        pick_blocks(w, t, row, next, 16);
+    else if (t->window == 8)
+        pick_blocks(w, t, row, next, 8);
     else
-        pick_blocks(w, t, row, next, t->window);
+        pick_blocks(w, t, row, next, 4);
 }
 /* Chooses a method by the ratios, and makes its tables. */
 static void plan_target(struct workspace *w, struct resizer *t)
@@ -702,7 +857,7 @@ static void plan_target(struct workspace *w, struct resizer *t)
     const int first_taps_are_even = is_odd_multiple(from, 2 * to) && s.left % 2 == 0;
     const int first_rows_are_even = is_odd_multiple(from_rows, 2 * to_rows) && s.top % 2 == 0;
     if (t->method == SAMPLE && is_inside(t) && first_taps_are_even && first_rows_are_even) {
-        index_frame(t, taps, 2, 1);
+        index_frame(t, taps, SHARED_CHROMA);
         if (t->end == t->blocks) {
             t->method = AVERAGE;
             return;
@@ -712,7 +867,7 @@ static void plan_target(struct workspace *w, struct resizer *t)
         t->left = taps->x[0] & ~1, t->right = taps[2 * t->blocks - 1].x[BLOCK - 1] + 1;
         t->window = index_converted(taps, 2 * t->blocks, t->left);
     } else {
-        index_frame(t, taps, 2, 0);
+        index_frame(t, taps, TWO_TAPS);
     }
 }
 
@@ -732,15 +887,18 @@ INLINE void store_means(uint8_t *to, pair_sums sums[PLANES][2])
 
 INLINE void halve_blocks(struct workspace *w, const struct resizer *t, struct row upper, struct row lower)
 {
-    const int32_t left = t->source.left + 2 * first_column(t), last = width_of(t->place) - BLOCK;
+    const ptrdiff_t left = t->source.left + 2 * first_column(t), last = left + 2 * (width_of(t->place) - BLOCK);
     uint8_t *to = w->pixels[t->first_block];
-    for (int32_t next = 0; next < last + BLOCK; next += BLOCK) {
-        const int32_t at = next < last ? next : last; /* a short last block backs up */
+    for (ptrdiff_t x = left;; x += 2 * BLOCK, to += BLOCK * PLANES) {
+        if (x > last) { /* a short last block backs up */
+            if (x == last + 2 * BLOCK)
+                return;
+            to -= (x - last) / 2 * PLANES, x = last;
+        }
         pair_sums sums[PLANES][2];
         UNROLL for (int i = 0; i < 2; ++i)
-            add_blocks(sums, i, read_block(upper, left + 2 * at + i * BLOCK),
-                       read_block(lower, left + 2 * at + i * BLOCK));
-        store_means(to + at * PLANES, sums);
+            add_blocks(sums, i, read_pairs(upper, x + i * BLOCK), read_pairs(lower, x + i * BLOCK));
+        store_means(to, sums);
     }
 }
 
@@ -761,8 +919,8 @@ INLINE void average_blocks(struct workspace *w, const struct resizer *t, int32_t
     for (uint8_t *to = w->pixels[t->first_block]; taps < end; taps += 2, to += BLOCK * PLANES) {
         pair_sums sums[PLANES][2];
         UNROLL for (int i = 0; i < 2; ++i)
-            add_blocks(sums, i, read_ahead(upper, next, taps + i, window, 1),
-                       read_ahead(lower, after, taps + i, window, 1));
+            add_blocks(sums, i, read_ahead(upper, next, taps + i, window, SHARED_CHROMA),
+                       read_ahead(lower, after, taps + i, window, SHARED_CHROMA));
         store_means(to, sums);
     }
 }
@@ -770,12 +928,10 @@ INLINE void average_blocks(struct workspace *w, const struct resizer *t, int32_t
 static void average_row(struct workspace *w, const struct resizer *t, int32_t y)
 {
     const int32_t at = t->source.top + picked(y, t->step, t->source.bottom - t->source.top) - 1;
-    if (t->window == 48)
-        average_blocks(w, t, at, 48);
-    else if (t->window == 64)
-        average_blocks(w, t, at, 64);
+    if (t->window == 8)
+        average_blocks(w, t, at, 8);
     else
-        average_blocks(w, t, at, t->window);
+        average_blocks(w, t, at, 4);
 }
 
 INLINE void store_converted(struct workspace *w, int32_t at, block pixels)
@@ -808,37 +964,64 @@ static void convert_row(struct workspace *w, const struct resizer *t, int32_t y)
     }
 }
 
-/* Block `b` of a row, from its two blocks of taps. */
-INLINE void weigh_blocks(struct workspace *w, int which, size_t b, block first, block second)
+/* A half of block `b` of a row, from its block of taps. */
+INLINE void weigh_taps(struct workspace *w, int which, size_t b, size_t half, block taps)
 {
-    const weights each = load_weights(w->tap_weights[b][0], w->tap_weights[b][1]);
-    UNROLL for (int plane = 0; plane < PLANES; ++plane) {
-        const vec_u8 taps[2] = {first.planes[plane], second.planes[plane]};
-        weigh_across(w->across[which][b][plane], taps, each);
-    }
+    const vec_u8 high = load_block(w->tap_weights[b][0] + half * BLOCK),
+    low = load_block(w->tap_weights[b][1] + half * BLOCK);
+    UNROLL for (int plane = 0; plane < PLANES; ++plane)
+        weigh_across(w->across[which][b][plane] + half * BLOCK / 2, taps.planes[plane], high, low);
 }
 
 INLINE block read_converted(const struct workspace *w, const struct taps *taps, size_t window)
 {
     block pixels;
     UNROLL for (int plane = 0; plane < PLANES; ++plane)
-        look_up(w->converted[plane], taps->starts[0], window, 1, taps->indices, &pixels.planes[plane]);
+        pixels.planes[plane] = look_up(w->converted[plane], taps->starts, window, taps->indices);
     return pixels;
 }
 
 INLINE void weigh_converted(struct workspace *w, const struct resizer *t, int which, size_t window)
 {
-    for (size_t b = t->first_block, end = b + t->blocks; b < end; ++b)
-        weigh_blocks(w, which, b, read_converted(w, &w->taps[2 * b], window),
-                     read_converted(w, &w->taps[2 * b + 1], window));
+    for (size_t b = t->first_block, end = b + t->blocks; b < end; ++b) {
+        UNROLL for (size_t i = 0; i < 2; ++i)
+            weigh_taps(w, which, b, i, read_converted(w, &w->taps[2 * b + i], window));
+    }
 }
 
 INLINE void weigh_sampled(struct workspace *w, const struct resizer *t, int which, struct row row, struct row next,
                           size_t window)
 {
     for (size_t b = t->first_block + t->begin, end = t->first_block + t->end; b < end; ++b) {
-        const struct taps *taps = &w->taps[2 * b];
-        weigh_blocks(w, which, b, read_ahead(row, next, taps, window, 0), read_ahead(row, next, taps + 1, window, 0));
+        UNROLL for (size_t i = 0; i < 2; ++i)
+            weigh_taps(w, which, b, i, read_ahead(row, next, &w->taps[2 * b + i], window, TWO_TAPS));
+    }
+}
+
+/* The blocks of a source row that cannot be read as vectors. */
+static void weigh_edges(struct workspace *w, const struct resizer *t, int32_t y)
+{
+    for (size_t b = next_edge(t, y, 0); b < t->blocks; b = next_edge(t, y, b + 1)) {
+        for (size_t i = 0; i < 2; ++i)
+            weigh_taps(w, y & 1, t->first_block + b, i,
+                       read_slowly(t->frame, y, w->taps[2 * (t->first_block + b) + i].x, w->fill));
+    }
+}
+
+/* Samples an even row of the frame with the next. They share their chroma, whose products are then made once. */
+static void sample_two_rows(struct workspace *w, struct resizer *t, int32_t y)
+{
+    const struct row upper = row_of(t->frame, y), next = row_of(t->frame, y + (int32_t)(t->step + 0.5));
+    struct row lower = upper, after = row_of(t->frame, y + 1 + (int32_t)(t->step + 0.5));
+    lower.planes[0] += t->frame->planes[0].pitch;
+    t->held[0] = y, t->held[1] = y + 1;
+    weigh_edges(w, t, y), weigh_edges(w, t, y + 1);
+    for (size_t at = 2 * (t->first_block + t->begin), end = 2 * (t->first_block + t->end); at < end; at += 2) {
+        UNROLL for (size_t i = 0; i < 2; ++i) {
+            const block above = read_ahead(upper, next, &w->taps[at + i], 16, TWO_TAPS);
+            const block below = read_ahead(lower, after, &w->taps[at + i], 16, TWO_TAPS);
+            weigh_taps(w, 0, at / 2, i, above), weigh_taps(w, 1, at / 2, i, below);
+        }
     }
 }
 
@@ -857,22 +1040,16 @@ static int resize_across(struct workspace *w, struct resizer *t, int32_t y)
             weigh_converted(w, t, which, 32);
         return which;
     }
-    for (size_t b = next_edge(t, y, 0); b < t->blocks; b = next_edge(t, y, b + 1)) {
-        const struct taps *taps = &w->taps[2 * (t->first_block + b)];
-        weigh_blocks(w, which, t->first_block + b, read_slowly(t->frame, y, taps[0].x, w->fill),
-                     read_slowly(t->frame, y, taps[1].x, w->fill));
-    }
+    weigh_edges(w, t, y);
     const struct row row = row_of(t->frame, y), next = row_of(t->frame, y + (int32_t)(t->step + 0.5));
     if (!row.width)
         return which;
-    if (t->window == 32)
-        weigh_sampled(w, t, which, row, next, 32);
-    else if (t->window == 48)
-        weigh_sampled(w, t, which, row, next, 48);
-    else if (t->window == 64)
-        weigh_sampled(w, t, which, row, next, 64);
+    if (t->window == 16)
+        weigh_sampled(w, t, which, row, next, 16);
+    else if (t->window == 8)
+        weigh_sampled(w, t, which, row, next, 8);
     else
-        weigh_sampled(w, t, which, row, next, t->window);
+        weigh_sampled(w, t, which, row, next, 4);
     return which;
 }
 
@@ -881,8 +1058,12 @@ static void blend_row(struct workspace *w, struct resizer *t, int32_t y)
 {
     const int32_t last = t->source.bottom - t->source.top - 1;
     const struct position p = position_of(y, t->step);
-    const int upper = resize_across(w, t, t->source.top + clamp(p.at + !p.first, 0, last));
-    const int lower = resize_across(w, t, t->source.top + clamp(p.at + !!p.second, 0, last));
+    const int32_t above = t->source.top + clamp(p.at + !p.first, 0, last),
+    below = t->source.top + clamp(p.at + !!p.second, 0, last);
+    const int share_chroma = above >= 0 && above % 2 == 0 && below > above && (size_t)below < t->frame->height;
+    if (share_chroma && t->method == SAMPLE && t->window == 16 && t->held[0] != above)
+        sample_two_rows(w, t, above);
+    const int upper = resize_across(w, t, above), lower = resize_across(w, t, below);
     for (size_t b = t->first_block, end = b + t->blocks; b < end; ++b) {
         block pixels;
         UNROLL for (int plane = 0; plane < PLANES; ++plane)
@@ -998,11 +1179,14 @@ INLINE void scene_pixels(struct workspace *w, size_t y, size_t x, uint8_t *to, s
     if (y != w->row)
         make_row(w, (int32_t)y);
     if (w->count == 0) {
-        uint8_t border[sizeof w->border]; /* a copy that no store can change */
-        memcpy(border, w->border, sizeof border);
-        UNROLL for (size_t at = 0; at + 16 <= count; at += 16)
-            memcpy(to + at * 3, border, sizeof border);
-        memcpy(to + (count - count % 16) * 3, border, count % 16 * 3);
+        vec_u8 border[3]; /* a copy that no store can change */
+        UNROLL for (size_t i = 0; i < 3; ++i)
+            border[i] = load_block(w->border + i * BLOCK);
+        UNROLL for (size_t at = 0; at + BLOCK <= count; at += BLOCK) {
+            UNROLL for (size_t i = 0; i < 3; ++i)
+                store_block(to + at * 3 + i * BLOCK, border[i]);
+        }
+        memcpy(to + (count - count % BLOCK) * 3, w->border, count % BLOCK * 3);
     } else if (x < (size_t)w->targets->place.left || x + count > (size_t)w->targets->place.right) {
         mixed_pixels(w, x, to, count);
     } else if (count % BLOCK == 0) {
@@ -1014,25 +1198,29 @@ INLINE void scene_pixels(struct workspace *w, size_t y, size_t x, uint8_t *to, s
     }
 }
 
-INLINE void traverse_scene(uint8_t *output, struct workspace *w, unsigned part, unsigned parts)
+INLINE void traverse_scene(uint8_t *output, struct workspace *w,
+                           size_t top, size_t bottom,
+                           unsigned part, unsigned parts)
 {
     /* Strides, in bytes. */
     const size_t out_per_tile_h = 61440;
     const size_t out_per_row = 384;
     const size_t out_per_tile_w = 12288;
-    for (size_t tile_h = share(20, 1, part, parts), tile_h_end = share(20, 1, part + 1, parts);
-         tile_h < tile_h_end; ++tile_h) {
+const struct rows rows = rows_of(top, bottom, part, parts);
+    for (size_t tile_h = 0; tile_h < 20; ++tile_h) {
         for (size_t row = 0; row < 32; ++row) {
-            for (size_t tile_w = 0; tile_w < 5; ++tile_w) {
-                scene_pixels(w, tile_h * 32 + row, tile_w * 128,
-                             output + tile_h * out_per_tile_h + row * out_per_row + tile_w * out_per_tile_w,
-                             128);
+            if (owns(rows, tile_h * 32 + row)) {
+                for (size_t tile_w = 0; tile_w < 5; ++tile_w) {
+                    scene_pixels(w, tile_h * 32 + row, tile_w * 128,
+                                 output + tile_h * out_per_tile_h + row * out_per_row + tile_w * out_per_tile_w,
+                                 128);
+                }
             }
         }
     }
 }
 
-#define WORKSPACE_BYTES 73984
+#define WORKSPACE_BYTES 120576
 #define MOST_SIDE 32768 /* of a frame, a source or a target */
 
 static int lies_within(struct tessgen_rectangle r, int32_t least, int32_t width, int32_t height)
@@ -1110,13 +1298,13 @@ static int is_placement(const struct tessgen_scene *scene, const struct tessgen_
 /* The fill, as pixels for the parts of a source outside its frame, and as codes for the border. */
 static void set_fill(struct workspace *w)
 {
-    uint8_t pixels[16 * PLANES];
+    uint8_t pixels[BLOCK * PLANES];
     w->fill[0] = w->scene->fill[0];
     w->fill[1] = w->scene->fill[1];
     w->fill[2] = w->scene->fill[2];
-    for (size_t at = 0; at < 16; ++at)
+    for (size_t at = 0; at < BLOCK; ++at)
         memcpy(pixels + at * PLANES, w->fill, PLANES);
-    convert_pixels(pixels, PLANES, w->border, 16);
+    convert_pixels(pixels, PLANES, w->border, BLOCK);
     if (w->scene->fill_is_zero)
         memset(w->border, 128, sizeof w->border);
 }
@@ -1300,7 +1488,13 @@ int tessgen_kernel_scene_part(const struct tessgen_scene *scene, void *workspace
     (void)sizeof(char[sizeof *w + 64 <= WORKSPACE_BYTES ? 1 : -1]); /* a static assertion, in C and C++ alike */
     w->scene = scene, w->row = SIZE_MAX, w->top = w->bottom = 0;
     set_fill(w);
-    traverse_scene((uint8_t *)output, w, part, parts);
+    int32_t top = HEIGHT, bottom = 0; /* of all the targets */
+    for (size_t at = 0; at < scene->placement_count; ++at) {
+        const struct tessgen_rectangle r = within_image(scene->placements[at].target);
+        if (scene->placements[at].sample == scene->sample)
+            top = clamp(r.top, 0, top), bottom = clamp(r.bottom, bottom, HEIGHT);
+    }
+    traverse_scene((uint8_t *)output, w, (size_t)clamp(top, 0, bottom), (size_t)bottom, part, parts);
     return OK;
 }
 

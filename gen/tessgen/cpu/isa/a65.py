@@ -40,5 +40,5 @@ A65 = InstructionSet(
     fast_paths=frozenset({ROUND_TO_BF16}),  # NEON quantizes NaN and overflow with no further steps
     pixel_arithmetic=frozenset({"offset", "fixed_point", "scaled"}),
     dot_lane=4,
-    sample_windows=(32, 48, 64),
+    taps_in_turn=False,  # its widening multiplications take halves
 )

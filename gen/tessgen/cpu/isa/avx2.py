@@ -24,13 +24,13 @@ AVX2 = InstructionSet(
     costs=Costs(copy=3),
     groups=2,
     unroll=2,
-    movers=frozenset({"run", "gather", "shuffle", "transpose", "short_run", "spread"}),
+    movers=frozenset({"run", "gather", "shuffle", "transpose", "short_run", "spread", "zipped_copy"}),
     widens_from_memory=True,
+    rounds_in_groups=True,
     store_alignment=32,  # aligned stores keep more cache lines on their way at once
     has_non_temporal_stores=True,
     shortcuts=frozenset({"no_zero_point", "unsigned_codes", "small_zero_point", "integer_scale", "half_up"}),
     fast_paths=frozenset({QUANTIZE, ROUND_TO_BF16}),
     pixel_arithmetic=frozenset({"offset", "fixed_point", "scaled"}),
     dot_lane=2,
-    sample_windows=(32, 48),
 )

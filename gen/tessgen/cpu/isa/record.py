@@ -61,6 +61,7 @@ class InstructionSet:
     unroll: int = 1  # vectors in a step of a long run; with 1, no loop is unrolled
     movers: frozenset[str] = frozenset({"run", "gather"})
     widens_from_memory: bool = False  # a conversion on the store is cheapest if it also does the load
+    rounds_in_groups: bool = False  # rounding to BF16 is cheapest if it also does the store
     narrow_loads: bool = False  # half a vector is quicker to load than a whole one
     writes_once: bool = False  # its outputs may be uncached, so stores should not overlap
     store_alignment: int = 0  # bytes that a long converting run first steps to; 0 for none
@@ -69,7 +70,7 @@ class InstructionSet:
     fast_paths: frozenset[Conversion] = frozenset()  # in which noticing a NaN costs less than handling it
     pixel_arithmetic: frozenset[str] = frozenset()  # besides a table
     dot_lane: int = 1  # neighbouring bytes that one instruction multiplies and adds up
-    sample_windows: tuple[int, ...] = ()  # bytes under 16 taps of a frame, where a constant size is quicker
+    taps_in_turn: bool = True  # a pixel's two taps are neighbours; if not, each has a half of the vector
 
     @property
     def name(self) -> str:

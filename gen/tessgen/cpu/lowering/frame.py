@@ -63,6 +63,10 @@ class Frame:
         """Whether counting a span's steps would cost about as much as their arithmetic."""
         return self.arithmetic.kind == "offset" and len(self.resize.reader.delivers) == 1
 
+    def is_bytewise(self, count: int) -> bool:
+        """Whether pixels of `count` bytes keep their order, and every byte gets the same arithmetic."""
+        return self.order == tuple(range(count)) and self.arithmetic.function in (None, "flip_top_bits")
+
 
 def lower(plan: Plan, isa: InstructionSet) -> tuple[Schedule, Frame]:
     """Schedule a pixel operation for an instruction set."""
@@ -79,8 +83,6 @@ def lower(plan: Plan, isa: InstructionSet) -> tuple[Schedule, Frame]:
     work = [rewrites.with_loops(region, rewrites.merge(region.loops)) for region in regions(copy)]
     gaps = [rewrites.with_loops(fill, rewrites.drop(fill.loops)) for fill in gap_fills(copy)]
     body = (*_row_nests(work, image, sides, isa), *nests.share(nests.fuse(gaps, sides), isa.groups))
-    if not nests.is_shared(body):
-        body = nests.unshared(body)
     if isa.unroll > 1:
         body = nests.unrolled(body)
 
@@ -117,12 +119,11 @@ def _row_nests(work: list[Region], image: Image, sides: Sides, isa: InstructionS
             groups.setdefault(key, (rows, []))[1].append(replace(leaf, loops=loops))
     for (first_row, _), (rows, leaves) in groups.items():
         row = nests.Index(first_row, tuple((loop.name, loop.input_stride // image.pitch) for loop in rows))
-        nodes = nests.fuse(_from_source(leaves, row, image), sides, len(rows))
         # Parts share out whole rows, so that none needs another's staged row.
-        longest = max(rows, key=lambda loop: min(loop.extent, nests.ENOUGH_STEPS), default=None)
+        node: nests.Node = nests.OwnRow(row, nests.fuse(_from_source(leaves, row, image), sides, len(rows)))
         for loop in reversed(rows):
-            nodes = (nests.For(loop.name, loop.extent, nodes, shared=loop == longest),)
-        yield nodes[0] if rows else nests.FirstPart(nodes)
+            node = nests.For(loop.name, loop.extent, (node,))
+        yield node
 
 
 def _from_source(leaves: list[Move | Fill], row: nests.Index, image: Image) -> list[nests.Leaf]:

@@ -101,6 +101,14 @@ class FirstPart:
 
 
 @dataclass(frozen=True)
+class OwnRow:
+    """The work on one row of an image, which the part that owns this row does."""
+
+    row: Index
+    body: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
 class Stretch:
     """Work that takes the fast path, and the exact path if a special value is seen in it or before it."""
 
@@ -114,7 +122,7 @@ class Stretch:
 
 
 Leaf = Move | Span | Fill | Staged
-Node = For | FirstPart | Stretch | Leaf
+Node = For | FirstPart | OwnRow | Stretch | Leaf
 
 
 def fuse(leaves: Sequence[Leaf], sides: Sides, depth: int = 0) -> tuple[Node, ...]:
@@ -175,7 +183,9 @@ def can_share(nodes: Sequence[Node]) -> bool:
 def is_shared(nodes: Sequence[Node]) -> bool:
     """Whether `share` found anything to share out."""
     return any(
-        (isinstance(node, For) and node.shared) or (isinstance(node, Move) and node.share_step > 0)
+        isinstance(node, OwnRow)
+        or (isinstance(node, For) and node.shared)
+        or (isinstance(node, Move) and node.share_step > 0)
         for node in walk(nodes)
     )
 

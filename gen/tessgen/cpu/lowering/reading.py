@@ -29,11 +29,9 @@ class Reader:
     channels: tuple[int, ...]  # the bytes that a pixel of the frame's first plane may have
     colours: tuple[int, ...]  # for each channel that is read, its place in RGB, or in the frame's own order
     prefetches: tuple[int, ...]  # the taps of a block under which the next row is asked for
+    taps_in_turn: bool
     grey: tuple[int, ...] = ()  # the weight of each colour, if they are mixed into one plane
-    components: int = 1  # bytes of a tap that are looked up by an index of their own
-    starts: int = 1  # windows of a row that those lie in
     # The rest is for YUV.
-    windows: tuple[int, ...] = ()  # the sizes of window that get code of their own
     matrices: tuple[Matrix, ...] = ()  # one, or those of SD and of HD frames
     packing: str | None = None
     chroma_distance: int = 0  # bytes from a pixel's first chroma byte to its second, if they share a plane
@@ -78,9 +76,9 @@ class Reader:
         return self.format.planes[-1].shared_rows
 
     @property
-    def pairs_chroma(self) -> bool:
-        """Whether U and V lie together, so that one shuffle gets both for two taps that share them."""
-        return self.chroma_distance > 0
+    def sources(self) -> int:
+        """The offsets in a YUV row at which a tap is read: one, unless chroma has fewer bytes than luma."""
+        return 1 + (self.packing == "planar")
 
     @property
     def delivers(self) -> tuple[int, ...]:
@@ -94,8 +92,8 @@ class Reader:
 
     @property
     def tap_bytes(self) -> int:
-        """At least a tap's share of `struct taps`: its column, indices, offset and starts."""
-        return 4 + self.components + 4 * self.gathers + 1
+        """At least a tap's share of `struct taps`: its column, index, and offset or start; and its lanes."""
+        return 6 + 4 * self.gathers + 4 * (3 + self.sources) * bool(self.matrix)
 
 
 def reader_for(pixels: Pixels, channels: int, isa: InstructionSet) -> Reader:
@@ -114,7 +112,7 @@ def reader_for(pixels: Pixels, channels: int, isa: InstructionSet) -> Reader:
     apart = _CACHE_LINE // 4 // min(max(counts), 2)  # about one to a cache line, at a ratio of 4
     prefetches = () if isa.caches.prefetch_from is None else tuple(range(0, isa.vector_bytes, apart))
     if not format.is_yuv:
-        return Reader("packed", format, counts, colours, prefetches, grey)
+        return Reader("packed", format, counts, colours, prefetches, isa.taps_in_turn, grey)
     names = (SD_MATRIX, HD_MATRIX) if pixels.matrix == AUTO else (pixels.matrix,)
     return Reader(
         "yuv",
@@ -122,10 +120,8 @@ def reader_for(pixels: Pixels, channels: int, isa: InstructionSet) -> Reader:
         counts,
         colours,
         prefetches,
+        isa.taps_in_turn,
         grey,
-        components=3,
-        starts=2,
-        windows=isa.sample_windows,
         matrices=tuple(MATRICES[name] for name in names),
         packing=_PACKINGS[len(format.planes)],
         chroma_distance=format.components[2].offset - format.components[1].offset,

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from tessgen.loops.regions import Fill, Loop
 
-from .nests import FirstPart, For, Leaf, Move, Node, Span, Staged
+from .nests import FirstPart, For, Leaf, Move, Node, OwnRow, Span, Staged
 
 Direction = Literal["in", "out"]
 
@@ -72,7 +72,7 @@ def _key(leaf: Leaf, side: Direction, loop: Loop | None) -> tuple[str, int]:
 def _own_leaves(nodes: Sequence[Node]) -> Iterator[Move | Span | Fill]:
     """Not those of stretches, which are functions of their own."""
     for node in nodes:
-        if isinstance(node, For | FirstPart | Staged):
+        if isinstance(node, For | FirstPart | OwnRow | Staged):
             yield from _own_leaves(node.body)
         elif isinstance(node, Move | Span | Fill):
             yield node
