@@ -29,7 +29,11 @@ EVERYWHERE = {
     "overrunning",
     "overlapping",
 }
-EXPECTED = {"a65": EVERYWHERE | {"narrow", "band", "inserts"}, "avx2": EVERYWHERE, "portable": EVERYWHERE}
+EXPECTED = {
+    "a65": EVERYWHERE | {"narrow", "band", "inserts"},
+    "avx2": EVERYWHERE | {"zipped"},
+    "portable": EVERYWHERE,
+}
 
 
 def paths_of(plan, target):
@@ -70,9 +74,24 @@ def test_each_way_through_a_stage(target, monkeypatch):
         plan("DetessCast", (1, 9, 60, 6), BF16, F32, tg.MlaCBlocked((4, 3, 6)), nchw=True),
         plan("DetessDequant", (1, 9, 97, 4), I8, F32, tg.MlaCBlocked((4, 97, 4))),
         plan("Detess", (1, 9, 97, 4), I8, I8, padded(4, 97, 4)),
+        plan("DetessCast", (1, 5, 95, 1), BF16, F32, tg.MlaCBlocked((1, 10, 1))),
+        plan("DetessDequant", (1, 9, 195, 2), I8, F32, tg.MlaCBlocked((4, 9, 2))),
     ]
     assert EXPECTED[target] - set().union(*(paths_of(each, target) for each in plans)) == set()
     assert_exact(plans, target)
+
+
+def test_the_ways_of_avx2_around_one_channel_and_many_planes():
+    plans = [
+        plan("DetessDequant", (1, 8, 256, 7), I8, F32, tg.MlaCBlocked((3, 150, 7)), nchw=True),
+        plan("DetessDequant", (1, 5, 71, 1), I8, F32, tg.MlaCBlocked((2, 71, 1))),
+        plan("CastTess", (1, 3, 100, 1), F32, BF16, tg.MlaTiled((3, 37, 1))),
+    ]
+    crowded, alone, rounding = ([x.mover for x in nests.moves(schedule_of(y, "avx2").body)] for y in plans)
+    assert any(each.kind == "spread" and each.is_crowded for each in crowded)
+    assert any(each.kind == "transpose" and each.stores.count == 1 for each in alone)
+    assert any(each.kind == "run" and each.direct for each in rounding)
+    assert_exact(plans, "avx2")
 
 
 @pytest.mark.parametrize("target", CPU_TARGETS)

@@ -105,7 +105,7 @@ def _cheapest(region: Region, sides: Sides, isa: InstructionSet) -> list[Choice]
     by_output = min(region.loops, key=lambda loop: loop.output_stride, default=by_input)
     contiguous = by_input.input_stride == sides.input.unit and by_output.output_stride == sides.output.unit
     in_line, crossed = contiguous and by_input == by_output, contiguous and by_input != by_output
-    if in_line and by_input.extent >= LANES:
+    if (in_line or run.rounds_directly(region, sides, isa, by_input)) and by_input.extent >= LANES:
         return [run.whole(region, sides, isa, by_input)]
     if (
         crossed
@@ -121,6 +121,8 @@ def _cheapest(region: Region, sides: Sides, isa: InstructionSet) -> list[Choice]
         options += [[choice] for choice in shuffle.choices(region, sides, isa, by_input, by_output)]
     if crossed and "transpose" in isa.movers:
         options += _transposes(region, sides, isa, by_input, by_output)
+    if "transpose" in isa.movers:
+        options += [[choice] for choice in transpose.of_one_channel(region, sides, isa, by_output)]
     return min(options, key=lambda choices: choices[0].cost)
 
 

@@ -118,7 +118,7 @@ def _burst(mover: Mover, count: int, sides: Sides) -> int:
     if isinstance(mover, Run):
         nbytes += mover.padding
         whole = (count + mover.padding) % LANES == 0 or nbytes >= _ENDLESS_BURST
-        return nbytes * (whole and not sides.output.planar)
+        return nbytes * (whole and (mover.direct or not sides.output.planar))
     if count % mover.step:
         return 0
     if isinstance(mover, Shuffle):

@@ -25,7 +25,7 @@ from tessgen.planning.plan import Plan
 from tessrun.specs.layouts import dense_strides
 from tessrun.specs.tiling import BLOCK, C, H, W, round_up
 
-from . import choosing, nests
+from . import choosing, memory, nests
 from .nests import Move, Staged
 
 STAGE_BYTES = 8 << 10  # a quarter of a first-level cache, and of the stack that a kernel may use
@@ -75,6 +75,9 @@ def take(
 
     leaves: list[Staged] = []
     burst = _BURST if isa.writes_once else 0  # with caches, one row at a time is faster
+    if plan.input.tiled and not burst and memory.wants_bands(plan, isa.caches):
+        # Unless a row takes just a cache line or two from each of many tiles.
+        burst = _BURST * channels // round_up(tile) if tiling.padded else 0
     for key, band in bands.items():
         merged = [each for each in work if isinstance(each, Region) and each.start[:W] == key]
         choices = [choice for each in merged for choice in choosing.choose(each, sides, isa)]
@@ -289,8 +292,9 @@ class _Stager:
             0,
             run.extent,
             region.padding,
-            self._end(region, run.extent),
+            self._end(region, run.extent, along),
             plane_offsets,
+            self._isa.groups == 2,
         )
         outer = (self._loop(x.name, x.extent, 0, self._tiled(region.loop(x.name))) for x in self._outer)
         offsets = (in_stage, region.output_offset) if self._to_tiles else (region.input_offset, in_stage)
@@ -303,9 +307,13 @@ class _Stager:
             stage="input" if self._to_tiles else "output",
         )
 
-    def _end(self, region: Region, nbytes: int) -> End:
+    def _end(self, region: Region, nbytes: int, along: Loop) -> End:
         if self._to_tiles:
             return "narrow" if self._isa.writes_once else "overlapping"
+        is_packed = nbytes <= 2 and (along.input_stride, along.output_stride) == (LANES, nbytes)
+        can_load = nbytes + self._sides.slack(region)[1] >= LANES
+        if is_packed and can_load and along.extent >= 4 and "zipped_copy" in self._isa.movers:
+            return "zipped"  # single stores are what limits these
         beyond = (1 << (nbytes - 1).bit_length()) - nbytes
         may_overrun = self._ends_pixels(region) and beyond <= self._sides.slack(region)[1]
         return "overrunning" if nbytes < LANES and beyond and may_overrun else "overlapping"

@@ -12,8 +12,9 @@ from tessgen.planning.describe import counted
 from .mover import Mover, Steps
 from .sides import LANES
 
-# How a run ends: with narrower accesses, with one that backs up, or with one that goes too far.
-End = Literal["narrow", "overlapping", "overrunning"]
+# How a run ends: with narrower accesses, with one that backs up, with one that goes too far, or
+# zipped with its neighbours into a whole vector, which goes too far too.
+End = Literal["narrow", "overlapping", "overrunning", "zipped"]
 
 
 class Piece(NamedTuple):
@@ -31,6 +32,7 @@ class Copy(Mover):
     padding: int
     end: End
     plane_offsets: tuple[tuple[int, int], ...]  # in the input and in the output
+    has_pairs: bool  # one access takes two groups
 
     @property
     def step(self) -> int:
@@ -39,6 +41,11 @@ class Copy(Mover):
     @property
     def vectors(self) -> int:
         return self.nbytes // LANES
+
+    @property
+    def pairs(self) -> int:
+        """Of those whole vectors, where one access takes two."""
+        return self.vectors // 2 * self.has_pairs
 
     @property
     def pieces(self) -> list[Piece]:

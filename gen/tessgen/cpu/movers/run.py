@@ -21,7 +21,7 @@ class Run(Mover):
     """
 
     kind = "run"
-    direct: bool = False  # each group is widened straight from the input, with no vector of codes between
+    direct: bool = False  # each group is converted from memory to memory, with no vector of codes between
     padding: int = 0  # written after the last element, as part of the last vector
     ahead: int = 0  # bytes further on in the input that each call prefetches
 
@@ -78,12 +78,19 @@ class ShortRun(Mover):
         return f"short runs of {count} elements"
 
 
+def rounds_directly(region: Region, sides: Sides, isa: InstructionSet, along: Loop) -> bool:
+    """Whether FP32 becomes plain BF16 along a loop. Byte planes of one channel are that too."""
+    is_plain = along.output_stride == 2 and (region.planes == 1 or not sides.output.planar)
+    rounds = isa.rounds_in_groups and sides.input.converts and sides.code_bytes == 2
+    return rounds and is_plain and along.input_stride == sides.input.unit and not region.padding
+
+
 def whole(region: Region, sides: Sides, isa: InstructionSet, along: Loop) -> Choice:
     """The run along a loop of at least 16 elements, which nothing beats."""
     short = along.name == CHANNEL and along.extent < LONG_RUN
     pads = short and sides.code_bytes == 1 and "shuffle" in isa.movers
-    direct = sides.output.converts and isa.widens_from_memory
-    run = Run(sides.input.unit, sides.output.unit, region.planes, direct, region.padding if pads else 0)
+    direct = (sides.output.converts and isa.widens_from_memory) or rounds_directly(region, sides, isa, along)
+    run = Run(along.input_stride, along.output_stride, region.planes, direct, region.padding if pads else 0)
     groups = -(-along.extent // LANES) * (access_cost(isa, sides.input) + access_cost(isa, sides.output))
     cost = groups + isa.costs.step + (isa.costs.merge if run.padding else 0)
     return Choice(region, run, along, region.without(along), pads, cost / along.extent)

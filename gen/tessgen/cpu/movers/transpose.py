@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -10,6 +12,8 @@ from tessgen.loops.regions import CHANNEL, Loop, Region
 
 from .mover import Choice, Mover, access_cost, waste
 from .sides import LANES, Sides
+
+_SET_SPAN = 4096  # bytes after which the sets of a first-level cache repeat
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,11 @@ class Spread(Transpose):
     kind = "spread"
     uses_halves = False
 
+    @property
+    def is_crowded(self) -> bool:
+        """Whether so many planes share one set of the cache that they should be written four at a time."""
+        return self.stores.count * math.gcd(self.stores.stride, _SET_SPAN) > 4 * _SET_SPAN
+
     def describe(self, count: int) -> str:
         return f"pixels spread over {self.stores.count} planes"
 
@@ -72,6 +81,17 @@ def continuation(region: Region, short: Loop, across: Loop, in_the_input: bool) 
         if side(loop) == side(short) * short.extent and loop.extent * short.extent >= LANES:
             return loop
     return None
+
+
+def of_one_channel(region: Region, sides: Sides, isa: InstructionSet, along: Loop) -> Iterator[Choice]:
+    """Padded pixels of one code, as the first column of a panel. The compiler drops the other columns."""
+    is_padded = not sides.input.converts and all(
+        x.input_stride >= LANES * sides.input.unit for x in region.loops
+    )
+    if is_padded and along.output_stride == sides.output.unit and not region.padding:
+        alone = Loop("element", 1, sides.input.unit, 0)
+        if along.extent >= LANES and 1 + sides.slack(region)[1] >= LANES:
+            yield choice(region, sides, isa, along, alone, None)
 
 
 def choice(
@@ -92,11 +112,11 @@ def choice(
         loads = Rows(positions, readable(across.extent), along.input_stride, width, counted.input_stride)
         stores = Rows(across.extent, positions, across.output_stride)
         to_floats = "spread" in isa.movers and (sides.code_bytes, sides.output.unit) == (1, 4)
-        if to_floats and loads.length == LANES and width % 4 == 0:
+        if to_floats and loads.length == LANES and width % 4 == 0 and stores.count > 1:
             kind = Spread
     cost = loads.count * access_cost(isa, sides.input, loads.length)
     cost += stores.count * access_cost(isa, sides.output, stores.length)
-    cost += LANES * (1 if kind is Spread else 2 + 2 * sides.code_bytes)
+    cost += LANES * (1 if kind is Spread or stores.count == 1 else 2 + 2 * sides.code_bytes)
     mover = kind(counted.input_stride, counted.output_stride, region.planes, loads, stores)
     cost *= waste(counted.extent, mover.step)
     outer = region.without(along, across, counted)
