@@ -77,18 +77,12 @@ INLINE vec_flags equal(vec_f32 a, vec_f32 b) { return vceqq_f32(a, b); }
 INLINE vec_flags both(vec_flags a, vec_flags b) { return vandq_u32(a, b); }
 INLINE int any_lane(vec_flags flags) { return vget_lane_u64(vreinterpret_u64_u16(vmovn_u32(flags)), 0) != 0; }
 
-INLINE void exponentiate(float *values, size_t count)
-{
-    for (size_t at = 0; at < (count + 15) / 16 * 16; at += FLOAT_LANES)
-        store_f32(values + at, exponential(load_f32(values + at)));
-}
-
 INLINE float sum_of(const float *values, size_t count)
 {
     vec_f32 sums[VECTORS];
-    UNROLL for (size_t at = 0; at < VECTORS; ++at)
-        sums[at] = splat_f32(0.0f);
-    for (size_t done = 0; done < count; done += 16) {
+    UNROLL for (size_t lane = 0; lane < 16; lane += FLOAT_LANES)
+        sums[lane / FLOAT_LANES] = load_f32(values + lane);
+    for (size_t done = 16; done < count; done += 16) {
         UNROLL for (size_t at = 0; at < VECTORS; ++at) {
             const size_t lane = done + at * FLOAT_LANES;
             sums[at] += load_f32(values + lane);
@@ -100,9 +94,9 @@ INLINE float sum_of(const float *values, size_t count)
 INLINE float dot_product(const float *values, const float *weights, size_t count)
 {
     vec_f32 sums[VECTORS];
-    UNROLL for (size_t at = 0; at < VECTORS; ++at)
-        sums[at] = splat_f32(0.0f);
-    for (size_t done = 0; done < count; done += 16) {
+    UNROLL for (size_t lane = 0; lane < 16; lane += FLOAT_LANES)
+        sums[lane / FLOAT_LANES] = unfused_lanes(load_f32(values + lane) * load_f32(weights + lane));
+    for (size_t done = 16; done < count; done += 16) {
         UNROLL for (size_t at = 0; at < VECTORS; ++at) {
             const size_t lane = done + at * FLOAT_LANES;
             sums[at] += unfused_lanes(load_f32(values + lane) * load_f32(weights + lane));
@@ -188,9 +182,16 @@ INLINE void scan_head(struct reader reader, const struct heads *heads, struct le
     const size_t begin = heads->sample * level.cells, end = begin + level.cells;
     const size_t first = 0;
     const struct bound bound = bound_of(pixel_of(reader, 0), search->least);
-    for (size_t position = begin; position < end;) {
+    for (size_t position = begin, looked = 0; position < end;) {
         struct cursor at = cursor_at(reader, position);
         for (const size_t end_of_row = min_size(end, position + at.rest_of_row); position < end_of_row; ++position) {
+            if (position >= looked && position + RUN <= end_of_row) {
+                looked = position + RUN;
+                if (!run_may_exceed(pixel_at(reader, at), x_stride_at(reader, at), FIRST_CLASS, END_CLASS, bound)) {
+                    position += RUN - 1, at.x += RUN;
+                    continue;
+                }
+            }
             const struct pixel pixel = pixel_at(reader, at);
             ++at.x;
             if (!may_exceed(pixel, first + FIRST_CLASS, first + END_CLASS, bound))
@@ -208,16 +209,17 @@ __attribute__((noinline)) static void scan_level(const struct heads *heads, size
     scan_head(read_as(reader, 80), heads, LEVEL[level], search);
 }
 
-/* Restores the order of a heap, whose root is its greatest, from `at` down. */
-INLINE void sift_down(uint64_t *heap, size_t count, size_t at)
+/* Puts `key` into a heap, whose root is its greatest, in place of that at `top`. A key from the bottom mostly
+ * belongs there, so the gap first sinks all the way. */
+INLINE void sift_down(uint64_t *heap, size_t count, size_t top, uint64_t key)
 {
-    const uint64_t key = heap[at];
-    for (size_t child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count && heap[child + 1] > heap[child];
-        if (key > heap[child])
-            break;
+    size_t at = top;
+    for (size_t child; (child = 2 * at + 2) <= count; at = child) {
+        child -= child == count || heap[child - 1] > heap[child];
         heap[at] = heap[child];
     }
+    for (; at > top && heap[(at - 1) / 2] < key; at = (at - 1) / 2)
+        heap[at] = heap[(at - 1) / 2];
     heap[at] = key;
 }
 
@@ -225,14 +227,14 @@ INLINE void sift_down(uint64_t *heap, size_t count, size_t at)
 static void order_candidates(const struct search *search)
 {
     for (size_t at = search->count / 2; at-- > 0;)
-        sift_down(search->candidates, search->count, at);
+        sift_down(search->candidates, search->count, at, search->candidates[at]);
 }
 
 static uint64_t next_candidate(struct search *search)
 {
     const uint64_t key = search->candidates[0];
-    search->candidates[0] = search->candidates[--search->count];
-    sift_down(search->candidates, search->count, 0);
+    --search->count;
+    sift_down(search->candidates, search->count, 0, search->candidates[search->count]);
     return key;
 }
 
@@ -248,7 +250,8 @@ static struct box box_of(const struct heads *heads, struct site site, float *roo
     /* Each step is done for all four sides, whose long chains of instructions then overlap. */
     UNROLL for (size_t side = 0; side < 4; ++side)
         subtract_greatest(bins + BIN_ROOM * side, BINS);
-    exponentiate(bins, 4 * BIN_ROOM);
+    UNROLL for (size_t at = 0; at < 4 * BIN_ROOM; at += FLOAT_LANES) /* The heads' ranges rule out an underflow. */
+        store_f32(bins + at, near_exponential(load_f32(bins + at)));
     UNROLL for (size_t side = 0; side < 4; ++side)
         v[side] = dot_product(bins + BIN_ROOM * side, NUMBERS, BINS) / sum_of(bins + BIN_ROOM * side, BINS);
     const struct level level = LEVEL[site.level];
@@ -290,6 +293,8 @@ INLINE int overlaps(const struct kept *kept, struct shape own, float most)
 {
     const vec_f32 zero = splat_f32(0.0f);
     const vec_flags alike = equal(load_f32(kept->kind), splat_f32(own.kind));
+    if (!any_lane(alike))
+        return 0;
     const vec_f32 across = in_common(kept->x1, kept->x2, own.x1, own.x2);
     const vec_f32 down = in_common(kept->y1, kept->y2, own.y1, own.y2);
     const vec_flags meet = both(alike, both(greater(across, zero), greater(down, zero)));

@@ -174,6 +174,8 @@ struct bound {
     int code;       /* what an INT8 code, or the high byte of those bits, must exceed; -129 lets all pass */
 };
 
+#define RUN 8 /* positions that a scan rejects at once, for reducing a vector costs as much as reading a few */
+
 /* Up to 16 channels that lie side by side. */
 struct group {
     const uint8_t *low;
@@ -248,6 +250,14 @@ INLINE struct pixel pixel_at(struct reader reader, struct cursor at)
     return pixel;
 }
 
+/* The bytes from one position to the next in a row of its tile. */
+INLINE size_t x_stride_at(struct reader reader, struct cursor at)
+{
+    struct cursor next = at;
+    at.x = 0, next.x = 1;
+    return (size_t)((uintptr_t)pixel_at(reader, next).first - (uintptr_t)pixel_at(reader, at).first);
+}
+
 INLINE struct pixel pixel_of(struct reader reader, size_t position)
 {
     return pixel_at(reader, cursor_at(reader, position));
@@ -278,7 +288,7 @@ INLINE struct bound bound_of(struct pixel pixel, float threshold)
 INLINE float *decode(struct pixel pixel, size_t first, size_t end, float *room)
 {
     const size_t start = first / 16 * 16;
-    for (size_t channel = start; channel < end;) {
+    UNROLL_GROUPS for (size_t channel = start; channel < end;) {
         const struct group a = channel_at(pixel, channel);
         const vec_u8 codes = load_u8(a.low);
         dequantize((uint8_t *)(room + (channel - start)), codes, parameters_of(pixel));
@@ -295,6 +305,21 @@ INLINE int may_exceed(struct pixel pixel, size_t first, size_t end, struct bound
         const struct group group = channel_at(pixel, channel);
         codes = max_codes(codes, keep_codes(load_codes(group.low), first - min_size(first, channel),
                                             min_size(group.count, end - channel)));
+    }
+    return any_above(codes, bound.code);
+}
+
+/* The same for RUN positions, which lie so many bytes `apart`. */
+INLINE int run_may_exceed(struct pixel pixel, size_t apart, size_t first, size_t end, struct bound bound)
+{
+    vec_i8 codes = splat_codes(INT8_MIN);
+    UNROLL_GROUPS for (size_t channel = first / 16 * 16; channel < end; channel += 16) {
+        const struct group group = channel_at(pixel, channel);
+        vec_i8 own = load_codes(group.low);
+        UNROLL for (size_t at = 1; at < RUN; ++at)
+            own = max_codes(own, load_codes(group.low + at * apart));
+        codes = max_codes(codes,
+                          keep_codes(own, first - min_size(first, channel), min_size(group.count, end - channel)));
     }
     return any_above(codes, bound.code);
 }
@@ -355,10 +380,10 @@ INLINE vec_f32 unfused_lanes(vec_f32 product)
     return product;
 }
 
-/* 2^n, where n is in the low bits. */
-INLINE vec_f32 power_of_two(vec_f32 x)
+/* x * 2^n, where n is in the low bits of `power`. Both x and the result must be normal. */
+INLINE vec_f32 times_power_of_two(vec_f32 x, vec_f32 power)
 {
-    return vreinterpretq_f32_u32(vshlq_n_u32(vaddq_u32(vreinterpretq_u32_f32(x), vdupq_n_u32(127)), 23));
+    return vreinterpretq_f32_u32(vaddq_u32(vreinterpretq_u32_f32(x), vshlq_n_u32(vreinterpretq_u32_f32(power), 23)));
 }
 
 INLINE float sum_of_lanes(vec_f32 x) { return vpadds_f32(vadd_f32(vget_low_f32(x), vget_high_f32(x))); }
@@ -366,7 +391,6 @@ INLINE float sum_of_lanes(vec_f32 x) { return vpadds_f32(vadd_f32(vget_low_f32(x
 typedef uint32x4_t vec_flags;
 
 INLINE vec_flags greater(vec_f32 a, vec_f32 b) { return vcgtq_f32(a, b); }
-INLINE vec_f32 choose(vec_flags flags, vec_f32 yes, vec_f32 no) { return vbslq_f32(flags, yes, no); }
 
 #define VECTORS (16 / FLOAT_LANES) /* in 16 floats */
 
@@ -379,19 +403,19 @@ INLINE float float_from(uint32_t bits)
 
 INLINE float infinity(void) { return float_from(0x7F800000); }
 
-INLINE vec_f32 exponential(vec_f32 x)
+/* For x from -87 to 88. */
+INLINE vec_f32 near_exponential(vec_f32 x)
 {
     const float shift = 12582912.0f; /* adding it rounds to an integer */
     const vec_f32 shifted = unfused_lanes(x * 1.44269504f) + shift, n = shifted - shift;
-    const vec_f32 r = (x - unfused_lanes(n * 0.693359375f)) + unfused_lanes(n * 0.000212194440f);
+    const vec_f32 r = (x - n * 0.693359375f) + unfused_lanes(n * 0.000212194440f); /* the first product is exact */
     vec_f32 p = unfused_lanes(r * (1.0f / 720)) + 1.0f / 120;
     p = unfused_lanes(p * r) + 1.0f / 24;
     p = unfused_lanes(p * r) + 1.0f / 6;
     p = unfused_lanes(p * r) + 0.5f;
     p = unfused_lanes(p * r) + 1.0f;
     p = unfused_lanes(p * r) + 1.0f;
-    p = choose(greater(x, splat_f32(88.0f)), splat_f32(infinity()), p * power_of_two(shifted));
-    return choose(greater(splat_f32(-87.0f), x), splat_f32(0.0f), p);
+    return times_power_of_two(p, shifted);
 }
 
 /* The sum of 16 lanes, in the same order on every target. */

@@ -136,6 +136,16 @@ def test_masks_are_in_the_frame(masked):
             assert each.masks.sum() == crop.sum()
 
 
+def test_threads_share_the_masks(masked):
+    raw, place = masked.scene(), masked.pack.place((400, 555), "letterbox")
+    alone = masked.pack.detect(*raw, place=place).masks
+    assert alone.any()
+    for threads in (2, 7, 3):
+        assert np.array_equal(masked.pack.detect(*raw, place=place, threads=threads).masks, alone)
+    with pytest.raises(tg.BindingError, match="from 1 to"):
+        masked.pack.detect(*raw, place=place, threads=0)
+
+
 def test_masks_without_a_frame_and_none_at_all(masked):
     raw, place = masked.scene(), masked.pack.place((90, 90), "stretch")
     found = masked.pack.detect(*raw)[0]

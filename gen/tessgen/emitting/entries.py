@@ -331,6 +331,12 @@ PACK = Family(
     ),
 )
 
+_OF_MASKS = (
+    _SOURCES,
+    "const struct tessgen_scene *scene, const struct tessgen_detection *found, size_t count",
+    _WORKSPACE,
+    "uint8_t *crops, size_t crop_bytes",
+)
 DETECT = Family(
     (
         Entry(
@@ -346,13 +352,13 @@ DETECT = Family(
         ),
         Entry(
             "_detect_masks",
-            (
-                _SOURCES,
-                "const struct tessgen_scene *scene, const struct tessgen_detection *found, size_t count",
-                _WORKSPACE,
-                "uint8_t *crops, size_t crop_bytes",
-            ),
+            _OF_MASKS,
             "Makes the masks of what `detect` found in the scene: for each in turn, its `tessgen_crop_of`.",
+        ),
+        Entry(
+            "_detect_masks_part",
+            (*_OF_MASKS, _PART),
+            f"{_RUNS_A_PART} The workspace is `parts` times as large as for no detections.",
         ),
     ),
     (

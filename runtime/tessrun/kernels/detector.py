@@ -22,6 +22,7 @@ from .detections import Detections, MaskCrops
 from .entries import Compiled
 from .scenes import check_placement, listed_placements
 from .selection import out_of_reach
+from .threads import admit_threads
 from .workspaces import Spares
 
 _FIRST_ROOM = 300  # detections for each sample; a call that finds more makes more room
@@ -41,6 +42,7 @@ class _Query(NamedTuple):
     most: int  # detections
     has_masks: bool  # of the prototypes' size
     frames: Sequence[Size] | None  # of each result, if masks are made in those
+    threads: int  # that make those
     held: Any
 
 
@@ -66,7 +68,8 @@ class _Room:
             ffi.NULL if each is None else ffi.from_buffer(type, each) for type, each in arrays.items()
         )
         self.nbytes = sum(each.nbytes for each in (workspace, *arrays.values()) if each is not None)
-        self.arguments = ffi.from_buffer(workspace), workspace.size, *pointers, capacity, self.count
+        self.of_masks = ffi.from_buffer(workspace)  # which grows for threads
+        self.arguments = self.of_masks, workspace.size, *pointers, capacity, self.count
 
     def copied(self, rows: Any) -> Detections:
         # Indexing by an array has copied already.
@@ -90,6 +93,9 @@ class Detector:
     def __init__(self, library: Compiled, record: DetectorRecord, batch: int) -> None:
         self._library, self._record, self._batch = library, record, batch
         self._run = getattr(library.lib, record.entry)
+        if record.mask_size:
+            self._masks = library.entries(f"{record.entry}_masks")
+            self._sources = library.ffi.typeof(f"struct {record.entry.removesuffix('_detect')}_source[]")
         self._make_room = functools.partial(_Room, library.ffi, record)
         self._rooms = [
             Spares(functools.partial(self._make_room, x, _FIRST_ROOM * batch)) for x in (False, True)
@@ -137,9 +143,11 @@ class Detector:
             np.empty(starts[-1], np.bool_),
             ffi.from_buffer("struct tessgen_detection[]", room.floats[rows]),
         )
-        written = *room.arguments[:2], ffi.from_buffer("uint8_t[]", pixels), pixels.size
-        run = getattr(self._library.lib, f"{self._record.entry}_masks")
-        if status := run(reads, len(reads), query.scene, structs, len(shapes), *written):
+        if len(room.of_masks) < (nbytes := query.threads * self._record.workspace_bytes):
+            room.of_masks = ffi.new("char[]", nbytes)
+        sources = ffi.new(self._sources, reads), len(reads), query.scene, structs, len(shapes)
+        written = room.of_masks, nbytes, ffi.from_buffer("uint8_t[]", pixels), pixels.size
+        if status := self._masks.call((*sources, *written), query.threads):
             raise error_for(status)
         crops = [
             np.ndarray(shape, np.bool_, pixels, start) for shape, start in zip(shapes, starts, strict=False)
@@ -169,6 +177,7 @@ class Detector:
         agnostic: Any,
         merge: Any,
         masks: Any,
+        threads: Any,
     ) -> _Query:
         ffi, record, is_listed = self._library.ffi, self._record, type(threshold) is tuple
         thresholds = [arguments.fraction(x, "threshold") for x in (threshold if is_listed else [threshold])]
@@ -191,15 +200,15 @@ class Detector:
         }
         options = ffi.new("struct tessgen_detect_options *", members)
         most = min(limit, record.most_candidates) * self._batch
-        masks = arguments.flag(masks, "masks") and bool(record.mask_size)
+        masks, threads = arguments.flag(masks, "masks") and bool(record.mask_size), admit_threads(threads)
         if placements is None:
             lists = self._batch if self._batch > 1 else None
-            query = _Query(options, ffi.NULL, lists, _SAMPLE, most, masks, None, members)
+            query = _Query(options, ffi.NULL, lists, _SAMPLE, most, masks, None, threads, members)
         else:
             scene, held = self._scene(placements, merge)
             lists = None if merge or isinstance(place, Placement) else len(placements)
             frames = [each.size for each in placements] if masks and placements else None
-            query = _Query(options, scene, lists, _PLACEMENT, most, False, frames, (members, held))
+            query = _Query(options, scene, lists, _PLACEMENT, most, False, frames, threads, (members, held))
         for name, greatest in list(self._reach.items()):
             if least >= greatest < 1 and self._reach.pop(name, None) is not None:
                 warn_caller(out_of_reach(least, name, greatest))

@@ -21,7 +21,7 @@ NO_PLACE = (
     "pre used, as in place=model.place(frame), or call run."
 )
 OPTIONS = {
-    "detect": {"threshold", "classes", "iou", "limit", "agnostic", "merge", "masks"},
+    "detect": {"threshold", "classes", "iou", "limit", "agnostic", "merge", "masks", "threads"},
     "classify": {"k"},
     "embed": set(),
     "labels": {"outside", "out", "threads"},

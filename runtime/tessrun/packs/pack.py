@@ -96,6 +96,7 @@ class Pack(Reloadable):
         agnostic: bool = ...,
         merge: bool = ...,
         masks: bool = ...,
+        threads: Integer = ...,
     ) -> Detections: ...
 
     @overload
@@ -110,6 +111,7 @@ class Pack(Reloadable):
         agnostic: bool = ...,
         merge: bool = ...,
         masks: bool = ...,
+        threads: Integer = ...,
     ) -> Any: ...
 
     def detect(
@@ -123,6 +125,7 @@ class Pack(Reloadable):
         agnostic: bool = False,
         merge: bool = False,
         masks: bool = True,
+        threads: Integer = 1,
     ) -> Any:
         """The `Detections` in what `post` takes: at most `limit` whose scores exceed `threshold`.
 
@@ -130,6 +133,7 @@ class Pack(Reloadable):
         a batch with none. With `merge`, the placements are parts of one frame, and give one result.
         `threshold` may have a number for each class. Only `classes` are kept, if that is given. With
         `agnostic`, boxes of different classes suppress one another too. With `masks=False`, none are made.
+        `threads` share the making of masks in a frame.
         """
         if self._detector is None:
             raise BindingError(
@@ -147,7 +151,7 @@ class Pack(Reloadable):
         )
         iou = usual[1] if iou is None and not (merge and usual[1] == 1) else iou
         return self._detector(
-            self._take(buffers)[0], place, threshold, classes, iou, limit, agnostic, merge, masks
+            self._take(buffers)[0], place, threshold, classes, iou, limit, agnostic, merge, masks, threads
         )
 
     def run(

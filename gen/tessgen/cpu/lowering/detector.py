@@ -16,6 +16,7 @@ from .pack import Holders
 from .schedule import Schedule
 
 _ALIGNMENT = 64
+_LEAST_EXPONENT = 80  # the exponential of minus this is still a normal float
 # What suppression keeps of a box.
 _UPRIGHT, _ORIENTED = ("x1", "y1", "x2", "y2", "area", "kind"), ("x", "y", "xx", "yy", "xy", "root", "kind")
 
@@ -61,6 +62,8 @@ class Lowered:
     gate: Gate
     offers_later: bool  # an anchor that passes is found again, by code that all levels share
     shares_cells: bool  # anchors do
+    scans_runs: bool  # several cells are rejected at once
+    bins_are_near: bool  # no exponential of theirs can underflow
     channels: dict[Role, Channels]
     read: list[int]  # the heads: each level's in turn, and then any prototypes
     input_counts: list[int]  # of each form in which the buffers may come
@@ -96,12 +99,17 @@ def lower(detector: Detector, holders: Holders, stage: StageRecord) -> Lowered:
     scratch = 8 * detector.most_candidates + 4 * (most_values + 64 + detector.classes)
     is_exact = len(of_masks) > 1 and all(stage.outputs[x].tensor.mla_dtype == "int8" for x in of_masks)
     prior_shapes, own_priors = _priors(detector)
+    shares_cells = gate.test == "cell" or any(level.per_cell > 1 for level in detector.levels)
+    box_ranges = [stage.outputs[level.heads["boxes"]].tensor.range for level in detector.levels]
     return Lowered(
         schedule=with_all_checks(heads.schedule),
         activation=_ACTIVATIONS[detector.activation],
         gate=gate,
         offers_later=gate.role == "objectness" or gate.test == "cell" or is_best_softmax,
-        shares_cells=gate.test == "cell" or any(level.per_cell > 1 for level in detector.levels),
+        shares_cells=shares_cells,
+        scans_runs=gate.test == "range" and not shares_cells and detector.activation != "softmax",
+        bins_are_near=detector.bins % 16 == 0
+        and all(0 < high - low < _LEAST_EXPONENT for low, high in box_ranges),
         channels=channels,
         read=[head for level in detector.levels for head in level.heads.values()] + prototypes,
         input_counts=list(dict.fromkeys([len(stage.mla_outputs), len(stage.pieces)])),

@@ -136,20 +136,13 @@ def try_call(
     if places and record.mask_size:
         found = rows[0][:_MOST_CROPS]
         crops = outputs.crops(buffers, ((x["anchor"], x["box"], places[x["placement"]]) for x in found))
-        pixels, room = (
-            np.concatenate([np.zeros(0, np.bool_), *map(np.ravel, crops)]),
-            workspace[: record.workspace_bytes],
-        )
-        given = (
-            _scene_struct(places, merge),
-            found,
-            len(found),
-            room,
-            room.nbytes,
-            ~pixels.view(np.uint8),
-            pixels.size,
-        )
-        wrong, offset = differences(runner.call(PACK, "_detect_masks", at_end, *inputs, *given)[1], pixels)
+        pixels = np.concatenate([np.zeros(0, np.bool_), *map(np.ravel, crops)])
+        made, shares = ~pixels.view(np.uint8), 1 + count % 3
+        room = np.full(shares * record.workspace_bytes, _UNWRITTEN, np.uint8)
+        for part in range(shares):
+            given = _scene_struct(places, merge), found, len(found), room, room.nbytes, made, made.size
+            _, made = runner.call(PACK, "_detect_masks_part", at_end, *inputs, *given, part, shares)
+        wrong, offset = differences(made, pixels)
         if wrong:
             raise MismatchError(f"{what}, {wrong} wrong pixels in the masks' crops, the first at {offset}")
     return count
