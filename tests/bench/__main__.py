@@ -9,7 +9,7 @@ and g++ for aarch64, and TESSGEN_ARM_ROOT from `.ci/arm64-root --peers`.
 import argparse
 from pathlib import Path
 
-from bench import a65, calls, detection, families, filters, frames, maps, rows, verdicts
+from bench import a65, a65_answers, calls, detection, families, filters, frames, maps, rows, verdicts
 from bench.workloads import AWKWARD, ROWS, random_rows
 
 
@@ -47,6 +47,8 @@ PARTS = {
     "a65_profiles": ([*ROWS, *AWKWARD], lambda chosen, _: a65.profiles(chosen)),
     "a65_others": ((), lambda *_: a65.others()),
     "a65_filters": (filters.ROWS, lambda chosen, _: a65.filters(chosen)),
+    "a65_answers": ((), lambda *_: a65_answers.answers()),
+    "a65_parts": ((), lambda *_: a65_answers.parts()),
     "a65_calls": (frames.ROWS, lambda chosen, _: a65.calls(chosen)),
 }
 

@@ -187,7 +187,7 @@ def others():
 
 
 SCENE = """
-static char room[WORKSPACE];
+static char room[8 * WORKSPACE];
 const struct tessgen_frame frame = {
     {{in, PITCH * H, PITCH}, {in + W * H, W * H / 2, W}, {0, 0, 0}}, H, W, 0,
 };
@@ -220,7 +220,7 @@ def braced(values):
 
 
 def of_pre(row, pixels, placements):
-    """How to trace `pre`. `placements` takes the pack. Also gives the C that describes the frame."""
+    """How to compile `pre`. `placements` takes the pack. Also gives the C that describes the frame."""
     manifest = frames.classifier_manifest(row.crops) if row.crops else yolo_manifest()
     with tempfile.TemporaryDirectory() as folder:
         read = project.read(written(Path(folder), manifest), "net", project.Options(pixels=pixels))
@@ -231,8 +231,8 @@ def of_pre(row, pixels, placements):
     header += f"static const struct tessgen_placement places[] = {braced(places)};\n"
     setup = SCENE.replace("WORKSPACE", str(bundle.contents["pack"]["stages"][0]["workspace_bytes"]))
     given = np.random.default_rng(0).integers(0, 256, row.shape, np.uint8), *model.mla_input_bytes
-    call = "net_pre_scenes(&workspace, &source, 1, &target, 1)"
-    return functools.partial(ports.trace, *given, call, header, setup, bundle.files), given, header
+    call = "net_pre_scenes_part(&workspace, &source, 1, &target, 1, part, parts)"
+    return functools.partial(ports.program, *given, call, header, setup, bundle.files), given, header
 
 
 def of_frame(row):
@@ -248,8 +248,8 @@ def filters(rows):
     yield "| source | to | filter | Mcycles | clang | worst guess |\n|---|---|---|--:|--:|--:|"
     for row in rows:
         traced, *_ = of_pre(row.frame, row.pixels, lambda model, row=row: [row.place(model)])
-        ours = traced()
-        cycles = ours.cycles(), traced("clang").cycles(), ours.worst_cycles()
+        ours = traced()()
+        cycles = ours.cycles(), traced("clang")().cycles(), ours.worst_cycles()
         yield f"| {' | '.join([*row.cells, *(f'{each / 1e6:.2f}' for each in cycles)])} |"
 
 
@@ -263,7 +263,7 @@ def of_detector(masks):
     call = f"model_detect(&source, 1, &options, 0, room, sizeof room, {arrays})"
     files = detector.alone(bundle).files
     return functools.partial(
-        ports.trace, raw, 300 * (36 + 160 * 160), call, bundle.declarations, setup, files
+        ports.program, raw, 300 * (36 + 160 * 160), call, bundle.declarations, setup, files
     ), None
 
 
@@ -277,8 +277,8 @@ def calls(rows):
     }
     for name, job in jobs.items():
         traced, theirs = job()
-        ours = traced()
-        cycles = ours.cycles(), traced("clang").cycles(), ours.worst_cycles(), theirs and theirs.cycles()
+        ours = traced()()
+        cycles = ours.cycles(), traced("clang")().cycles(), ours.worst_cycles(), theirs and theirs.cycles()
         cells = [f"{each / 1e6:.2f}" if each else "" for each in (*cycles, ours.read, ours.written)]
         cells += f"{ours.partial_lines / ours.lines:.0%}", f"{ours.stack / 1e6:.2f}"
         yield f"| {name} | {' | '.join(cells)} |"

@@ -84,11 +84,8 @@ def depth(values, stored):
     )
 
 
-def masks():
-    """20 boxes of 100 to 500 pixels. The peers are given the boxes and the coefficients."""
-    import cv2
-    import torch
-
+def twenty_objects():
+    """A project, its pack, and bytes with 20 boxes of 100 to 500 pixels."""
     grids, rng = ((80, 80), (40, 40), (20, 20)), np.random.default_rng(0)
     project, pack = loaded(
         detectors.yolo(4, 80, grids, "class_logit", masks=(160, 160, 32), size=(640, 640)), "yolo26"
@@ -98,7 +95,16 @@ def masks():
     for label in range(20):
         cell = rng.integers(14, 26), rng.integers(6, 34)
         heads[1][cell], heads[4][cell][label] = np.tile(rng.uniform(100, 500, 2), 2) / 96, 3
-    (raw,), place = pack.encode_outputs(*map(heads.get, range(10))), pack.place(FRAME, "letterbox")
+    return project, pack, *pack.encode_outputs(*map(heads.get, range(10)))
+
+
+def masks():
+    """The peers are given the boxes and the coefficients."""
+    import cv2
+    import torch
+
+    _, pack, raw = twenty_objects()
+    place = pack.place(FRAME, "letterbox")
     found, decoded = pack.detect(raw, place=place), pack.post(raw)
     weights, prototypes = decoded[7].reshape(-1, 32)[found.anchors - 6400], decoded[9][0, 35:125]
 

@@ -33,6 +33,7 @@ COMPILERS = {
 }
 MAIN = """
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -42,8 +43,9 @@ static char *mapped(size_t high_word, size_t bytes)
     return (char *)mmap((void *)(high_word << 32), bytes + 4096, PROT_READ | PROT_WRITE, flags, -1, 0);
 }
 
-int main(void)
+int main(int argument_count, char **arguments)
 {
+    const unsigned part = (unsigned)atoi(arguments[1]), parts = (unsigned)atoi(arguments[2]);
     volatile char *mark = mapped(0x10, 1);
     char *in = mapped(0x11, IN), *out = mapped(0x12, OUT);
     if (fread(in, 1, IN, fopen("input", "rb")) != IN)
@@ -149,24 +151,33 @@ def plugin():
     return folder
 
 
-def trace(source, output_bytes, call, header="", setup="", files=None, compiler="gcc", flags=()):
-    """Trace the C expression `call`, in which `in` holds `source`, and `out` has `output_bytes`."""
-    root, files = os.environ["TESSGEN_ARM_ROOT"], files or {}
-    with tempfile.TemporaryDirectory() as name:
-        folder, sizes = Path(name), f"#define IN {source.nbytes}\n#define OUT {output_bytes}\n"
-        main = f"#include <stddef.h>\n#include <stdint.h>\n{header}\n{sizes}"
-        main += MAIN.replace("SETUP", setup).replace("CALL", call)
-        write_files(folder, files | {"main.c": main})
-        sources = "main.c", *(path for path in files if path.endswith(".c"))
-        source.tofile(folder / "input")
-        run(*COMPILERS[compiler], "-O2", *PLATFORMS["a65"].flags, *sources, "-o", "main", *flags, cwd=folder)
-        emulator = "qemu-aarch64", "-cpu", "cortex-a76", "-L", root, "-plugin", f"{plugin().name}/trace.so"
-        traffic, *rows = run(*emulator, "main", cwd=folder).stderr.splitlines()
-        words, counts = np.array([row.split() for row in rows], np.int64).T
-        words.astype("<u4").tofile(folder / "words")
-        listing = run(
-            "aarch64-linux-gnu-objdump", "-Dz", "-b", "binary", "-m", "aarch64", "words", cwd=folder
-        )
+def trace(*arguments, **options):
+    """Trace one whole call. It takes what `program` does."""
+    return program(*arguments, **options)()
+
+
+def program(source, output_bytes, call, header="", setup="", files=None, compiler="gcc", flags=()):
+    """Compile the C expression `call`, in which `in` holds `source`, and `out` has `output_bytes`.
+
+    Returns a function that traces it, for a `part` of some `parts`.
+    """
+    files, kept = files or {}, tempfile.TemporaryDirectory()
+    folder, sizes = Path(kept.name), f"#define IN {source.nbytes}\n#define OUT {output_bytes}\n"
+    main = f"#include <stddef.h>\n#include <stdint.h>\n{header}\n{sizes}"
+    write_files(folder, files | {"main.c": main + MAIN.replace("SETUP", setup).replace("CALL", call)})
+    sources = "main.c", *(path for path in files if path.endswith(".c"))
+    source.tofile(folder / "input")
+    run(*COMPILERS[compiler], "-O2", *PLATFORMS["a65"].flags, *sources, "-o", "main", *flags, cwd=folder)
+    return lambda part=0, parts=1: traced(Path(kept.name), part, parts)
+
+
+def traced(folder, part, parts):
+    root, tracer = os.environ["TESSGEN_ARM_ROOT"], f"{plugin().name}/trace.so"
+    emulator = "qemu-aarch64", "-cpu", "cortex-a76", "-L", root, "-plugin", tracer
+    traffic, *rows = run(*emulator, "main", str(part), str(parts), cwd=folder).stderr.splitlines()
+    words, counts = np.array([row.split() for row in rows], np.int64).T
+    words.astype("<u4").tofile(folder / "words")
+    listing = run("aarch64-linux-gnu-objdump", "-Dz", "-b", "binary", "-m", "aarch64", "words", cwd=folder)
     instructions = Counter()
     for text, count in zip(re.findall(r"^ +\w+:\t\w+ \t(.*)", listing.stdout, re.M), counts, strict=True):
         instructions[text.replace("\t", " ")] += int(count)
