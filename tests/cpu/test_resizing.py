@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tessgen as tg
-from support.exactness import assert_same_bytes, compiled
+from support.exactness import QUICK, assert_same_bytes, compiled
 from support.frames import resized_and_cut
 from support.requests import pixel_plan
 from support.tools import CPU_TARGETS, need_module
@@ -75,9 +75,10 @@ NAMES = [name if name == "nv12" else pytest.param(name, marks=pytest.mark.slow) 
 
 @pytest.fixture(scope="module", params=CPU_TARGETS)
 def runner_for(request):
-    """Compile a plan once for all the tests of a target."""
+    """Compile a plan once for all the tests of a target. At -O2, gcc 12 has mixed up arrays on the stack."""
+    flags = (*QUICK, "-O2")
     with contextlib.ExitStack() as stack:
-        yield functools.cache(lambda name: stack.enter_context(compiled([PLANS[name]], request.param)))
+        yield functools.cache(lambda name: stack.enter_context(compiled([PLANS[name]], request.param, flags)))
 
 
 def placements(rng, even_height, even_width):

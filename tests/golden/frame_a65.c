@@ -333,7 +333,7 @@ INLINE void store_block(uint8_t *to, vec_u8 bytes) { vst1q_u8(to, bytes); }
 INLINE void load_planes_of_3(const uint8_t *from, vec_u8 planes[3])
 {
     const uint8x16x3_t pixels = vld3q_u8(from);
-planes[0] = pixels.val[0], planes[1] = pixels.val[1], planes[2] = pixels.val[2];
+    planes[0] = pixels.val[0], planes[1] = pixels.val[1], planes[2] = pixels.val[2];
 }
 
 INLINE void store_planes_of_3(uint8_t *to, const vec_u8 planes[3])
@@ -351,7 +351,7 @@ INLINE void store_planes_of_3(uint8_t *to, const vec_u8 planes[3])
 INLINE void load_planes_of_4(const uint8_t *from, vec_u8 planes[4])
 {
     const uint8x16x4_t pixels = vld4q_u8(from);
-planes[0] = pixels.val[0], planes[1] = pixels.val[1], planes[2] = pixels.val[2], planes[3] = pixels.val[3];
+    planes[0] = pixels.val[0], planes[1] = pixels.val[1], planes[2] = pixels.val[2], planes[3] = pixels.val[3];
 }
 
 INLINE uint32_t word_at(const uint8_t *from)

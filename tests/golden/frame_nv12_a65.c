@@ -454,7 +454,8 @@ INLINE block colours_of(const matrix *m, vec_u8 luma, vec_u8 first, vec_u8 secon
     const vec_u8 bytes[3] = {luma, first, second};
     octet octets[2][3];
     UNROLL for (int i = 0; i < 2; ++i) {
-        const quad a = single_quad(m, bytes, 2 * i), b = single_quad(m, bytes, 2 * i + 1);
+        const quad a = single_quad(m, bytes, 2 * i);
+        const quad b = single_quad(m, bytes, 2 * i + 1);
         UNROLL for (int colour = 0; colour < 3; ++colour)
             octets[i][colour] = octet_of(a, b, colour);
     }
@@ -464,13 +465,15 @@ INLINE block colours_of(const matrix *m, vec_u8 luma, vec_u8 first, vec_u8 secon
 /* The even or the odd pixels of eight. Both get the same chroma, whose products are then made once. */
 INLINE quad paired_quad(const matrix *m, const vec_u8 bytes[3], int eight, int odd)
 {
-    alignas(BLOCK) static const uint32_t places[2][2][2][BLOCK / 4] = {
-        {{QUAD_LANES(0, 2, 0), QUAD_LANES(1, 2, 0)}, {QUAD_LANES(8, 2, 0), QUAD_LANES(9, 2, 0)}},
-        {{QUAD_LANES(0, 2, CHROMA_BYTE), QUAD_LANES(1, 2, CHROMA_BYTE)}, {QUAD_LANES(8, 2, CHROMA_BYTE),
-        QUAD_LANES(9, 2, CHROMA_BYTE)}},
+    alignas(BLOCK) static const uint32_t lumas[2][2][BLOCK / 4] = {
+        {QUAD_LANES(0, 2, 0), QUAD_LANES(1, 2, 0)},
+        {QUAD_LANES(8, 2, 0), QUAD_LANES(9, 2, 0)},
     };
-    const uint32_t *const lanes[3] = {places[0][eight][odd], places[CHROMA_BYTE != 0][eight][0],
-    places[CHROMA_BYTE != 0][eight][1]};
+    alignas(BLOCK) static const uint32_t chromas[2][2][BLOCK / 4] = {
+        {QUAD_LANES(0, 2, CHROMA_BYTE), QUAD_LANES(1, 2, CHROMA_BYTE)},
+        {QUAD_LANES(8, 2, CHROMA_BYTE), QUAD_LANES(9, 2, CHROMA_BYTE)},
+    };
+    const uint32_t *const lanes[3] = {lumas[eight][odd], chromas[eight][0], chromas[eight][1]};
     return quad_of(m, bytes, lanes);
 }
 
@@ -480,7 +483,8 @@ INLINE block pairs_of(const matrix *m, vec_u8 luma, vec_u8 chroma)
     const vec_u8 bytes[3] = {luma, chroma, chroma};
     octet octets[2][3];
     UNROLL for (int i = 0; i < 2; ++i) {
-        const quad a = paired_quad(m, bytes, 0, i), b = paired_quad(m, bytes, 1, i);
+        const quad a = paired_quad(m, bytes, 0, i);
+        const quad b = paired_quad(m, bytes, 1, i);
         UNROLL for (int colour = 0; colour < 3; ++colour)
             octets[i][colour] = octet_of(a, b, colour);
     }
@@ -544,12 +548,12 @@ INLINE int windows_of_quad(int part, enum tapping tapping) { return tapping != O
 
 INLINE quad sampled_quad(struct row row, const struct taps *taps, size_t window, enum tapping tapping, int part)
 {
-    const size_t first = (size_t)windows_of_quad(part, tapping) * BLOCK / window;
+    const size_t first = (size_t)windows_of_quad(part, tapping) * BLOCK;
     const int chroma = tapping == SHARED_CHROMA ? part % 2 : part;
     const vec_u8 bytes[3] = {
-        load_windows(row.planes[0], taps->windows[0] + first, window),
-        load_windows(row.planes[1], taps->windows[0] + first, window),
-        load_windows(row.planes[1], taps->windows[0] + first, window),
+        load_windows(row.planes[0], taps->windows[0] + first / window, window),
+        load_windows(row.planes[1], taps->windows[0] + first / window, window),
+        load_windows(row.planes[1], taps->windows[0] + first / window, window),
     };
     const uint32_t *const lanes[3] = {taps->lanes[part][0], taps->lanes[chroma][1], taps->lanes[chroma][2]};
     return quad_of(&row.colours, bytes, lanes);
@@ -559,8 +563,8 @@ INLINE block read_singles(struct row row, const struct taps *taps, size_t window
 {
     octet octets[2][3];
     UNROLL for (int i = 0; i < 2; ++i) {
-        const quad a = sampled_quad(row, taps, window, ONE_TAP, 2 * i),
-        b = sampled_quad(row, taps, window, ONE_TAP, 2 * i + 1);
+        const quad a = sampled_quad(row, taps, window, ONE_TAP, 2 * i);
+        const quad b = sampled_quad(row, taps, window, ONE_TAP, 2 * i + 1);
         UNROLL for (int colour = 0; colour < 3; ++colour)
             octets[i][colour] = octet_of(a, b, colour);
     }
@@ -571,8 +575,8 @@ INLINE block read_neighbours(struct row row, const struct taps *taps, size_t win
 {
     octet octets[2][3];
     UNROLL for (int i = 0; i < 2; ++i) {
-        const quad a = sampled_quad(row, taps, window, tapping, 2 * i),
-        b = sampled_quad(row, taps, window, tapping, 2 * i + 1);
+        const quad a = sampled_quad(row, taps, window, tapping, 2 * i);
+        const quad b = sampled_quad(row, taps, window, tapping, 2 * i + 1);
         UNROLL for (int colour = 0; colour < 3; ++colour)
             octets[i][colour] = octet_of(a, b, colour);
     }
@@ -582,34 +586,35 @@ INLINE block read_neighbours(struct row row, const struct taps *taps, size_t win
 /* A block of taps of a row that is in the frame. Only what they sample is converted. */
 INLINE block read_taps(struct row row, const struct taps *taps, size_t window, enum tapping tapping)
 {
-    const block pixels = tapping == ONE_TAP ? read_singles(row, taps, window) : read_neighbours(row, taps, window,
-                                                                                                tapping);
+    const block pixels = tapping == ONE_TAP ? read_singles(row, taps, window)
+                                            : read_neighbours(row, taps, window, tapping);
     return pixels;
 }
 
 /* Makes the tables of a block of taps in a row of `width` pixels. Returns whether windows of that size hold them. */
 INLINE int index_quads(struct taps *taps, int32_t width, int32_t window, enum tapping tapping)
 {
-    const int32_t last_starts[] = {width - window};
-    int32_t reach = 0;
+    int32_t start = 0; /* luma and chroma are at the same place in their rows */
+    uint32_t lumas = 0, chromas = 0; /* all the bits of their indices */
     for (int part = 0; part < 4; ++part) {
         const int own = windows_of_quad(part, tapping);
-        for (int at = 0; at < BLOCK / 4; at += window / 4) {
-            const int32_t *x = taps->x + at / 4 * 16, left = x[tap_of_quad(own, at % 4, tapping)];
-            const int32_t start = clamp((left & ~1), 0, last_starts[0]), chroma_start = start;
-            taps->windows[0][(own * BLOCK + 4 * at) / window] = start;
-            UNROLL for (int i = 0; i < window / 4; ++i) {
-                /* bytes, in the vector */
-                const int32_t column = x[tap_of_quad(part, at % 4 + i, tapping)], before = at % 4 * 4;
-                const int32_t luma = column - start, chroma = chroma_offset_of(column) - chroma_start;
-                taps->lanes[part][0][at + i] = BYTE_AT(before + luma, 0);
-                taps->lanes[part][1][at + i] = BYTE_AT(before + chroma, CHROMA_BYTE);
-                taps->lanes[part][2][at + i] = BYTE_AT(before + chroma + 1, CHROMA_BYTE);
-                reach |= luma | (chroma + 1);
+        for (int at = 0; at < BLOCK / 4; at += 4) {
+            UNROLL for (int i = 0; i < 4; ++i) { /* A window starts at its first tap. */
+                const int32_t left = taps->x[4 * at + tap_of_quad(own, i, tapping)];
+                const int32_t x = taps->x[4 * at + tap_of_quad(part, i, tapping)];
+                if (4 * i % window == 0) {
+                    start = clamp(left & ~1, 0, width - window);
+                    taps->windows[0][(own * BLOCK + 4 * (at + i)) / window] = start;
+                }
+                const int32_t luma = x - start, chroma = chroma_offset_of(x) - start;
+                taps->lanes[part][0][at + i] = BYTE_AT((4 * i & -window) + luma, 0);
+                taps->lanes[part][1][at + i] = BYTE_AT((4 * i & -window) + chroma, CHROMA_BYTE);
+                taps->lanes[part][2][at + i] = BYTE_AT((4 * i & -window) + chroma + 1, CHROMA_BYTE);
+                lumas |= (uint32_t)luma, chromas |= (uint32_t)(chroma + 1);
             }
         }
     }
-    return reach >= 0 && reach < window && last_starts[0] >= 0;
+    return (lumas | chromas) < (uint32_t)window && window <= width;
 }
 
 enum method {
@@ -753,13 +758,12 @@ INLINE void index_frame(struct resizer *t, struct taps *taps, enum tapping tappi
     while (begin < count && taps[begin].x[0] < 0)
         ++begin;
     const int32_t width = row.width & ~1; /* an odd last pixel has more chroma than luma */
-    /* The widest windows that hold the taps need the fewest loads. Those of four bytes serve any ratio. */
+    /* The widest windows that hold the taps need the fewest loads. The narrowest serve any ratio. */
     UNROLL for (int32_t window = 16; window >= 4; window /= 2) {
         if (window == 16 && tapping == SHARED_CHROMA)
             continue;
-        t->window = (size_t)window;
-        for (end = begin; end < count && taps[end].x[BLOCK - 1] < width
-                 && index_quads(&taps[end], width, window, tapping);)
+        t->window = (size_t)window, end = begin;
+        while (end < count && taps[end].x[BLOCK - 1] < width && index_quads(&taps[end], width, window, tapping))
             ++end;
         if (end == count || taps[end].x[BLOCK - 1] >= width)
             break;

@@ -32,6 +32,7 @@ class Reader:
     taps_in_turn: bool
     grey: tuple[int, ...] = ()  # the weight of each colour, if they are mixed into one plane
     # The rest is for YUV.
+    has_vectors: bool = True  # if not, each is a loop, and the code for taps is emitted just once
     matrices: tuple[Matrix, ...] = ()  # one, or those of SD and of HD frames
     packing: str | None = None
     chroma_distance: int = 0  # bytes from a pixel's first chroma byte to its second, if they share a plane
@@ -74,6 +75,17 @@ class Reader:
     def shares_rows(self) -> bool:
         """Whether an even row and the next have the same chroma."""
         return self.format.planes[-1].shared_rows
+
+    @property
+    def windows(self) -> tuple[int, ...]:
+        """The sizes of load that YUV taps are taken from. The last serves any ratio."""
+        sizes = (16, 8, 4, 2) if self.packing == "planar" else (16, 8, 4) if self.matrix else ()
+        return sizes if self.has_vectors else sizes[-1:]
+
+    @property
+    def samples_two_rows(self) -> bool:
+        """Whether two rows that share their chroma are sampled together, which pays at small ratios."""
+        return self.shares_rows and 16 in self.windows
 
     @property
     def sources(self) -> int:
@@ -122,6 +134,7 @@ def reader_for(pixels: Pixels, channels: int, isa: InstructionSet) -> Reader:
         prefetches,
         isa.taps_in_turn,
         grey,
+        has_vectors="shuffle" in isa.movers,
         matrices=tuple(MATRICES[name] for name in names),
         packing=_PACKINGS[len(format.planes)],
         chroma_distance=format.components[2].offset - format.components[1].offset,
