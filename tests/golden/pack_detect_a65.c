@@ -250,8 +250,8 @@ static struct box box_of(const struct heads *heads, struct site site, float *roo
     /* Each step is done for all four sides, whose long chains of instructions then overlap. */
     UNROLL for (size_t side = 0; side < 4; ++side)
         subtract_greatest(bins + BIN_ROOM * side, BINS);
-    UNROLL for (size_t at = 0; at < 4 * BIN_ROOM; at += FLOAT_LANES) /* The heads' ranges rule out an underflow. */
-        store_f32(bins + at, near_exponential(load_f32(bins + at)));
+    UNROLL for (size_t at = 0; at < 4 * BIN_ROOM; at += FLOAT_LANES)
+        store_f32(bins + at, near_exponential(load_f32(bins + at))); /* the heads' ranges rule out an underflow */
     UNROLL for (size_t side = 0; side < 4; ++side)
         v[side] = dot_product(bins + BIN_ROOM * side, NUMBERS, BINS) / sum_of(bins + BIN_ROOM * side, BINS);
     const struct level level = LEVEL[site.level];

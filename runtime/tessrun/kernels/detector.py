@@ -143,10 +143,12 @@ class Detector:
             np.empty(starts[-1], np.bool_),
             ffi.from_buffer("struct tessgen_detection[]", room.floats[rows]),
         )
-        if len(room.of_masks) < (nbytes := query.threads * self._record.workspace_bytes):
-            room.of_masks = ffi.new("char[]", nbytes)
+        workspace, nbytes = room.of_masks, query.threads * self._record.workspace_bytes
+        if len(workspace) < nbytes:
+            workspace = ffi.new("char[]", nbytes)
+            room.of_masks = workspace if room.nbytes + nbytes <= _MOST_KEPT else room.of_masks
         sources = ffi.new(self._sources, reads), len(reads), query.scene, structs, len(shapes)
-        written = room.of_masks, nbytes, ffi.from_buffer("uint8_t[]", pixels), pixels.size
+        written = workspace, nbytes, ffi.from_buffer("uint8_t[]", pixels), pixels.size
         if status := self._masks.call((*sources, *written), query.threads):
             raise error_for(status)
         crops = [

@@ -13,7 +13,8 @@ from tessgen.reading import project
 from tessgen.reading.packs.boundary import Options
 from tessgen.tools.detections import Outputs
 from tessgen.tools.verify import detector
-from tessgen.tools.verify.runner import Runner
+from tessgen.tools.verify.runner import PACK, Linked, Runner
+from tessrun.status import Status
 
 slow = pytest.mark.slow
 QUICK_CASES = *list(detectors.CASES)[:3], "oriented", "yunet"
@@ -43,6 +44,32 @@ def test_it_equals_the_reference(case, target, tmp_path):
             detector.try_call(
                 runner, outputs, [np.full_like(each, byte) for each in buffers], threshold=0, limit=9
             )
+
+
+@slow
+@pytest.mark.parametrize("target", CPU_TARGETS)
+def test_the_parts_of_masks_write_each_pixel_once_or_refuse(target, tmp_path):
+    read = detectors.project_of(tmp_path, detectors.yolo(masks=(16, 24, 32)), "yolov8")
+    outputs, rng = Outputs(read), np.random.default_rng(1)
+    buffers = outputs.encoded([outputs.objects(rng, 5)], rng)
+    place = tg.Placement((481, 641), (0, 0, 641, 481), (0, 0, 96, 64))
+    found = detector._rows(outputs, buffers, 0, [place], {"iou": 0.7})[0]
+    crops = outputs.crops(buffers, [(each["anchor"], each["box"], place) for each in found])
+    expected = np.concatenate([crop.ravel() for crop in crops])
+    sources = Linked(np.uint64([(0, buffers[0].nbytes)]), {0: buffers[0]})
+    given = sources, 1, detector._scene_struct([place], False), found, len(found)
+    with detector_runner(read, target) as runner:
+
+        def call(part, parts, short=0, status=Status.OK):
+            room = np.zeros(parts * runner.contents["detector"]["workspace_bytes"] - short, np.uint8)
+            own = room, room.nbytes, np.full(expected.size, 7, np.uint8), expected.size, part, parts
+            return runner.call(PACK, "_detect_masks_part", True, *given, *own, status=status)[1]
+
+        made = np.array([call(part, 8) for part in range(8)])
+        assert (call(2, 2, status=Status.BAD_ARGUMENT) == 7).all()
+        assert (call(0, 3, 1, Status.TOO_SMALL) == 7).all()
+    assert ((made != 7).sum(0) == 1).all() and np.array_equal(made.min(0), expected)
+    assert (made != 7).mean(1).max() < 0.15
 
 
 @slow

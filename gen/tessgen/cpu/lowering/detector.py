@@ -16,7 +16,7 @@ from .pack import Holders
 from .schedule import Schedule
 
 _ALIGNMENT = 64
-_LEAST_EXPONENT = 80  # the exponential of minus this is still a normal float
+_MOST_SPREAD = 80  # of a side's bins; the exponential of minus this is still a normal float
 # What suppression keeps of a box.
 _UPRIGHT, _ORIENTED = ("x1", "y1", "x2", "y2", "area", "kind"), ("x", "y", "xx", "yy", "xy", "root", "kind")
 
@@ -100,6 +100,7 @@ def lower(detector: Detector, holders: Holders, stage: StageRecord) -> Lowered:
     is_exact = len(of_masks) > 1 and all(stage.outputs[x].tensor.mla_dtype == "int8" for x in of_masks)
     prior_shapes, own_priors = _priors(detector)
     shares_cells = gate.test == "cell" or any(level.per_cell > 1 for level in detector.levels)
+    is_plain = gate.test == "range" and not shares_cells and detector.activation != "softmax"
     box_ranges = [stage.outputs[level.heads["boxes"]].tensor.range for level in detector.levels]
     return Lowered(
         schedule=with_all_checks(heads.schedule),
@@ -107,9 +108,9 @@ def lower(detector: Detector, holders: Holders, stage: StageRecord) -> Lowered:
         gate=gate,
         offers_later=gate.role == "objectness" or gate.test == "cell" or is_best_softmax,
         shares_cells=shares_cells,
-        scans_runs=gate.test == "range" and not shares_cells and detector.activation != "softmax",
+        scans_runs=is_plain and any(heads.packings[heads.readers[row][0]].scans_runs for row in gate.rows),
         bins_are_near=detector.bins % 16 == 0
-        and all(0 < high - low < _LEAST_EXPONENT for low, high in box_ranges),
+        and all(0 < high - low < _MOST_SPREAD for low, high in box_ranges),
         channels=channels,
         read=[head for level in detector.levels for head in level.heads.values()] + prototypes,
         input_counts=list(dict.fromkeys([len(stage.mla_outputs), len(stage.pieces)])),

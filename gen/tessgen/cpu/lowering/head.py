@@ -54,6 +54,11 @@ class Packing(NamedTuple):
         return self.whole_groups or self.loads == "safe"
 
     @property
+    def scans_runs(self) -> bool:
+        """Whether the high bytes of several positions can be compared as plain vectors."""
+        return self.loads == "safe" and (self.dtype == "int8" or self.planar) and not self.has_last_tile
+
+    @property
     def contiguous(self) -> bool:
         """Whether all of a position's channels lie side by side."""
         return self.loads != "gathered" and not self.blocked and not self.channel_tile
