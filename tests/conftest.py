@@ -25,5 +25,6 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """No test reads or fills the user's own cache."""
-    os.environ["TESSGEN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    """No test reads or fills the user's own cache. The workers of one run share theirs."""
+    own = tmp_path_factory.getbasetemp()
+    os.environ["TESSGEN_CACHE"] = str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache")

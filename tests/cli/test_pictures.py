@@ -192,7 +192,9 @@ def test_a_fill_is_bytes_or_zero(fill, capsys):
 RAW_SHAPES = {"nv12": (45, 50), "i420": (45, 50), "uyvy": (30, 50, 2), "bgra": (30, 50, 4), None: (30, 50, 3)}
 
 
-@pytest.mark.parametrize("format", RAW_SHAPES)
+@pytest.mark.parametrize(
+    "format", [x if x in (None, "nv12") else pytest.param(x, marks=pytest.mark.slow) for x in RAW_SHAPES]
+)
 def test_a_raw_frame_is_read_with_its_size(format, capsys):
     (frame := RNG.integers(0, 256, RAW_SHAPES[format], np.uint8)).tofile("frame.bin")
     line = f"test_mpk.json pre frame.bin --fit letterbox {f'--format {format}' if format else ''}"

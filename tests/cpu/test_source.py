@@ -178,13 +178,14 @@ def test_a_billion_tiles_take_no_more_code_than_a_thousand(target):
 
 
 @pytest.mark.parametrize("target", BOARD_FIRST)
-def test_no_line_is_wider_than_a_screen(target, tmp_path):
+def test_lines_are_indented_and_no_wider_than_a_screen(target, tmp_path):
     sources = [text for files in every_kind_of_package(3, target, tmp_path) for text in files.values()]
     assert [line for source in sources for line in source.splitlines() if len(line) > 120] == []
+    assert re.findall(r"^ {4}.*[;{,]\n[^\s#}].*", "\n\n".join(sources), re.M) == []
 
 
 @pytest.mark.parametrize("target", ["portable", "ev74"])
-def test_nor_is_any_in_a_package(target, tmp_path, monkeypatch):
+def test_no_line_of_a_package_is_wider_than_a_screen(target, tmp_path, monkeypatch):
     monkeypatch.setenv("CC", "none")  # so that only the sources are written
     tessgen(
         "build",

@@ -1206,11 +1206,11 @@ INLINE void traverse_scene(uint8_t *output, struct workspace *w,
                            size_t top, size_t bottom,
                            unsigned part, unsigned parts)
 {
+    const struct rows rows = rows_of(top, bottom, part, parts);
     /* Strides, in bytes. */
     const size_t out_per_tile_h = 61440;
     const size_t out_per_row = 384;
     const size_t out_per_tile_w = 12288;
-const struct rows rows = rows_of(top, bottom, part, parts);
     for (size_t tile_h = 0; tile_h < 20; ++tile_h) {
         for (size_t row = 0; row < 32; ++row) {
             if (owns(rows, tile_h * 32 + row)) {
