@@ -86,7 +86,8 @@ class Resize:
     def workspace_bytes(self) -> int:
         """At least the size of `struct workspace`, with room to align it. The C asserts so."""
         tables = RESAMPLERS[self.filter.resampler](self)
-        total = tables + self.columns * self.reader.planes + MOST_ABREAST * _TARGET_BYTES + _OTHER_BYTES
+        pixels = self.columns * self.reader.planes * (1 + self.reader.shares_rows)
+        total = tables + pixels + MOST_ABREAST * _TARGET_BYTES + _OTHER_BYTES
         return -(-total // _CACHE_LINE) * _CACHE_LINE
 
 
