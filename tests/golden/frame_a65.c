@@ -310,7 +310,7 @@ int tessgen_kernel(const void *input, size_t input_bytes, void *output, size_t o
 }
 #endif
 
-/* Scenes. The traversal, at the end, asks `scene_pixels` for the spans of each row of the image:
+/* Scenes. The traversal, at the end, calls `make_row` for each row of the image, and `scene_pixels` for its spans:
  *
  *   plan_band       finds the targets that cross the row. Each has a part of the workspace.
  *   plan_target     makes the tables of a target that is resized.
@@ -555,7 +555,7 @@ struct workspace {
     uint8_t border[BLOCK * 3], fill[4];
     const struct tessgen_scene *scene;
     struct resizer targets[MOST_ABREAST]; /* from left to right */
-    size_t count, row;
+    size_t count;
     int32_t top, bottom; /* the rows on which the targets are these */
 };
 
@@ -965,11 +965,11 @@ INLINE void point_at_row(struct resizer *t, int32_t y)
 }
 
 /* Makes the pixels of each target on a row of the image. */
-__attribute__((noinline)) static void make_row(struct workspace *w, int32_t row)
+__attribute__((noinline)) static void make_row(struct workspace *w, size_t number)
 {
+    const int32_t row = (int32_t)number;
     if (row < w->top || row >= w->bottom)
         plan_band(w, row);
-    w->row = (size_t)row;
     for (struct resizer *t = w->targets; t < w->targets + w->count; ++t) {
         const int32_t y = row - t->place.top;
         if (t->is_copied)
@@ -1005,11 +1005,9 @@ __attribute__((noinline)) static void mixed_pixels(const struct workspace *w, si
     fill_pixels(w->border, to + done * 3, count - done);
 }
 
-/* Converts `count` pixels of the image, from row `y` and column `x` on. */
-INLINE void scene_pixels(struct workspace *w, size_t y, size_t x, uint8_t *to, size_t count)
+/* Converts `count` pixels of the current row, from column `x` on. */
+INLINE void scene_pixels(const struct workspace *w, size_t x, uint8_t *to, size_t count)
 {
-    if (y != w->row)
-        make_row(w, (int32_t)y);
     if (w->count == 0) {
         vec_u8 border[3]; /* a copy that no store can change */
         UNROLL for (size_t i = 0; i < 3; ++i)
@@ -1038,8 +1036,9 @@ INLINE void traverse_scene(uint8_t *output, struct workspace *w,
     for (size_t tile_h = 0; tile_h < 20; ++tile_h) {
         for (size_t row = 0; row < 32; ++row) {
             if (owns(rows, tile_h * 32 + row)) {
+                make_row(w, tile_h * 32 + row);
                 for (size_t tile_w = 0; tile_w < 5; ++tile_w) {
-                    scene_pixels(w, tile_h * 32 + row, tile_w * 128,
+                    scene_pixels(w, tile_w * 128,
                                  output + tile_h * out_per_tile_h + row * out_per_row + tile_w * out_per_tile_w,
                                  128);
                 }
@@ -1334,7 +1333,7 @@ int tessgen_kernel_scene_part(const struct tessgen_scene *scene, void *workspace
     const uintptr_t own = (uintptr_t)workspace + workspace_bytes / parts * part;
     struct workspace *w = (struct workspace *)((own + 63) / 64 * 64);
     (void)sizeof(char[sizeof *w + 64 <= WORKSPACE_BYTES ? 1 : -1]); /* a static assertion, in C and C++ alike */
-    w->scene = scene, w->row = SIZE_MAX, w->top = w->bottom = 0;
+    w->scene = scene, w->top = w->bottom = 0;
     set_fill(w);
     int32_t top = HEIGHT, bottom = 0; /* of all the targets */
     for (size_t at = 0; at < scene->placement_count; ++at) {

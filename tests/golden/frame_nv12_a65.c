@@ -176,7 +176,7 @@ static int float_status(void)
     return control_status(fpcr);
 }
 
-/* Scenes. The traversal, at the end, asks `scene_pixels` for the spans of each row of the image:
+/* Scenes. The traversal, at the end, calls `make_row` for each row of the image, and `scene_pixels` for its spans:
  *
  *   plan_band       finds the targets that cross the row. Each has a part of the workspace.
  *   plan_target     makes the tables of a target that is resized.
@@ -351,13 +351,16 @@ typedef int16x8_t octet;
 
 INLINE octet octet_of(quad a, quad b, int colour)
 {
-    return vaddhn_high_s32(vaddhn_s32(a.luma, a.terms[colour]), b.luma, b.terms[colour]);
+    octet words; /* Around the intrinsics that narrow, gcc 12 copies the first half once or twice. */
+    __asm__("addhn %0.4h, %1.4s, %2.4s" : "=w"(words) : "w"(a.luma), "w"(a.terms[colour]));
+    __asm__("addhn2 %0.8h, %1.4s, %2.4s" : "+w"(words) : "w"(b.luma), "w"(b.terms[colour]));
+    return words;
 }
 
 /* Rounding the top words adds the half. */
 INLINE vec_u8 clamped_colours(octet a, octet b)
 {
-    vec_u8 bytes; /* Around the intrinsics, gcc 12 copies the first half once or twice. */
+    vec_u8 bytes;
     __asm__("sqrshrun %0.8b, %1.8h, #4\n\tsqrshrun2 %0.16b, %2.8h, #4" : "=&w"(bytes) : "w"(a), "w"(b));
     return bytes;
 }
@@ -633,6 +636,7 @@ struct resizer {
     size_t first_block, blocks; /* its share of the workspace */
     const uint8_t *pixels;      /* its part of the current row */
     int is_copied;              /* if so, it keeps its size and needs none of the rest */
+    int32_t copied;             /* the even source row that the workspace then holds, with the next */
     enum method method;
     int32_t left, right;        /* the columns that CONVERT converts, from an even one on */
     size_t window;              /* bytes in a piece of a row that taps are sampled from */
@@ -646,11 +650,11 @@ struct workspace {
     uint8_t tap_weights[BLOCKS][2][2 * BLOCK]; /* each as a high and a low byte */
     int16_t across[2][BLOCKS][PLANES][BLOCK];  /* an even and an odd source row, resized across */
     uint8_t converted[PLANES][(5 * WIDTH / 2 + 4 * BLOCK) / BLOCK * BLOCK];
-    uint8_t pixels[BLOCKS][BLOCK * PLANES];
+    uint8_t pixels[2 * BLOCKS][BLOCK * PLANES]; /* the second half is for a copied odd row */
     uint8_t border[BLOCK * 3], fill[4];
     const struct tessgen_scene *scene;
     struct resizer targets[MOST_ABREAST]; /* from left to right */
-    size_t count, row;
+    size_t count;
     int32_t top, bottom; /* the rows on which the targets are these */
 };
 
@@ -1124,27 +1128,41 @@ static void plan_band(struct workspace *w, int32_t y)
             t->target = t->place;
         }
         t->is_copied = keeps_size && is_in_blocks(t);
+        t->copied = -1;
         if (!t->is_copied)
             plan_target(w, t);
     }
 }
 
-static void copy_row(struct workspace *w, const struct resizer *t, int32_t y)
+/* Converts a row with the one that shares its chroma, whose products are then made once. */
+static void copy_row(struct workspace *w, struct resizer *t, int32_t y)
 {
-    const struct row row = row_of(t->frame, t->source.top + y);
-    const int32_t left = t->source.left, last = t->source.right - left - BLOCK;
+    const int32_t at = t->source.top + y, even = at & ~1;
+    t->pixels = w->pixels[t->first_block + (at == even ? 0 : BLOCKS)];
+    if (t->copied == even)
+        return;
+    t->copied = even;
+    const struct row upper = row_of(t->frame, even);
+    struct row lower = upper;
+    lower.planes[0] += (size_t)even + 1 < t->frame->height ? t->frame->planes[0].pitch : 0;
     uint8_t *to = w->pixels[t->first_block];
-    for (int32_t at = 0; at < last; at += BLOCK)
-        store_pixels(to + at * PLANES, read_block(row, left + at));
-    store_pixels(to + last * PLANES, read_block(row, left + last)); /* a short last block backs up */
+    for (ptrdiff_t x = t->source.left, last = t->source.right - BLOCK;; x += BLOCK, to += BLOCK * PLANES) {
+        if (x > last) { /* a short last block backs up */
+            if (x == last + BLOCK)
+                return;
+            to -= (x - last) * PLANES, x = last;
+        }
+        const block above = read_block(upper, x), below = read_block(lower, x);
+        store_pixels(to, above), store_pixels(to + sizeof w->pixels / 2, below);
+    }
 }
 
 /* Makes the pixels of each target on a row of the image. */
-__attribute__((noinline)) static void make_row(struct workspace *w, int32_t row)
+__attribute__((noinline)) static void make_row(struct workspace *w, size_t number)
 {
+    const int32_t row = (int32_t)number;
     if (row < w->top || row >= w->bottom)
         plan_band(w, row);
-    w->row = (size_t)row;
     for (struct resizer *t = w->targets; t < w->targets + w->count; ++t) {
         const int32_t y = row - t->place.top;
         if (t->is_copied)
@@ -1177,11 +1195,9 @@ __attribute__((noinline)) static void mixed_pixels(const struct workspace *w, si
     fill_pixels(w->border, to + done * 3, count - done);
 }
 
-/* Converts `count` pixels of the image, from row `y` and column `x` on. */
-INLINE void scene_pixels(struct workspace *w, size_t y, size_t x, uint8_t *to, size_t count)
+/* Converts `count` pixels of the current row, from column `x` on. */
+INLINE void scene_pixels(const struct workspace *w, size_t x, uint8_t *to, size_t count)
 {
-    if (y != w->row)
-        make_row(w, (int32_t)y);
     if (w->count == 0) {
         vec_u8 border[3]; /* a copy that no store can change */
         UNROLL for (size_t i = 0; i < 3; ++i)
@@ -1214,8 +1230,9 @@ INLINE void traverse_scene(uint8_t *output, struct workspace *w,
     for (size_t tile_h = 0; tile_h < 20; ++tile_h) {
         for (size_t row = 0; row < 32; ++row) {
             if (owns(rows, tile_h * 32 + row)) {
+                make_row(w, tile_h * 32 + row);
                 for (size_t tile_w = 0; tile_w < 5; ++tile_w) {
-                    scene_pixels(w, tile_h * 32 + row, tile_w * 128,
+                    scene_pixels(w, tile_w * 128,
                                  output + tile_h * out_per_tile_h + row * out_per_row + tile_w * out_per_tile_w,
                                  128);
                 }
@@ -1224,7 +1241,7 @@ INLINE void traverse_scene(uint8_t *output, struct workspace *w,
     }
 }
 
-#define WORKSPACE_BYTES 120576
+#define WORKSPACE_BYTES 125568
 #define MOST_SIDE 32768 /* of a frame, a source or a target */
 
 static int lies_within(struct tessgen_rectangle r, int32_t least, int32_t width, int32_t height)
@@ -1490,7 +1507,7 @@ int tessgen_kernel_scene_part(const struct tessgen_scene *scene, void *workspace
     const uintptr_t own = (uintptr_t)workspace + workspace_bytes / parts * part;
     struct workspace *w = (struct workspace *)((own + 63) / 64 * 64);
     (void)sizeof(char[sizeof *w + 64 <= WORKSPACE_BYTES ? 1 : -1]); /* a static assertion, in C and C++ alike */
-    w->scene = scene, w->row = SIZE_MAX, w->top = w->bottom = 0;
+    w->scene = scene, w->top = w->bottom = 0;
     set_fill(w);
     int32_t top = HEIGHT, bottom = 0; /* of all the targets */
     for (size_t at = 0; at < scene->placement_count; ++at) {
