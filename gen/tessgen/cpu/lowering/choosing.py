@@ -121,7 +121,7 @@ def _cheapest(region: Region, sides: Sides, isa: InstructionSet) -> list[Choice]
         options += [[choice] for choice in shuffle.choices(region, sides, isa, by_input, by_output)]
     if crossed and "transpose" in isa.movers:
         options += _transposes(region, sides, isa, by_input, by_output)
-    if "transpose" in isa.movers:
+    if "transpose" in isa.movers and not isa.narrow_loads:  # it loads 16 bytes for each code
         options += [[choice] for choice in transpose.of_one_channel(region, sides, isa, by_output)]
     return min(options, key=lambda choices: choices[0].cost)
 
