@@ -259,11 +259,11 @@ def of_detector(masks):
     setup = f"static char room[{bundle.contents['detector']['workspace_bytes']} + 24 * 300]; size_t count;"
     setup += "const struct model_source source = {in, IN};"
     setup += "const struct tessgen_detect_options options = {.25f, .45f, 300};"
-    arrays = "(struct tessgen_detection *)out, 0, (uint8_t *)out + 36 * 300, 300, &count"
+    arrays = "(struct tessgen_detection *)out, 0, (uint8_t *)out + 64 * 300, 300, &count"
     call = f"model_detect(&source, 1, &options, 0, room, sizeof room, {arrays})"
     files = detector.alone(bundle).files
     return functools.partial(
-        ports.program, raw, 300 * (36 + 160 * 160), call, bundle.declarations, setup, files
+        ports.program, raw, 300 * (64 + 160 * 160), call, bundle.declarations, setup, files
     ), None
 
 
