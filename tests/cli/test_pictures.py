@@ -122,6 +122,7 @@ def test_an_array_is_fitted_in_its_format():
     assert np.array_equal(result("test_mpk.json pre nv12.npy --format nv12 --fit letterbox"), expected)
 
 
+@pytest.mark.slow
 def test_a_batch_takes_a_file_for_each_sample():
     manifests.written(Path(), manifests.detector(batch=2))
     np.save("tall.npy", PHOTO[:, :9])
@@ -129,6 +130,7 @@ def test_a_batch_takes_a_file_for_each_sample():
     assert np.array_equal(result("test_mpk.json pre photo.png tall.npy --fit letterbox"), expected)
 
 
+@pytest.mark.slow
 def test_each_of_several_images_is_fitted_to_its_own_tensor():
     b, shapes = manifests.Builder(), {"wide": (1, 20, 22, 3), "tall": (1, 12, 8, 3)}
     images = [b.quantize(b.input(name, shape), 255.0, -128) for name, shape in shapes.items()]
@@ -211,6 +213,7 @@ def test_an_ending_that_contradicts_the_format_is_refused(line, capsys):
     assert "Give its own format with --format" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_an_ending_names_the_format_and_a_side_may_be_odd(capsys):
     Path("frame.nv12").write_bytes(NV12[:29].tobytes() + NV12[30:].tobytes())
     planes = tg.Planes(NV12[:29], NV12[30:])

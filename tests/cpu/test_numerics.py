@@ -8,7 +8,7 @@ import pytest
 import tessgen as tg
 from support.exactness import assert_exact, assert_same_bytes, compiled
 from support.requests import f32, plan_of, quanttess, schedule_of
-from support.tools import BOARD_FIRST, CPU_TARGETS
+from support.tools import CPU_TARGETS
 from tessgen import reference
 from tessgen.building.units import FLAGS
 from tessgen.planning.operations import ROUNDINGS
@@ -34,7 +34,8 @@ def native_half(plan):
     return "_s16_f16(" in tg.emit(plan, "a65")
 
 
-@pytest.mark.parametrize("target", BOARD_FIRST)
+@pytest.mark.slow
+@pytest.mark.parametrize("target", CPU_TARGETS)
 def test_all_16_bit_inputs_in_each_rounding_mode(target):
     numbers = [
         (1.0, 0),

@@ -21,7 +21,7 @@ from support.requests import (
     schedule_of,
     varied_frames,
 )
-from support.tools import BOARD_FIRST, CPU_TARGETS, PLATFORMS, compiler_for
+from support.tools import CPU_TARGETS, PLATFORMS, compiler_for
 from tessgen import pipeline
 from tessgen.building.units import write_files
 from tessgen.cpu.lowering import nests
@@ -177,7 +177,8 @@ def test_a_billion_tiles_take_no_more_code_than_a_thousand(target):
     assert not re.search(r"malloc|alloca|[ \t]\n|\n\n\n", sources[1])
 
 
-@pytest.mark.parametrize("target", BOARD_FIRST)
+@pytest.mark.slow
+@pytest.mark.parametrize("target", CPU_TARGETS)
 def test_lines_are_indented_and_no_wider_than_a_screen(target, tmp_path):
     sources = [text for files in every_kind_of_package(3, target, tmp_path) for text in files.values()]
     assert [line for source in sources for line in source.splitlines() if len(line) > 120] == []

@@ -48,6 +48,7 @@ def test_windows(operation, rng):
 
 
 @pytest.mark.parametrize("worker", WORKERS, ids=lambda worker: worker.stem)
+@pytest.mark.slow
 def test_many_panels_with_pitches_that_fit_and_that_do_not(worker, rng):
     plan = busy_plan(worker)
     kernel = kernel_of(plan)

@@ -81,6 +81,7 @@ def test_post_and_each_head_take_them_shaped_or_flat(model):
             assert np.array_equal(head.argmax(own), head.argmax(*raw))
 
 
+@pytest.mark.slow
 def test_a_batch_has_each_heads_samples_in_turn(load):
     samples = [by_the_reference(padded(), seed) for seed in range(3)]
     dense = [np.stack(each) for each in zip(*(sample[1] for sample in samples), strict=True)]
@@ -105,6 +106,7 @@ def test_what_is_not_all_the_dense_heads_is_refused(model):
             model.post(*given)
 
 
+@pytest.mark.slow
 def test_they_keep_their_channels_last_under_nchw(load):
     model, (raw, dense, _) = load(padded(), nchw=True), by_the_reference(padded())
     flat_cube = [*dense[:3], dense[3].ravel()]
@@ -147,6 +149,7 @@ def test_detect_takes_them(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_command_takes_them_by_name_or_in_order(model, tmp_path):
     path, (_, dense, decoded) = manifests.written(tmp_path, padded()), by_the_reference(padded())
     names = [head.name for head in model.outputs]

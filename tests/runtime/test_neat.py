@@ -253,6 +253,7 @@ def test_a_tensor_that_does_not_hold_its_frame_is_refused(model, plane, change, 
         model.pre(tensor, place=model.place((36, 40), "stretch"))
 
 
+@pytest.mark.slow
 def test_i420_and_packed_tensors():
     planes, kernel = [noise(20, 22), noise(10, 11, seed=1), noise(10, 11, seed=2)], kernel_for("i420")
     assert np.array_equal(kernel(pyneat.decoded(planes, (32, 16, 24), 3)), kernel(tg.Planes(*planes)))

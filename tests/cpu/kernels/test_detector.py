@@ -17,7 +17,8 @@ from tessgen.tools.verify.runner import PACK, Linked, Runner
 from tessrun.status import Status
 
 slow = pytest.mark.slow
-QUICK_CASES = *list(detectors.CASES)[:3], "oriented", "yunet"
+MAIN_CASES = *list(detectors.CASES)[:3], "oriented", "yunet"
+QUICK_CASES = MAIN_CASES[0], MAIN_CASES[-1]
 # Whatever a compiler may do unasked: on x86-64 too, it may fuse products with sums.
 FUSING = ("-O3", "-ffp-contract=fast", "-Wall", "-Wextra", "-Werror")
 
@@ -75,7 +76,7 @@ def test_the_parts_of_masks_write_each_pixel_once_or_refuse(target, tmp_path):
 @slow
 @pytest.mark.parametrize("target", CPU_TARGETS)
 @pytest.mark.parametrize("name", ["gcc", "clang"])
-@pytest.mark.parametrize("case", [*QUICK_CASES, "yolov5", "retinaface", "detr"])
+@pytest.mark.parametrize("case", [*MAIN_CASES, "yolov5", "retinaface", "detr"])
 def test_no_compiler_changes_a_bit(case, name, target, tmp_path):
     read = detectors.project_of(tmp_path, *detectors.CASES[case]())
     compiler = compiler_for(name, target)
@@ -85,7 +86,7 @@ def test_no_compiler_changes_a_bit(case, name, target, tmp_path):
 
 
 @slow
-@pytest.mark.parametrize("case", [*QUICK_CASES, "yolov8, mixed", "class-major", "padded points, 33 bins"])
+@pytest.mark.parametrize("case", [*MAIN_CASES, "yolov8, mixed", "class-major", "padded points, 33 bins"])
 def test_under_the_sanitizers(case, tmp_path):
     read = detectors.project_of(tmp_path, *detectors.CASES[case]())
     flags = "-O1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"

@@ -10,7 +10,7 @@ import tessgen as tg
 from support import manifests
 from support.exactness import QUICK, compiled
 from support.requests import bundle_of, plan_of, random_heads
-from support.tools import BOARD_FIRST, CPU_TARGETS, need_target
+from support.tools import CPU_TARGETS, need_target
 from tessgen.reading import project
 from tessgen.tools.verify import Verifier
 from tessgen.tools.verify.head import try_selections
@@ -18,7 +18,8 @@ from tessgen.tools.verify.runner import Runner
 from tessgen.tools.verify.trials import Kernels, try_samples
 
 
-@pytest.mark.parametrize("target", BOARD_FIRST)
+@pytest.mark.slow
+@pytest.mark.parametrize("target", CPU_TARGETS)
 def test_heads_in_any_layout(target):
     plans = [
         *random_heads(12),

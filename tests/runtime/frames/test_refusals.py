@@ -75,6 +75,7 @@ def test_refused_requests(pixels, cause):
         pixel_plan(tg.PixelCast(pixels), (4, 4, 3))
 
 
+@pytest.mark.slow
 def test_a_pack_built_otherwise_says_how_to_build(detector):
     for options in ({}, {"place": PLACE}):
         for frame in (FRAME, tg.Planes(FRAME[:30], FRAME[30:])):
