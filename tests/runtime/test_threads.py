@@ -257,11 +257,14 @@ if sys.argv[1] == "process":
     os.sched_setaffinity(0, allowed := allowed[:1])
 import numpy as np, net
 raw, others = np.zeros(net.mla_output_bytes[0], np.int8), set(os.listdir("/proc/self/task"))
+workers = set()
 
 def pinned():
     others.add(str(threading.get_native_id()))
     os.sched_setaffinity(0, allowed[:1])
     net.post(raw, threads=3)
+    # Listed here, for Linux may leave a thread out while another one exits.
+    workers.update(set(os.listdir("/proc/self/task")) - others)
 
 if sys.argv[1] == "main":
     pinned()
@@ -270,7 +273,7 @@ if sys.argv[1] == "main":
 else:
     (caller := threading.Thread(target=pinned)).start()
     caller.join()
-print([sorted(os.sched_getaffinity(int(x))) == allowed for x in set(os.listdir("/proc/self/task")) - others])
+print([sorted(os.sched_getaffinity(int(x))) == allowed for x in workers])
 """
 
 
