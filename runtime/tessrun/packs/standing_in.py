@@ -76,7 +76,7 @@ class _Onnx:
             or (len(own.shape) == 4 and own.shape[1] == tensor.shape[-1] == 3 and not holds_planes)
             for own, tensor in zip(self._inputs, inputs, strict=True)
         ]
-        self._is_planar_out = any(len(x.shape) == 4 and x.shape[1] in (1, 3) for x in self._inputs)
+        self._takes_planes = any(len(x.shape) == 4 and x.shape[1] in (1, 3) for x in self._inputs)
 
     def __call__(self, *tensors: Array) -> list[Array]:
         given = [
@@ -84,8 +84,7 @@ class _Onnx:
         ]
         is_single = self._inputs[0].shape[:1] == [1] and len(given[0]) > 1
         samples = [[x[at : at + 1] for x in given] for at in range(len(given[0]))] if is_single else [given]
-        results = map(np.concatenate, zip(*map(self._run, samples), strict=True))
-        return list(map(self._laid_out, results, self._heads))
+        return self._laid_out(list(map(np.concatenate, zip(*map(self._run, samples), strict=True))))
 
     def _run(self, tensors: list[Array]) -> Any:
         feed = {own.name: np.ascontiguousarray(each) for own, each in zip(self._inputs, tensors, strict=True)}
@@ -96,11 +95,30 @@ class _Onnx:
                 f"{self._path} does not take this pack's inputs: {error} Pass the file that was compiled."
             ) from None
 
-    def _laid_out(self, values: Array, head: Tensor) -> Array:
-        """Where a shape fits either way, the output is laid out as the file's image is."""
-        moved = np.moveaxis(values, 1, -1) if values.ndim == 4 else values
-        ways = (moved, values) if self._is_planar_out and not self._holds_planes else (values, moved)
-        return next((each for each in ways if squeezed(each.shape) == squeezed(head.shape)), values)
+    def _laid_out(self, results: list[Array]) -> list[Array]:
+        """An output that fits either way is laid out as the others are, or else as the file's image is."""
+        ways = list(map(self._ways, results, self._heads))
+        shown = {is_planar for own in ways if len(own) == 1 for is_planar in own} or {self._takes_planes}
+        for head, own in zip(self._heads, ways, strict=True):
+            if len(own) == len(shown) == 2:
+                raise BindingError(
+                    f"{self._path} has outputs in NHWC and in NCHW, and the head {head.name!r} fits either "
+                    "way. Give them all one layout, or pass a function that gives the heads."
+                )
+        return [
+            own[min(own.keys() & shown or own)] if own else values
+            for values, own in zip(results, ways, strict=True)
+        ]
+
+    def _ways(self, values: Array, head: Tensor) -> dict[bool, Array]:
+        """The head's values, by whether the file has its channels second. Empty if that changes nothing."""
+        if values.ndim != 4:
+            return {}
+        axes = (-1, 1) if self._holds_planes else (1, -1)
+        if values.shape[axes[0]] in (1, values[0].size):
+            return {}
+        ways = {self._holds_planes: values, not self._holds_planes: np.moveaxis(values, *axes)}
+        return {key: each for key, each in ways.items() if squeezed(each.shape) == squeezed(head.shape)}
 
 
 def _fits(stated: Sequence[Any], shape: Sequence[int]) -> bool:
