@@ -17,6 +17,7 @@ from .frames.placement import CENTERS, FITS, MOST_SIDE
 VERSION = 1
 TASKS = ("detect", "classify", "embed", "labels", "map", "tensors")
 OWN_SIDE = "side"  # as `shorter`: the tensor's own shorter side
+SOFTMAX_ERROR = 1 / 32  # of the sum of a BF16 softmax
 _MOST_ITEMS = 1 << 22
 
 
@@ -103,6 +104,7 @@ class Recipe:
     task: str | None = _choice(*TASKS)
     head: int | str | None = _field("a head's name or index", lambda value: type(value) in (int, str))
     activation: str | None = _choice("softmax", "sigmoid", "none")
+    classes: int | None = _field("the number of classes", lambda value: _is_integer(value, 1, 2**31))
     names: Sequence[str] | None = _field(
         "a list with a string for each class", _each(lambda x: type(x) is str)
     )

@@ -272,6 +272,7 @@ def test_a_model_that_we_cannot_read(model, words, tmp_path):
         ({}, {"crop_pct": 1, "crop_mode": "border"}, {"fit": "letterbox", "fill": (124, 116, 104)}),
         ({}, {"mean": [0] * 3, "std": [1] * 3}, {"std": (255,) * 3, "values": None}),
         ({"num_classes": 0}, {"num_classes": 1000}, {"task": "embed"}),
+        ({"num_classes": 2}, {}, {"task": "classify", "classes": 2}),
         ({"num_classes": 2, "label_names": ["a", "b"]}, {}, {"task": "classify", "names": ("a", "b")}),
         ({"problem_type": "multi_label_classification"}, {}, {"activation": "sigmoid"}),
         ({"model_args": {"img_size": 448}}, {"fixed_input_size": True}, {"size": (448, 448)}),

@@ -90,6 +90,11 @@ def test_a_family_is_a_recipe(manifest, name, expected, understood):
     assert understood(recipe, manifest) == recipe
 
 
+def test_names_or_another_task_replace_a_count_of_classes(understood):
+    recipe = tg.Recipe(base="vit", classes=1000)
+    assert understood(recipe, names=NAMES).classes is understood(recipe, task="embed").classes is None
+
+
 def test_probabilities_get_no_second_softmax(understood):
     assert understood("vit", models.manifest_of(LOGITS, scale=(255.0, -128))).activation == "none"
     assert understood("vit", models.manifest_of({"probs": (3,)})).activation == "none"
@@ -101,6 +106,8 @@ def test_probabilities_get_no_second_softmax(understood):
         ("resnet50", LOGITS, "no recipe called resnet"),
         ("yollov8", LOGITS, "Did you mean 'yolov8'"),
         ("nowhere/config.json", LOGITS, "no file, no folder"),
+        ("microsoft/resnet-50", LOGITS, "fetch its config files"),
+        (tg.Recipe(base="vit", classes=1000), LOGITS, "for 1000 classes, and the head 'out_0/logits' has 3"),
         (7, LOGITS, "no file, no folder"),
         (tg.Recipe(base="mine"), LOGITS, "must be a named recipe"),
         (tg.Recipe(task="classify", mean=0, std=255), LOGITS, "has no fit"),
@@ -192,7 +199,8 @@ def test_a_package_keeps_its_camera_and_not_another_family_s_input(tmp_path, cap
 def test_each_field_has_a_flag():
     usage = parser()._subparsers._group_actions[0].choices["build"]
     flagged = {action.dest for action in usage._actions}
-    assert {x.name for x in dataclasses.fields(tg.Recipe)} - flagged == {"version", "base", "size", "detect"}
+    only_in_files = {"version", "base", "size", "classes", "detect"}
+    assert {x.name for x in dataclasses.fields(tg.Recipe)} - flagged == only_in_files
     assert {f"detect_{x.name}" for x in dataclasses.fields(tg.Detect)} <= flagged
 
 

@@ -63,6 +63,15 @@ def test_a_classifier_gives_its_best_five(classifier):
     assert len(classifier.run(FRAME, mla, k=7).names) == 7
 
 
+def test_a_bf16_head_that_had_its_softmax_gets_no_second_one(tmp_path):
+    path, logits = models.pack_of(tmp_path, {"output": (9,)}), np.linspace(-2, 6, 9, dtype=np.float32)
+    model = tg.load_pack(path, recipe="vit", format="nv12", reverse=True)
+    shares = np.exp(logits) / np.exp(logits).sum()
+    assert model.run(FRAME, model.stand_in(lambda _: logits)).scores == pytest.approx(shares[:3:-1], 1e-5)
+    with pytest.raises(tg.BindingError, match=r"sum to 1.*--activation none"):
+        model.run(FRAME, model.stand_in(lambda _: shares))
+
+
 def test_boxes_and_frames_go_in_batches(classifier):
     mla, boxes = classifier.stand_in(by_colour), [(0, 0, 30, 40), (10.5, 3, 70, 60), (50, 20, 90, 33)]
     alone = [classifier.run(FRAME, mla, boxes=[box])[0].scores.tolist() for box in boxes]
@@ -158,6 +167,26 @@ TASKS = {
 }
 
 
+def short_way(folder, call, text='""'):
+    """The program `main`, around the package `test`."""
+    (folder / "main.c").write_text(MAIN.replace("CALL", call).replace("TEXT", text))
+    sources = f"-I{folder / 'test/include'}", "main.c", *(folder / "test").glob("src/*.c")
+    flags = "-std=c11", "-Wall", "-Wextra", "-Werror"
+    run(*toolchain.find().command, *flags, *sources, "-o", "main", cwd=folder)
+
+
+@pytest.mark.slow
+def test_the_short_way_refuses_a_second_softmax_too(tmp_path):
+    flags = "--recipe", "vit", "--format", "nv12", "--target", "portable", "--reverse", "-o", tmp_path
+    assert tessgen("build", models.pack_of(tmp_path, {"output": (9,)}), *flags) == 0
+    package = imported(tmp_path / "test")
+    short_way(tmp_path, TASKS["classify"][1])
+    for values, status in ([1 / 9] * 9, 2), ([1 / 8] * 9, 0), ([0] + [1 / 8] * 8, 0):
+        (raw,) = package.stand_in(lambda _, x=values: np.float32(x))(*package.pre(FRAME))
+        (tmp_path / "in").write_bytes(FRAME.tobytes() + raw.tobytes())
+        assert run("sh", "-c", "./main <in >out", cwd=tmp_path, check=False).returncode == status
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_a_package_and_its_short_way_in_c_agree(task, tmp_path):
@@ -173,20 +202,7 @@ def test_a_package_and_its_short_way_in_c_agree(task, tmp_path):
         (raw,) = outputs.encoded([outputs.objects(rng, 9)], rng)
     answer = package.run(FRAME, lambda _: [raw])
 
-    text = "test_class_names[1]" if "names" in fields else '""'
-    (tmp_path / "main.c").write_text(MAIN.replace("CALL", call).replace("TEXT", text))
-    sources = f"-I{tmp_path / 'test/include'}", "main.c", *(tmp_path / "test").glob("src/*.c")
-    run(
-        *toolchain.find().command,
-        "-std=c11",
-        "-Wall",
-        "-Wextra",
-        "-Werror",
-        *sources,
-        "-o",
-        "main",
-        cwd=tmp_path,
-    )
+    short_way(tmp_path, call, "test_class_names[1]" if "names" in fields else '""')
     (tmp_path / "in").write_bytes(FRAME.tobytes() + raw.tobytes())
     run("sh", "-c", "./main <in >out", cwd=tmp_path)
     tiles, out = np.split(np.fromfile(tmp_path / "out", np.uint8), package.mla_input_bytes)
@@ -232,6 +248,31 @@ def test_an_onnx_file_stands_in_even_where_a_shape_fits_either_way(nchw, tmp_pat
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("nchw", [False, True])
+def test_an_onnx_output_that_fits_either_way_follows_the_others(nchw, tmp_path):
+    shapes = {"cube": (4, 4, 4), "wide": (2, 3, 5), "tall": (5, 2, 3), "depth": (2, 3, 1), "row": (1, 1, 6)}
+    rng = np.random.default_rng(0)
+    heads = {name: rng.integers(0, 99, (1, *shape)) for name, shape in shapes.items()}
+    path = models.pack_of(tmp_path, shapes, size=(5, 6))
+    model = tg.load_pack(
+        path, recipe=tg.Recipe(base="vit", task="tensors"), format="nv12", reverse=True, nchw=nchw
+    )
+
+    def found(image, planar):
+        held = {f"{name}_": np.moveaxis(x, -1, 1) if name in planar else x for name, x in heads.items()}
+        outputs = ", ".join(f"float{list(held[name + '_'].shape)} {name}" for name in heads)
+        nodes = "\n".join(f"{name} = Identity({name}_)" for name in heads)
+        file = onnx_file(tmp_path / "n.onnx", f"net (float{image} x) => ({outputs}) {{ {nodes} }}", **held)
+        return [np.moveaxis(x, 1, -1) if nchw else x for x in model.run(FRAME, model.stand_in(file))]
+
+    for image in [[1, 3, 5, 6]] + [[1, 5, 6, 3]] * (not nchw):
+        for planar in (), heads:
+            assert all(map(np.array_equal, found(image, planar), heads.values()))
+    with pytest.raises(tg.BindingError, match="'out_0/cube' fits either way"):
+        found([1, 3, 5, 6], ["wide"])
+
+
+@pytest.mark.slow
 def test_run_draws_the_answer(tmp_path, capsys):
     image = need_module("PIL.Image")
     text = """net (float[1,3,32,48] images) => (float[1,3,8,12] logits) {
@@ -253,5 +294,8 @@ def test_one_logit_and_what_a_call_states(tmp_path):
     frame, mla = np.zeros((24, 48, 3), np.uint8), model.stand_in(lambda _: [np.zeros((1, 1), np.float32)])
     assert model.run(frame, mla).scores.tolist() == [0.5]
     assert (model.place(frame).target[1], model.place(frame, center=True).target[1]) == (0, 4)
+    for other, way_out in (np.zeros((3, 24, 48), np.uint8), "moveaxis"), (frame[..., 0], "format gray"):
+        with pytest.raises(tg.BindingError, match=way_out):
+            model.run(other, mla)
     with pytest.raises(tg.BindingError, match="threshold is no option of the task classify, which has k"):
         model.run(frame, mla, threshold=0.5)

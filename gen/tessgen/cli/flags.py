@@ -22,7 +22,7 @@ from tessrun.frames.placement import FITS
 from tessrun.recipe import TASKS, Recipe
 
 CENTERS: dict[str, bool | str] = {"yes": True, "floor": "floor", "no": False}
-_ONLY_IN_FILES = "version", "base", "size", "detect"
+_ONLY_IN_FILES = "version", "base", "size", "classes", "detect"
 
 
 class _Flag(NamedTuple):

@@ -153,6 +153,10 @@ def _packed(array: Array, format: Format, channels: tuple[int, ...], role: str) 
     image = _image(array)
     if image.ndim != 3 or image.shape[2] not in channels:
         hint = "others need another format or channel_order."
+        if image.ndim == 3 and len(image) in channels and image.shape[2] > 4:
+            hint = "if its channels come first, pass numpy.moveaxis(frame, 0, -1).copy()."
+        elif image.ndim == 3 and image.shape[2] == 1:
+            hint = "a grey frame needs the format gray."
         raise BindingError(
             f"{role} has shape {array.shape}; {format.name or 'this kernel'} takes (height, width, channels)"
             f", with {' or '.join(map(str, channels))} channels; {hint}{_format_hint(array)}"

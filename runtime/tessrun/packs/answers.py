@@ -12,7 +12,7 @@ from tessrun.arrays.views import Array
 from tessrun.errors import BindingError
 from tessrun.frames.placement import Placement
 from tessrun.kernels.scenes import listed_placements
-from tessrun.recipe import Recipe
+from tessrun.recipe import SOFTMAX_ERROR, Recipe
 
 from .tensors import Head
 
@@ -50,7 +50,9 @@ class Task:
     def classify(self, *buffers: Any, place: Any = None, k: Any = None) -> Any:
         head, names = self._head, self._recipe.names
         k = min(5, head._head.channels) if k is None else k
-        found = head.top_k(*buffers, k=k, activation=self._recipe.activation)
+        if self._recipe.activation is None:
+            _check_logits(head, head.gather(*buffers).reshape(self._batch, -1)[0])
+        found = head.top_k(*buffers, k=k, activation=self._recipe.activation or "softmax")
         channels, values = found.channels.reshape(self._batch, -1), found.values.reshape(self._batch, -1)
 
         def of(sample: int) -> Classes:
@@ -97,6 +99,15 @@ class Task:
                 f"a placement is for sample {last}; the batch has {self._batch}. Use a lower one."
             )
         return of(place.sample) if type(place) is Placement else [of(each.sample) for each in places]
+
+
+def _check_logits(head: Head, values: Array) -> None:
+    """For a head whose pack does not show whether the network has had its softmax."""
+    if values.min() > 0 and abs(values.sum(dtype=np.float64) - 1) < SOFTMAX_ERROR:
+        raise BindingError(
+            f"the values of the head {head.name!r} are positive and sum to 1, so they are not logits. If the "
+            'network ends in a softmax, give the recipe activation = "none", or use --activation none.'
+        )
 
 
 def _needed(place: Any) -> Any:

@@ -12,7 +12,7 @@ from tessrun.contents.detectors import DetectorRecord, by_class, detector_from
 from tessrun.contents.packs import PackRecord, StageRecord
 from tessrun.frames.placement import CENTERS
 from tessrun.packs.tensors import find
-from tessrun.recipe import Recipe
+from tessrun.recipe import SOFTMAX_ERROR, Recipe
 
 
 class ShortWay(NamedTuple):
@@ -56,6 +56,7 @@ def added_to(bundle: Bundle, way: ShortWay, isa: InstructionSet) -> tuple[Bundle
     """The bundle of a pack with the entries of its short way, and their source."""
     name, entries = bundle.name, RECIPES[way.recipe.task or ""]
     variables = {"name": name, "way": way, "entries": entries, "isa_part": isa.template, "centers": CENTERS}
+    variables["softmax_error"] = SOFTMAX_ERROR
     facts = {"workspace_bytes": way.workspace_bytes, "limit": way.recipe.limit, "names": way.names}
     bundle = replace(
         bundle,

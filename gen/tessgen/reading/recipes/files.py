@@ -20,11 +20,18 @@ from .named import NAMED
 _FIELDS = [field.name for field in dataclasses.fields(Recipe)]
 _OF_DETECT = [field.name for field in dataclasses.fields(Detect)]
 # A field that is stated takes the place of these too.
-_REPLACES = {"values": ("mean", "std"), "mean": ("values",), "std": ("values",), "order": ("channel_order",)}
+_REPLACES = {
+    "values": ("mean", "std"),
+    "mean": ("values",),
+    "std": ("values",),
+    "order": ("channel_order",),
+    "names": ("classes",),
+}
 _RESNET = (
     " There is no recipe called resnet, since its weights come with different ones: give their config.json, "
     "or torchvision_v1 or torchvision_v2."
 )
+_HUB = "tessgen downloads nothing. For a published model, fetch its config files and give their folder."
 
 
 def read(given: Any) -> Recipe:
@@ -99,4 +106,10 @@ def _of_file(path: Path) -> Recipe:
 
 def _names_like(word: Any) -> str:
     is_resnet = isinstance(word, str) and word.lower().startswith("resnet") and "/" not in word
+    if (
+        isinstance(word, str)
+        and word.count("/") == 1
+        and not word.lower().endswith((".json", ".toml", ".onnx"))
+    ):
+        return _HUB
     return specfile.suggestion(word, sorted(NAMED)) + _RESNET * is_resnet

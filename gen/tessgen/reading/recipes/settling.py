@@ -22,6 +22,7 @@ from tessrun.recipe import OWN_SIDE, Recipe
 
 OF_PIXELS = "mean", "std", "channel_order", "values", "matrix", "resize", "check_range"
 _REVERSED = 2, 1, 0
+_FEW_CLASSES = 8  # fewer logits may look like probabilities by chance
 
 
 class _Task(NamedTuple):
@@ -36,10 +37,10 @@ def _is_vector(head: HeadRecord) -> bool:
 
 _TASKS = {
     "detect": _Task(("names", "threshold", "iou", "limit", "detect")),
-    "classify": _Task(("head", "names", "activation"), "one vector", _is_vector),
+    "classify": _Task(("head", "classes", "names", "activation"), "one vector", _is_vector),
     "embed": _Task(("head",), "one vector", _is_vector),
     "labels": _Task(
-        ("head", "names"),
+        ("head", "classes", "names"),
         f"a grid of 2 to {MOST_LABELS} channels",
         lambda head: bool(head.grid and 1 < head.grid.channels <= MOST_LABELS),
     ),
@@ -128,6 +129,12 @@ def understood(
                 f"the recipe has {counted(len(fields['names']), 'name')}, and the head {name!r} has "
                 f"{counted(count, 'class')}. Check that they are of one model."
             )
+        if fields.get("classes", count) != count:
+            raise AdmissionError(
+                f"the recipe is for {counted(fields['classes'], 'class')}, and the head {name!r} has "
+                f"{count}. Check that they are of one model. For other classes give their names, and for "
+                "features the task embed."
+            )
         if recipe.task == "classify":
             fields.setdefault("activation", _activation(heads[number]))
     listed, objects = recipe.threshold, len(detector.objects) if detector else 0
@@ -184,11 +191,11 @@ def _head(recipe: Recipe, task: _Task, heads: list[HeadRecord]) -> int:
     )
 
 
-def _activation(head: HeadRecord) -> str:
-    """A classifier's logits reach far beyond 0 and 1."""
+def _activation(head: HeadRecord) -> str | None:
+    """A classifier's logits reach far beyond 0 and 1. None leaves it to each answer to check that."""
     (low, high), name = head.tensor.range, head.tensor.name.rpartition("/")[2].lower()
     if math.isinf(high):
-        return (
-            "none" if name.startswith(("prob", "softmax", "class_prob")) and "log" not in name else "softmax"
-        )
+        if "log" not in name and name.startswith(("prob", "softmax", "class_prob")):
+            return "none"
+        return "softmax" if "log" in name or head.channels < _FEW_CLASSES else None
     return "none" if low > -0.05 and high <= 1.1 else "softmax"

@@ -92,4 +92,5 @@ def _answer(settings: Settings, file: Settings) -> Stated:
     if problem == "regression":
         return {}
     is_sigmoid = problem == "multi_label_classification" or count == 1
-    return {"task": "classify", "names": names, "activation": "sigmoid" if is_sigmoid else None}
+    classes = {"names": names} if names else {"classes": count}
+    return {"task": "classify", **classes, "activation": "sigmoid" if is_sigmoid else None}

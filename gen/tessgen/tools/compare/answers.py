@@ -93,10 +93,8 @@ def _detections(expected: Any, got: Any) -> Iterator[tuple[int, Record]]:
 
 def _classes(recipe: Recipe, *sides: Array) -> Iterator[tuple[int, Record]]:
     """The best few of either side, with their probabilities."""
-    scores = [
-        x[0] if recipe.activation == "none" else reference.probabilities(x, recipe.activation or "")[0]
-        for x in sides
-    ]
+    activation = recipe.activation or "softmax"
+    scores = [x[0] if activation == "none" else reference.probabilities(x, activation)[0] for x in sides]
     best = [np.argsort(-each[0], kind="stable")[:BEST].tolist() for each in sides]
     for label in dict.fromkeys(best[0] + best[1]):
         yield _item(label, *(x[label] if label in own else None for x, own in zip(scores, best, strict=True)))
