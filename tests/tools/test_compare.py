@@ -103,6 +103,10 @@ def verdicts_in(result):
     return [each["verdict"] for each in result[1]["tensors"]]
 
 
+def softmax(x):
+    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
+
+
 def untiled_again(x, dtype):
     dense = codes_of(x, dtype, *HEADS["boxes"][1:]).tobytes()
     return reference.untile(dense, TensorSpec(x.shape, dtype, MlaCBlocked(TILE))).tobytes()
@@ -177,6 +181,11 @@ def test_mistakes_in_what_was_expected(dtype, compared):
     heads = dump_of(arrays, dtype)
     probabilities = arrays | {"logits": sigmoid(arrays["logits"])}
     assert mistakes_in(compared(pack, heads, probabilities, "--json")) == {"logits": "sigmoid_missing"}
+    shares = arrays | {"logits": softmax(arrays["logits"])}
+    assert mistakes_in(compared(pack, heads, shares, "--json")) == {"logits": "softmax_missing"}
+    logits = arrays | {"probs": np.random.default_rng(2).normal(0, 3, arrays["probs"].shape)}
+    ended = dump_of(arrays | {"probs": softmax(logits["probs"])}, dtype)
+    assert mistakes_in(compared(pack, ended, logits, "--json")) == {"probs": "softmax_extra"}
     wide = arrays | {"boxes": arrays["boxes"] * 2}
     clipped = dump_of(wide | {"boxes": np.clip(wide["boxes"], -8, 10.9)}, dtype)
     assert mistakes_in(compared(pack, clipped, wide, "--json")) == {"boxes": "clipped"}

@@ -9,6 +9,7 @@ import numpy as np
 from tessgen import reference
 from tessrun.arrays.views import Array
 from tessrun.errors import brief_repr
+from tessrun.recipe import SOFTMAX_ERROR
 from tessrun.specs import MlaCBlocked, MlaTiled, TensorSpec, TiledLayout
 
 from .dump import Dumped
@@ -21,6 +22,7 @@ _LEAST_FOR_A_LINE, _MOST_FOR_A_LINE = 8, 1 << 17  # values
 _MOST_PLACES, _MOST_SOUGHT = 2048, 256 << 20  # where a tensor's bytes are sought, and all the bytes there
 _MOST_COLOURS = 4  # channels of an image
 _SATURATED = 1e-6  # an FP32 probability so near to 1 no longer tells its logit
+_LOST_IN_CODES = 0.5  # of a softmax's sum, whose small terms become zero
 
 
 class Mistake(NamedTuple):
@@ -139,7 +141,7 @@ def of_values(trial: Trial) -> Iterator[Trial]:
         low, high = tensor.values.min(), tensor.values.max()
         if low < high:
             yield trial.then(*clipped(low, high, expected), np.clip(expected, low, high))
-    yield from _of_sigmoids(trial)
+    yield from _of_activations(trial)
 
 
 def clipped(low: float, high: float, expected: Array) -> Mistake:
@@ -155,9 +157,22 @@ def _sigmoid(values: Array) -> Array:
     return result
 
 
-def _of_sigmoids(trial: Trial) -> Iterator[Trial]:
-    got, expected = trial.tensor.values, trial.expected
+def _is_softmax(values: Array, axis: int, error: float) -> bool:
+    return bool(values.shape[axis] > 1 and values.min() >= 0 and np.abs(values.sum(axis) - 1).max() < error)
+
+
+def _of_activations(trial: Trial) -> Iterator[Trial]:
+    got, expected, axis = trial.tensor.values, trial.expected, trial.tensor.channel_axis
     way_out = "Take the expected values from the node at which the compiled model ends."
+    if _is_softmax(expected, axis, SOFTMAX_ERROR):
+        # A softmax forgets what was added to all of its logits.
+        logits = np.log(np.maximum(expected, np.finfo(np.float32).tiny))
+        why = f"A softmax is missing: the dump holds the logits of the expected values. {way_out}"
+        yield trial.then("softmax_missing", why, logits + np.mean(got - logits, axis, keepdims=True))
+    elif _is_softmax(got, axis, _LOST_IN_CODES):
+        powers = np.exp(expected - expected.max(axis, keepdims=True))
+        why = f"A softmax is extra: the dump holds the probabilities of the expected values. {way_out}"
+        yield trial.then("softmax_extra", why, powers / powers.sum(axis, keepdims=True))
     why = f"A sigmoid is repeated or extra: the dump has had one more than the expected values. {way_out}"
     yield trial.then("sigmoid_repeated", why, _sigmoid(expected))
     if expected.min() >= 0 and expected.max() <= 1:
