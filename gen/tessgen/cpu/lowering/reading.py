@@ -78,7 +78,10 @@ class Reader:
 
     @property
     def windows(self) -> tuple[int, ...]:
-        """The sizes of load that YUV taps are taken from. The last serves any ratio."""
+        """The bytes of luma that YUV taps are taken from, though a load takes at least 4.
+
+        The last serves any ratio.
+        """
         sizes = (16, 8, 4, 2) if self.packing == "planar" else (16, 8, 4) if self.matrix else ()
         return sizes if self.has_vectors else sizes[-1:]
 
