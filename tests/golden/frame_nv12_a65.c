@@ -602,7 +602,8 @@ INLINE int index_quads(struct taps *taps, int32_t width, int32_t window, enum ta
     for (int part = 0; part < 4; ++part) {
         const int own = windows_of_quad(part, tapping);
         for (int at = 0; at < BLOCK / 4; at += 4) {
-            UNROLL for (int i = 0; i < 4; ++i) { /* A tap has the four bytes from 4 * i on. A window starts at its first tap. */
+            /* A tap has the four bytes from 4 * i on. A window starts at its first tap. */
+            UNROLL for (int i = 0; i < 4; ++i) {
                 const int32_t left = taps->x[4 * at + tap_of_quad(own, i, tapping)];
                 const int32_t x = taps->x[4 * at + tap_of_quad(part, i, tapping)];
                 if (4 * i % window == 0) {
