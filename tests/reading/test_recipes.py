@@ -98,6 +98,7 @@ def test_names_or_another_task_replace_a_count_of_classes(understood):
 def test_probabilities_get_no_second_softmax(understood):
     assert understood("vit", models.manifest_of(LOGITS, scale=(255.0, -128))).activation == "none"
     assert understood("vit", models.manifest_of({"probs": (3,)})).activation == "none"
+    assert understood("vit", models.manifest_of({"output": (3,)}), activation="none").activation == "none"
 
 
 @pytest.mark.parametrize(
@@ -108,6 +109,7 @@ def test_probabilities_get_no_second_softmax(understood):
         ("nowhere/config.json", LOGITS, "no file, no folder"),
         ("microsoft/resnet-50", LOGITS, "fetch its config files"),
         (tg.Recipe(base="vit", classes=1000), LOGITS, "for 1000 classes, and the head 'out_0/logits' has 3"),
+        ("vit", {"output": (7,)}, "nothing shows whether it holds logits.*--activation"),
         (7, LOGITS, "no file, no folder"),
         (tg.Recipe(base="mine"), LOGITS, "must be a named recipe"),
         (tg.Recipe(task="classify", mean=0, std=255), LOGITS, "has no fit"),

@@ -135,8 +135,8 @@ def understood(
                 f"{count}. Check that they are of one model. For other classes give their names, and for "
                 "features the task embed."
             )
-        if recipe.task == "classify":
-            fields.setdefault("activation", _activation(heads[number]))
+        if recipe.task == "classify" and "activation" not in fields:
+            fields["activation"] = _activation(heads[number])
     listed, objects = recipe.threshold, len(detector.objects) if detector else 0
     if detector and isinstance(listed, tuple) and len(listed) not in (detector.classes, objects):
         raise AdmissionError(
@@ -194,8 +194,16 @@ def _head(recipe: Recipe, task: _Task, heads: list[HeadRecord]) -> int:
 def _activation(head: HeadRecord) -> str | None:
     """A classifier's logits reach far beyond 0 and 1. None leaves it to each answer to check that."""
     (low, high), name = head.tensor.range, head.tensor.name.rpartition("/")[2].lower()
-    if math.isinf(high):
-        if "log" not in name and name.startswith(("prob", "softmax", "class_prob")):
-            return "none"
-        return "softmax" if "log" in name or head.channels < _FEW_CLASSES else None
-    return "none" if low > -0.05 and high <= 1.1 else "softmax"
+    if not math.isinf(high):
+        return "none" if low > -0.05 and high <= 1.1 else "softmax"
+    if "log" in name:
+        return "softmax"
+    if name.startswith(("prob", "softmax", "class_prob")):
+        return "none"
+    if head.channels < _FEW_CLASSES:
+        raise AdmissionError(
+            f"the head {head.tensor.name!r} has no range, and under {_FEW_CLASSES} classes, so nothing shows "
+            'whether it holds logits. Give the recipe activation = "softmax" if it does, or "none" if the '
+            "network ends in a softmax. The flag is --activation."
+        )
+    return None
