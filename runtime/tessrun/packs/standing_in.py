@@ -99,16 +99,16 @@ class _Onnx:
         """An output that fits either way is laid out as the others are, or else as the file's image is."""
         ways = list(map(self._ways, results, self._heads))
         shown = {is_planar for own in ways if len(own) == 1 for is_planar in own} or {self._takes_planes}
-        for head, own in zip(self._heads, ways, strict=True):
-            if len(own) == len(shown) == 2:
+        heads = []
+        for head, values, own in zip(self._heads, results, ways, strict=True):
+            fitting = [each for is_planar, each in own.items() if len(own) == 1 or is_planar in shown]
+            if len(fitting) > 1:
                 raise BindingError(
                     f"{self._path} has outputs in NHWC and in NCHW, and the head {head.name!r} fits either "
                     "way. Give them all one layout, or pass a function that gives the heads."
                 )
-        return [
-            own[min(own.keys() & shown or own)] if own else values
-            for values, own in zip(results, ways, strict=True)
-        ]
+            heads.append(fitting[0] if fitting else values)
+        return heads
 
     def _ways(self, values: Array, head: Tensor) -> dict[bool, Array]:
         """The head's values, by whether the file has its channels second. Empty if that changes nothing."""

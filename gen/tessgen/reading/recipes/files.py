@@ -105,11 +105,8 @@ def _of_file(path: Path) -> Recipe:
 
 
 def _names_like(word: Any) -> str:
-    is_resnet = isinstance(word, str) and word.lower().startswith("resnet") and "/" not in word
-    if (
-        isinstance(word, str)
-        and word.count("/") == 1
-        and not word.lower().endswith((".json", ".toml", ".onnx"))
-    ):
+    text = word.lower() if isinstance(word, str) else ""
+    if text.count("/") == 1 and not text.endswith((".json", ".toml", ".onnx")):
         return _HUB
+    is_resnet = text.startswith("resnet") and "/" not in text
     return specfile.suggestion(word, sorted(NAMED)) + _RESNET * is_resnet
